@@ -1,0 +1,4 @@
+//! What Linux says about processes and the machine, from `/proc` and `/sys`.
+#![forbid(unsafe_code)]
+
+pub mod memory;

@@ -1,0 +1,4 @@
+//! The arithmetic behind benchprobe's summaries and verdicts. `docs/method.md` explains the rules.
+#![forbid(unsafe_code)]
+
+pub mod histogram;

@@ -1,0 +1,21 @@
+-- Runs last: comments on the functions written in Rust, what pg_dump carries, and privileges.
+
+COMMENT ON FUNCTION empty IS 'Times the empty statement; returns the iterations.';
+COMMENT ON FUNCTION txid() IS 'Times txid_current(), and returns the id.';
+COMMENT ON FUNCTION txid(bigint) IS 'Times txid_current() repeatedly, and returns the id.';
+COMMENT ON FUNCTION jit IS 'Times a query that is compiled and inlined; returns the iterations.';
+COMMENT ON FUNCTION statement IS 'Times your SQL, with your rights; returns the iterations.';
+COMMENT ON PROCEDURE run IS 'Runs a probe, one transaction an iteration.';
+COMMENT ON FUNCTION _live_timing IS 'Internal: the timing in shared memory.';
+COMMENT ON FUNCTION _live_memory IS 'Internal: the memory samples in shared memory.';
+COMMENT ON FUNCTION _process_memory IS 'Internal: a server process''s memory, from /proc.';
+COMMENT ON FUNCTION _pool_losses IS 'Internal: the counters of lost records.';
+COMMENT ON FUNCTION _discard_records IS 'Internal: empties this installation''s shared memory.';
+COMMENT ON FUNCTION _save_on_commit IS 'Internal: lets flushed records be evicted without loss.';
+COMMENT ON FUNCTION _percentile IS 'Internal: a percentile of a histogram.';
+COMMENT ON SCHEMA benchprobe IS 'Probes, their results, and experiments.';
+
+SELECT pg_extension_config_dump('backend_timing', '');
+SELECT pg_extension_config_dump('memory_sample', '');
+
+REVOKE ALL ON ALL ROUTINES IN SCHEMA benchprobe FROM PUBLIC;

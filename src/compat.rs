@@ -1,0 +1,39 @@
+//! Everything that differs between PostgreSQL 13 and 18.
+
+use pgrx::pg_sys;
+
+/// The lock that guards `ShmemInitStruct` for extensions. It is a C macro, which pgrx cannot bind.
+pub fn addin_shmem_init_lock() -> *mut pg_sys::LWLock {
+    const INDEX: usize = 21;
+    // SAFETY: the array is set up before any backend starts, and has this entry in 13 to 18.
+    unsafe { &raw mut (*pg_sys::MainLWLockArray.add(INDEX)).lock }
+}
+
+/// Whether the JIT compiler spent any time on inlining.
+pub fn has_inlined(jit: &pg_sys::JitInstrumentation) -> bool {
+    #[cfg(any(feature = "pg13", feature = "pg14", feature = "pg15"))]
+    return jit.inlining_counter.tv_sec > 0 || jit.inlining_counter.tv_nsec > 0;
+    #[cfg(not(any(feature = "pg13", feature = "pg14", feature = "pg15")))]
+    return jit.inlining_counter.ticks > 0;
+}
+
+/// Runs a plan and drops its rows: as they come on 14 and later, at the end on 13.
+///
+/// # Safety
+/// SPI must be connected, and `plan` must be a live plan without parameters.
+pub unsafe fn execute_discarding(plan: pg_sys::SPIPlanPtr) -> i32 {
+    // SAFETY: by this function's contract.
+    unsafe {
+        #[cfg(feature = "pg13")]
+        let code = pg_sys::SPI_execute_plan(plan, std::ptr::null_mut(), std::ptr::null(), false, 0);
+        #[cfg(not(feature = "pg13"))]
+        let code = pg_sys::SPI_execute_plan_extended(
+            plan,
+            &pg_sys::SPIExecuteOptions { dest: pg_sys::None_Receiver, ..Default::default() },
+        );
+        if !pg_sys::SPI_tuptable.is_null() {
+            pg_sys::SPI_freetuptable(pg_sys::SPI_tuptable);
+        }
+        code
+    }
+}
