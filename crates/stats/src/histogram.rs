@@ -57,6 +57,7 @@ mod tests {
     #[test]
     fn percentiles_are_within_a_64th_of_exact_ones() {
         let mut rng = fastrand::Rng::with_seed(1);
+        let mut worst = 0.0f64;
         for _ in 0..200 {
             let bits = rng.f64() * f64::from(VALUE_BITS);
             let mut values: Vec<u64> =
@@ -69,8 +70,10 @@ mod tests {
                 let exact = values[(fraction * values.len() as f64).ceil() as usize - 1];
                 let found = percentile(&pairs, fraction).unwrap();
                 assert!(found.abs_diff(exact) * 64 <= exact, "{found} for {exact}");
+                worst = worst.max(found.abs_diff(exact) as f64 / exact as f64);
             }
         }
+        println!("worst error of 1,000 percentiles: {:.2}%", worst * 100.0);
     }
 
     #[test]

@@ -2,3 +2,5 @@
 #![forbid(unsafe_code)]
 
 pub mod histogram;
+pub mod sequence;
+pub mod verdict;
