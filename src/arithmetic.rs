@@ -1,6 +1,7 @@
 //! `crates/stats`, for the views.
 
 use benchprobe_stats::histogram;
+use benchprobe_stats::verdict::Rule;
 use pgrx::prelude::*;
 
 /// A percentile of a histogram whose values ascend.
@@ -10,4 +11,29 @@ fn _percentile(bucket_values: Vec<i64>, bucket_counts: Vec<i64>, fraction: f64) 
     let pairs =
         bucket_values.into_iter().map(unsigned).zip(bucket_counts.into_iter().map(unsigned));
     histogram::percentile(&pairs.collect::<Vec<_>>(), fraction).map(|value| value as i64)
+}
+
+/// The verdict on one log ratio a round. See [`Rule::judge`].
+#[pg_extern(immutable, parallel_safe)]
+#[allow(clippy::type_complexity)]
+fn _judge(
+    rounds: Vec<f64>,
+    witness: Vec<f64>,
+    alpha: f64,
+    margin: f64,
+) -> TableIterator<
+    'static,
+    (
+        name!(mean, f64),
+        name!(half_width, Option<f64>),
+        name!(verdict, &'static str),
+        name!(witness_disagrees, bool),
+        name!(settled, bool),
+        name!(rounds_needed, Option<i64>),
+    ),
+> {
+    TableIterator::new(Rule { alpha, margin }.judge(&rounds, &witness).map(|j| {
+        let needed = j.rounds_needed.map(|rounds| rounds as i64);
+        (j.mean, j.half_width, j.verdict.name(), j.witness_disagrees, j.settled, needed)
+    }))
 }

@@ -17,23 +17,39 @@ pub extern "C-unwind" fn _PG_init() {
     record::pool::define_settings();
 }
 
-extension_sql_file!(
-    "../sql/schema/probes.sql",
-    name = "probes",
+// In this order: each file may use what those above it define.
+extension_sql!(
+    "-- The functions written in Rust end here.",
+    name = "rust",
     requires = [
-        probe::run,
-        live::_live_timing,
-        live::_live_memory,
-        live::_process_memory,
-        live::_pool_losses,
+        arithmetic::_judge,
         arithmetic::_percentile,
+        live::_live_memory,
+        live::_live_timing,
+        live::_pool_losses,
+        live::_process_memory,
     ]
 );
-extension_sql_file!("../sql/jit/fixture.sql", name = "jit_fixture");
-extension_sql_file!("../sql/schema/format.sql", name = "format");
+extension_sql_file!("../sql/jit/fixture.sql", name = "fixture", requires = ["rust"]);
+extension_sql_file!("../sql/schema/format.sql", name = "format", requires = ["fixture"]);
+extension_sql_file!("../sql/schema/probes.sql", name = "probes", requires = ["format"]);
+extension_sql_file!("../sql/schema/store.sql", name = "store", requires = ["probes"]);
+extension_sql_file!("../sql/schema/ingest.sql", name = "ingest", requires = ["store"]);
+extension_sql_file!("../sql/schema/comparisons.sql", name = "comparisons", requires = ["ingest"]);
+extension_sql_file!("../sql/schema/warnings.sql", name = "warnings", requires = ["comparisons"]);
 extension_sql_file!(
     "../sql/schema/report_probes.sql",
     name = "report_probes",
-    requires = ["probes", "format"]
+    requires = ["warnings"]
+);
+extension_sql_file!(
+    "../sql/schema/report_text.sql",
+    name = "report_text",
+    requires = ["report_probes"]
+);
+extension_sql_file!(
+    "../sql/schema/report_json.sql",
+    name = "report_json",
+    requires = ["report_text"]
 );
 extension_sql_file!("../sql/schema/finish.sql", finalize);

@@ -13,9 +13,21 @@ COMMENT ON FUNCTION _pool_losses IS 'Internal: the counters of lost records.';
 COMMENT ON FUNCTION _discard_records IS 'Internal: empties this installation''s shared memory.';
 COMMENT ON FUNCTION _save_on_commit IS 'Internal: lets flushed records be evicted without loss.';
 COMMENT ON FUNCTION _percentile IS 'Internal: a percentile of a histogram.';
+COMMENT ON FUNCTION _judge IS 'Internal: the interval and verdict for paired rounds.';
 COMMENT ON SCHEMA benchprobe IS 'Probes, their results, and experiments.';
 
-SELECT pg_extension_config_dump('backend_timing', '');
-SELECT pg_extension_config_dump('memory_sample', '');
+DO $$
+DECLARE
+    member oid;
+BEGIN
+    FOR member IN
+        SELECT c.oid FROM pg_class c
+        JOIN pg_depend d ON (d.classid, d.objid, d.deptype) = ('pg_class'::regclass, c.oid, 'e')
+        JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'benchprobe'
+        WHERE c.relkind = 'r' AND c.relname <> 'jit_fixture'
+    LOOP
+        PERFORM pg_extension_config_dump(member, '');
+    END LOOP;
+END $$;
 
 REVOKE ALL ON ALL ROUTINES IN SCHEMA benchprobe FROM PUBLIC;

@@ -73,14 +73,87 @@ LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION _table IS 'Internal: rows as aligned text or as a Markdown table.';
 
--- A labelled paragraph: within 72 columns as text, a list item as Markdown.
+-- Breaks text at spaces into lines of 72 columns; those after the first are indented as far as `lead`.
+CREATE FUNCTION _wrap(lead text, body text) RETURNS SETOF text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT rpad(CASE WHEN n = 1 THEN lead ELSE '' END, length(lead)) || rtrim(line[1])
+    FROM regexp_matches(benchprobe._plain(body, false),
+                        format('([^ ].{0,%s}|[^ ]+)(?: |$)', 71 - length(lead)), 'g')
+         WITH ORDINALITY AS wrapped (line, n)
+$$;
+COMMENT ON FUNCTION _wrap IS 'Internal: a paragraph with a hanging indent.';
+
 CREATE FUNCTION _note(label text, body text, markdown boolean DEFAULT false) RETURNS SETOF text
 LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     SELECT '- **' || label || '** ' || benchprobe._plain(body, true) WHERE markdown
     UNION ALL
-    SELECT rpad(CASE WHEN n = 1 THEN label ELSE '' END, 9) || line[1]
-    FROM regexp_matches(benchprobe._plain(body, false), '([^ ].{0,62}|[^ ]+)(?: |$)', 'g')
-         WITH ORDINALITY AS wrapped (line, n)
-    WHERE NOT markdown
+    SELECT benchprobe._wrap(rpad(label, 9), body) WHERE NOT markdown
 $$;
 COMMENT ON FUNCTION _note IS 'Internal: a labelled paragraph of a report.';
+
+CREATE FUNCTION _heading(headline text, markdown boolean) RETURNS SETOF text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '## ' || benchprobe._plain(headline, true) WHERE markdown
+    UNION ALL
+    SELECT benchprobe._wrap(word || '  ', substr(headline, length(word) + 3))
+    FROM split_part(headline, ' ', 1) AS word WHERE NOT markdown
+$$;
+COMMENT ON FUNCTION _heading IS 'Internal: the first lines of a report.';
+
+CREATE FUNCTION _section(title text, lines text[], markdown boolean) RETURNS SETOF text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT unnest(ARRAY[''] || CASE WHEN title IS NULL THEN '{}'
+                                    WHEN markdown THEN ARRAY['### ' || benchprobe._plain(title, true), '']
+                                    ELSE ARRAY(SELECT benchprobe._wrap('', title)) END || lines)
+    WHERE lines <> '{}'
+$$;
+COMMENT ON FUNCTION _section IS 'Internal: lines under a title, or nothing if there are none.';
+
+-- As text it is folded with backslashes between words, so that it can be pasted into a shell.
+CREATE FUNCTION _command(label text, command text, markdown boolean) RETURNS SETOF text
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    line text := rpad(label, 8);
+    word text;
+BEGIN
+    command := benchprobe._plain(command, false);
+    IF markdown THEN
+        RETURN QUERY VALUES (''), (label || ':'), (''), ('    ' || command);
+        RETURN;
+    END IF;
+    FOR word IN SELECT (regexp_matches(command, $w$(?:[^ '"]|'[^']*'|"(?:[^"\\]|\\.)*")+$w$, 'g'))[1] LOOP
+        IF length(line) > 10 AND length(line) + length(word) > 69 THEN
+            RETURN NEXT line || E' \\';
+            line := repeat(' ', 10);
+        END IF;
+        line := line || ' ' || word;
+    END LOOP;
+    RETURN NEXT line;
+END $$;
+COMMENT ON FUNCTION _command IS 'Internal: a shell command in a report.';
+
+CREATE FUNCTION _percent(share float8) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT trim_scale(round(share::numeric * 100, 3)) || '%'
+$$;
+COMMENT ON FUNCTION _percent IS 'Internal: a margin or a confidence, such as 2%.';
+
+-- Percent for changes that are easy to read so, and a factor for the others.
+CREATE FUNCTION _change(ratio float8, low float8, high float8) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT shown[1] || CASE WHEN factor THEN 'x ' ELSE '% ' END
+           || coalesce('[' || shown[2] || ',' || shown[3] || ']', '[unbounded]')
+    FROM (SELECT ratio >= 2 OR ratio < 0.1 AS factor) f,
+         LATERAL (SELECT array_agg(CASE WHEN factor THEN replace(benchprobe._number(x), ',', '')
+                                        ELSE to_char((x - 1) * 100, 'FMS999999999999990.0') END ORDER BY n)
+                  FROM unnest(ARRAY[ratio, low, high]) WITH ORDINALITY AS u (x, n)) s (shown)
+$$;
+COMMENT ON FUNCTION _change IS 'Internal: a ratio with its interval.';
+
+CREATE FUNCTION _list(items text[], most integer DEFAULT 4) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_to_string(items[:most], ', ')
+           || CASE WHEN cardinality(items) > most
+                   THEN format(' and %s more', cardinality(items) - most) ELSE '' END
+$$;
+COMMENT ON FUNCTION _list IS 'Internal: the first few items, and how many are left.';

@@ -1,0 +1,111 @@
+-- ingest(): the one way into the store. docs/formats.md describes the records.
+
+CREATE FUNCTION _ingest_round(id text, record jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH item AS (
+        SELECT run, jsonb_build_object('experiment_id', id, 'cell', record->'cell',
+                                       'round', record->'round', 'variant', run->'variant') AS key
+        FROM jsonb_array_elements(record->'runs') AS run),
+    runs AS (
+        INSERT INTO benchprobe.run
+        SELECT r.* FROM item, jsonb_populate_record(NULL::benchprobe.run,
+            jsonb_build_object('metrics', '{}'::jsonb, 'round_seconds', record->'seconds') || run || key) r
+        ON CONFLICT DO NOTHING),
+    backends AS (
+        INSERT INTO benchprobe.run_backend
+        SELECT r.*
+        FROM item, jsonb_array_elements(run->'backends') WITH ORDINALITY AS b (backend, n),
+             jsonb_populate_record(NULL::benchprobe.run_backend,
+                                   backend || key || jsonb_build_object('position', n)) r
+        ON CONFLICT DO NOTHING)
+    INSERT INTO benchprobe.run_probe
+    SELECT r.* FROM item, jsonb_array_elements(run->'probes') AS probe,
+                    jsonb_populate_record(NULL::benchprobe.run_probe, probe || key) r
+    ON CONFLICT DO NOTHING
+$$;
+COMMENT ON FUNCTION _ingest_round IS 'Internal: stores the runs of one round.';
+
+CREATE FUNCTION _ingest_plan(id text, record jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO benchprobe.variant (experiment_id, name, position, is_control)
+    SELECT id, v->>'name', (v->>'position')::integer, coalesce((v->>'is_control')::boolean, false)
+    FROM jsonb_array_elements(record->'variants') AS v
+    ON CONFLICT DO NOTHING;
+    INSERT INTO benchprobe.cell
+    SELECT r.* FROM jsonb_array_elements(record->'cells') AS c,
+         jsonb_populate_record(NULL::benchprobe.cell, c || jsonb_build_object('experiment_id', id)) r
+    ON CONFLICT DO NOTHING;
+$$;
+COMMENT ON FUNCTION _ingest_plan IS 'Internal: stores the variants and cells that a record declares.';
+
+CREATE FUNCTION _ingest_record(record jsonb) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    this  text := record->>'experiment';
+    seq   integer := record->>'seq';
+    kind  text := record->>'kind';
+    known integer;
+BEGIN
+    IF num_nulls(this, seq, kind, record->>'format') > 0 THEN
+        RAISE 'this is not a record of an experiment file'
+        USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'A record is an object with the keys format, experiment, seq and kind.';
+    ELSIF record->'format' <> '1' OR record->>'method' <> '1' THEN
+        RAISE 'this record is from a newer benchprobe'
+        USING ERRCODE = 'feature_not_supported', HINT = 'Upgrade benchprobe to read it.',
+              DETAIL = concat('It has format ', record->'format', ' and method ' || (record->>'method'),
+                              '; this version reads format 1 and method 1.');
+    END IF;
+
+    IF kind = 'experiment' THEN
+        INSERT INTO benchprobe.experiment
+        SELECT * FROM jsonb_populate_record(NULL::benchprobe.experiment, '{"plan": {}}' || record
+            || jsonb_build_object('id', this, 'status', 'incomplete', 'last_record', 0))
+        ON CONFLICT DO NOTHING;
+    END IF;
+    -- The row lock makes two writers of one experiment take turns.
+    SELECT last_record INTO known FROM benchprobe.experiment WHERE id = this FOR NO KEY UPDATE;
+    IF seq <= known THEN
+        RETURN false;
+    ELSIF seq <> coalesce(known, -1) + 1 THEN
+        RAISE 'record % of experiment % comes before record %', seq, this, coalesce(known, 0) + 1
+        USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Ingest all the lines of the experiment file, in order.';
+    END IF;
+
+    CASE kind
+    WHEN 'experiment' THEN
+        PERFORM benchprobe._ingest_plan(this, record);
+    WHEN 'variant' THEN
+        UPDATE benchprobe.variant SET environment = record->'environment'
+        WHERE experiment_id = this AND name = record->>'name';
+    WHEN 'cell' THEN
+        UPDATE benchprobe.cell c SET (schedule, schedule_reason, slice_ms, cores, skipped)
+             = (SELECT schedule, schedule_reason, slice_ms, cores, skipped
+                FROM jsonb_populate_record(c, record))
+        WHERE experiment_id = this AND cell = (record->>'cell')::integer;
+    WHEN 'round' THEN
+        PERFORM benchprobe._ingest_round(this, record);
+    WHEN 'warning' THEN
+        INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message');
+    WHEN 'status' THEN
+        UPDATE benchprobe.experiment SET status = record->>'status', message = record->>'message'
+        WHERE id = this;
+    ELSE
+        RAISE 'unknown kind of record "%"', kind
+        USING ERRCODE = 'feature_not_supported',
+              HINT = 'If a newer benchprobe wrote it, upgrade to read it.';
+    END CASE;
+    UPDATE benchprobe.experiment SET last_record = seq WHERE id = this;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION _ingest_record IS 'Internal: stores one record, unless it is there already.';
+
+CREATE FUNCTION ingest(records jsonb) RETURNS bigint
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT count(*) FILTER (WHERE benchprobe._ingest_record(record))
+    FROM jsonb_array_elements(CASE WHEN jsonb_typeof(records) = 'array' THEN records
+                                   ELSE jsonb_build_array(records) END) AS record
+$$;
+COMMENT ON FUNCTION ingest IS
+    'Stores a line of an experiment file, or an array of them; returns how many were new.';

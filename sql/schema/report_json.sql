@@ -1,0 +1,47 @@
+-- The report for programs. docs/formats.md lists the fields; add to them, and never take one away.
+
+CREATE FUNCTION report_json(name text, baseline text DEFAULT NULL) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH e AS MATERIALIZED (SELECT x.*, benchprobe._status(x) AS outcome FROM benchprobe._experiment($1) x),
+    cell AS MATERIALIZED (
+        SELECT cell, jsonb_build_object('workload', workload, 'clients', clients, 'threads', threads,
+                                        'protocol', protocol, 'scale', scale) AS axes
+        FROM benchprobe.cell WHERE experiment_id = (SELECT id FROM e)),
+    variant AS MATERIALIZED (
+        SELECT name AS variant, position, is_control, environment
+        FROM benchprobe.variant WHERE experiment_id = (SELECT id FROM e)),
+    result AS MATERIALIZED (SELECT r.* FROM e, benchprobe._results(e.id) r)
+    SELECT jsonb_build_object(
+        'format', 1, 'experiment', e.name, 'id', e.id, 'started_at', e.started_at,
+        'status', e.outcome, 'message', e.message, 'margin', e.margin, 'confidence', e.confidence,
+        'command', e.command, 'headline', benchprobe._headline(e.id, $2),
+        'findings', benchprobe._findings(e.id, $2),
+        'variants', ARRAY(
+            SELECT jsonb_build_object('name', variant, 'is_control', is_control, 'environment', environment)
+            FROM variant ORDER BY position),
+        'cells', ARRAY(
+            SELECT to_jsonb(c) - 'experiment_id' FROM benchprobe.cell c
+            WHERE experiment_id = e.id ORDER BY cell),
+        'runs', ARRAY(
+            SELECT axes || to_jsonb(r)
+            FROM (SELECT cell, variant, round, status, message, tps, transactions, seconds,
+                         round_seconds, errors, latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out,
+                         server_cpu_us
+                  FROM benchprobe.run WHERE experiment_id = e.id) r
+                 JOIN cell USING (cell) JOIN variant USING (variant)
+            ORDER BY cell, round, position),
+        'results', ARRAY(
+            SELECT axes || to_jsonb(r) FROM result r JOIN cell USING (cell) JOIN variant USING (variant)
+            ORDER BY cell, position),
+        'probes', ARRAY(
+            SELECT axes || to_jsonb(p)
+            FROM benchprobe._probe_results(e.id) p JOIN cell USING (cell) JOIN variant USING (variant)
+            ORDER BY cell, position, probe, detail),
+        'comparisons', ARRAY(SELECT to_jsonb(c) FROM benchprobe.compare(e.id, $2) c),
+        'leaks', '[]'::jsonb,
+        'differences', ARRAY(SELECT to_jsonb(d) FROM benchprobe._differences(e.id) d),
+        'steps', '[]'::jsonb,
+        'warnings', ARRAY(SELECT to_jsonb(w) FROM benchprobe._warnings(e.id, $2) w))
+    FROM e
+$$;
+COMMENT ON FUNCTION report_json IS 'An experiment''s report, for programs.';

@@ -1,0 +1,184 @@
+-- The store: experiments as they were gathered. Only ingest() writes here, and nothing here is a
+-- verdict; those are views.
+
+CREATE TABLE experiment (
+    id          text PRIMARY KEY,
+    name        text NOT NULL,
+    started_at  timestamptz NOT NULL,
+    status      text NOT NULL CHECK (status IN ('incomplete', 'done', 'failed', 'interrupted')),
+    message     text,
+    margin      float8 NOT NULL CHECK (margin > 0 AND margin < 1),
+    confidence  float8 NOT NULL CHECK (confidence > 0 AND confidence < 1),
+    method      integer NOT NULL,  -- the version of the rules that judge it
+    command     text,
+    plan        jsonb NOT NULL,
+    last_record integer NOT NULL   -- the highest `seq` ingested
+);
+CREATE INDEX ON experiment (name, started_at);
+COMMENT ON TABLE experiment IS 'One execution of a plan. Several may share a name.';
+
+CREATE TABLE variant (
+    experiment_id text REFERENCES experiment ON DELETE CASCADE,
+    name          text,
+    position      integer NOT NULL,  -- the lowest is the baseline
+    is_control    boolean NOT NULL,
+    environment   jsonb NOT NULL DEFAULT '{}',  -- name to value; null where it could not be seen
+    PRIMARY KEY (experiment_id, name)
+);
+COMMENT ON TABLE variant IS 'One of the servers or configurations that an experiment compares.';
+
+CREATE TABLE cell (
+    experiment_id   text REFERENCES experiment ON DELETE CASCADE,
+    cell            integer,
+    workload        text NOT NULL,
+    clients         integer,
+    threads         integer,
+    protocol        text,
+    scale           integer,
+    measure         text NOT NULL,
+    schedule        text,
+    schedule_reason text,
+    slice_ms        float8,
+    cores           integer,  -- how many each variant was given, shared with its clients
+    skipped         text,     -- why the cell could not have shown anything
+    PRIMARY KEY (experiment_id, cell)
+);
+COMMENT ON TABLE cell IS 'One workload at one client count, thread count, protocol and scale.';
+
+CREATE TABLE run (
+    experiment_id    text,
+    cell             integer,
+    round            integer,
+    variant          text,
+    status           text NOT NULL CHECK (status IN ('ok', 'failed')),
+    message          text,
+    tps              float8 CHECK (status <> 'ok' OR coalesce(tps > 0 AND tps < 'Infinity', false)),
+    transactions     float8,  -- one that straddles an edge of the measured time counts in part
+    seconds          float8,  -- measured, and only while the variant was awake
+    round_seconds    float8,  -- wall time of the whole round
+    errors           bigint,
+    latency_ms       float8,
+    p50_ms           float8,
+    p95_ms           float8,
+    p99_ms           float8,
+    latency_left_out float8,  -- the share of transactions that spanned a pause
+    bucket_us        bigint[],
+    bucket_count     bigint[],
+    server_cpu_us    float8,  -- for one transaction
+    metrics          jsonb NOT NULL,
+    PRIMARY KEY (experiment_id, cell, round, variant),
+    FOREIGN KEY (experiment_id, cell) REFERENCES cell ON DELETE CASCADE,
+    FOREIGN KEY (experiment_id, variant) REFERENCES variant ON DELETE CASCADE
+);
+COMMENT ON TABLE run IS 'One variant''s part of one round, as its clients saw it.';
+
+CREATE TABLE run_backend (
+    experiment_id text,
+    cell          integer,
+    round         integer,
+    variant       text,
+    position      integer,
+    pid           integer NOT NULL,
+    probe         text NOT NULL,
+    detail        text NOT NULL,
+    iterations    bigint NOT NULL,
+    mean_us       float8,
+    p50_us        float8,
+    p95_us        float8,
+    p99_us        float8,
+    max_us        float8,
+    private_bytes bigint,  -- these three are peaks
+    rss_bytes     bigint,
+    context_bytes bigint,
+    PRIMARY KEY (experiment_id, cell, round, variant, position),
+    FOREIGN KEY (experiment_id, cell, round, variant) REFERENCES run ON DELETE CASCADE
+);
+COMMENT ON TABLE run_backend IS 'What one backend of the target recorded for a probe during a run.';
+
+CREATE TABLE run_probe (
+    experiment_id text,
+    cell          integer,
+    round         integer,
+    variant       text,
+    probe         text,
+    detail        text,
+    bucket_ns     bigint[] NOT NULL,
+    bucket_count  bigint[] NOT NULL,
+    PRIMARY KEY (experiment_id, cell, round, variant, probe, detail),
+    FOREIGN KEY (experiment_id, cell, round, variant) REFERENCES run ON DELETE CASCADE
+);
+COMMENT ON TABLE run_probe IS 'A probe''s histogram during a run, merged over the backends.';
+
+CREATE TABLE notice (
+    experiment_id text REFERENCES experiment ON DELETE CASCADE,
+    seq           integer,
+    code          text NOT NULL,
+    message       text NOT NULL,
+    PRIMARY KEY (experiment_id, seq)
+);
+COMMENT ON TABLE notice IS 'A doubt that the harness noted while it ran; see the view warnings.';
+
+-- A failed run fails its experiment, whether or not the harness lived to say so.
+CREATE FUNCTION _status(e experiment) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN EXISTS (SELECT FROM benchprobe.run WHERE experiment_id = e.id AND status = 'failed')
+                THEN 'failed' ELSE e.status END
+$$;
+COMMENT ON FUNCTION _status IS 'Internal: an experiment''s status, as the reports give it.';
+
+CREATE VIEW experiments AS
+SELECT id, name, started_at, _status(e) AS status,
+       row_number() OVER (PARTITION BY name ORDER BY started_at DESC, id DESC) = 1 AS latest,
+       ARRAY(SELECT v.name FROM variant v WHERE v.experiment_id = e.id ORDER BY position) AS variants,
+       (SELECT count(*) FROM run WHERE experiment_id = e.id) AS runs
+FROM experiment e;
+COMMENT ON VIEW experiments IS 'The stored experiments; latest marks the one that its name means.';
+
+CREATE FUNCTION _experiment(wanted text) RETURNS experiment
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    e benchprobe.experiment;
+BEGIN
+    SELECT * INTO e FROM benchprobe.experiment WHERE wanted IN (id, name)
+    ORDER BY id = wanted DESC, started_at DESC, id DESC LIMIT 1;
+    IF NOT FOUND THEN
+        RAISE 'there is no experiment %', coalesce('"' || wanted || '"', 'without a name')
+        USING ERRCODE = 'undefined_object',
+              HINT = 'See "benchprobe list", or the view benchprobe.experiments.';
+    END IF;
+    RETURN e;
+END $$;
+COMMENT ON FUNCTION _experiment IS 'Internal: the experiment with this id, or the latest of this name.';
+
+CREATE FUNCTION _baseline(id text, wanted text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names text[] := ARRAY(SELECT name FROM benchprobe.variant WHERE experiment_id = id ORDER BY position);
+BEGIN
+    IF wanted <> ALL (names) THEN
+        RAISE 'the experiment has no variant "%"', wanted
+        USING ERRCODE = 'undefined_object',
+              HINT = format('Its variants are: %s.', array_to_string(names, ', '));
+    END IF;
+    RETURN coalesce(wanted, names[1]);
+END $$;
+COMMENT ON FUNCTION _baseline IS 'Internal: the variant to compare with; by default the first.';
+
+CREATE FUNCTION drop_experiment(name text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    DELETE FROM benchprobe.experiment WHERE id = (SELECT (benchprobe._experiment($1)).id)
+$$;
+COMMENT ON FUNCTION drop_experiment IS 'Removes one experiment: by id, or the latest of a name.';
+
+-- The label is the workload, and whichever other axes tell its cells apart, clients aside.
+CREATE FUNCTION _cells(id text) RETURNS TABLE (cell integer, label text, title text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT cell, label, label || coalesce('/' || clients, '')
+    FROM (SELECT cell, clients, concat_ws(' ', workload,
+                 CASE WHEN min(protocol) OVER w <> max(protocol) OVER w THEN protocol END,
+                 CASE WHEN min(scale) OVER w <> max(scale) OVER w THEN 's' || scale END,
+                 CASE WHEN min(threads) OVER wc <> max(threads) OVER wc THEN 'j' || threads END) AS label
+          FROM benchprobe.cell WHERE experiment_id = id
+          WINDOW w AS (PARTITION BY workload), wc AS (PARTITION BY workload, clients)) labelled
+$$;
+COMMENT ON FUNCTION _cells IS 'Internal: short names for an experiment''s cells.';

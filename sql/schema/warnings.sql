@@ -1,0 +1,66 @@
+-- Doubts about a measurement, as data. Each message gives the cause and the next step.
+
+CREATE FUNCTION _warnings(id text, baseline text DEFAULT NULL) RETURNS TABLE (code text, message text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH cell AS (
+        SELECT c.*, title FROM benchprobe.cell c JOIN benchprobe._cells(id) USING (cell)
+        WHERE experiment_id = id),
+    variant AS (SELECT * FROM benchprobe.variant WHERE experiment_id = id),
+    comparison AS (SELECT * FROM benchprobe.compare(id, baseline)),
+    seen AS (
+        SELECT cell, avg((metrics->'client_busy')::float8) AS client_busy,
+               avg((metrics->'steal')::float8) AS steal,
+               bool_or((metrics->'wrote_rows')::boolean AND metrics->'checkpoints' = '0') AS unchecked,
+               sum((metrics->'records_lost')::bigint) AS records_lost
+        FROM benchprobe.run WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant),
+    doubt (code, place, rank) AS (
+        SELECT 'client_saturated', title, cell FROM seen JOIN cell USING (cell) WHERE client_busy > 0.9
+        UNION SELECT 'cpu_steal', title, cell FROM seen JOIN cell USING (cell) WHERE steal > 0.05
+        UNION SELECT 'no_checkpoint', title, cell FROM seen JOIN cell USING (cell) WHERE unchecked
+        UNION SELECT 'records_lost', title, cell FROM seen JOIN cell USING (cell) WHERE records_lost > 0
+        UNION SELECT 'few_cores', title, cell FROM comparison JOIN cell c USING (cell)
+              WHERE c.cores < least(c.clients, 8) AND verdict IN ('equivalent', 'inconclusive')
+        UNION SELECT 'cpu_disagrees', title, cell FROM comparison JOIN cell USING (cell) WHERE cpu_disagrees
+        UNION SELECT 'control_differs', title, cell FROM comparison JOIN cell USING (cell)
+              WHERE is_control AND verdict IN ('slower', 'faster')
+        UNION SELECT 'assert_build', name, position FROM variant
+              WHERE environment->>'debug_assertions' = 'on'
+        -- The last -O flag wins, and a build with none is unoptimised.
+        UNION SELECT 'unoptimised_build', name, position FROM variant
+              WHERE environment->>'cflags' <> ''
+                AND coalesce(substring(environment->>'cflags' FROM '.*(?:^| )-O([0-9a-z]*)'), '0') IN ('0', 'g')),
+    wording (code, template) AS (VALUES
+        ('client_saturated', 'pgbench itself was the limit in %s, which can hide a change in the server. Give it more threads.'),
+        ('cpu_steal', 'Over 5%% of CPU time went to other virtual machines in %s. Repeat on a quieter host.'),
+        ('no_checkpoint', 'Writes ran without a checkpoint in %s, so its cost is not in the result. Lengthen duration, or lower max_wal_size.'),
+        ('records_lost', 'The target''s pool of records was full in %s, so backends are missing. Raise benchprobe.max_records.'),
+        ('few_cores', 'Too few cores to show contention between clients in %s. For that, repeat on 8 cores or more.'),
+        ('cpu_disagrees', 'Server CPU per transaction disagrees with throughput in %s. The limit may lie outside the server''s CPU.'),
+        ('control_differs', 'The baseline differed from itself in %s. Widen the margin, or find a quieter machine.'),
+        ('assert_build', '%s: built with assertions, which distort timing. Rebuild without --enable-cassert.'),
+        ('unoptimised_build', '%s: built without optimisation. Rebuild with -O2.'))
+    (SELECT code, format(template, benchprobe._list(array_agg(place ORDER BY rank)))
+     FROM doubt JOIN wording USING (code) GROUP BY code, template ORDER BY code)
+    UNION ALL
+    (SELECT code, message FROM benchprobe.notice WHERE experiment_id = id
+     GROUP BY code, message ORDER BY min(seq))
+$$;
+COMMENT ON FUNCTION _warnings IS 'Internal: the view warnings, for one experiment.';
+
+CREATE VIEW warnings AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, w.* FROM experiments e, _warnings(e.id) w;
+COMMENT ON VIEW warnings IS 'Reasons to doubt an experiment, each with a code.';
+
+-- The words that --fail-on can name. A control counts only when there is nothing else to compare.
+CREATE FUNCTION _findings(id text, baseline text DEFAULT NULL) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH c AS (SELECT * FROM benchprobe.compare(id, baseline))
+    SELECT ARRAY(
+        SELECT verdict FROM c WHERE verdict IN ('slower', 'inconclusive', 'not_tested')
+           AND (NOT is_control OR (SELECT bool_and(is_control) FROM c))
+        UNION
+        SELECT 'not_tested' FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'
+           AND NOT EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.cell) = (id, c.cell))
+        ORDER BY 1)
+$$;
+COMMENT ON FUNCTION _findings IS 'Internal: the kinds of finding that can fail a CI gate.';
