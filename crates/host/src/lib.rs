@@ -1,4 +1,6 @@
 //! What Linux says about processes and the machine, from `/proc` and `/sys`.
 #![forbid(unsafe_code)]
 
+pub mod machine;
 pub mod memory;
+pub mod process;

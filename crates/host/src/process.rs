@@ -1,0 +1,131 @@
+//! Families of processes, and what they have used.
+
+use std::fs;
+
+use procfs::process::{Process, Stat};
+
+fn stat(pid: i32) -> Option<Stat> {
+    Process::new(pid).and_then(|process| process.stat()).ok()
+}
+
+/// With the pid, this tells a process from a later one that got the same number.
+pub fn start_time(pid: i32) -> Option<u64> {
+    stat(pid).map(|stat| stat.starttime)
+}
+
+/// The letter that `ps` shows; `None` once the process has gone.
+pub fn state(pid: i32) -> Option<char> {
+    stat(pid).map(|stat| stat.state)
+}
+
+pub fn has_ended(pid: i32) -> bool {
+    matches!(state(pid), None | Some('Z' | 'X'))
+}
+
+/// The children of a process's main thread.
+pub fn children(pid: i32) -> Vec<i32> {
+    match fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")) {
+        Ok(list) => list.split_whitespace().filter_map(|child| child.parse().ok()).collect(),
+        Err(_) if state(pid).is_none() => Vec::new(),
+        // A kernel without CONFIG_PROC_CHILDREN.
+        Err(_) => {
+            let all = procfs::process::all_processes().into_iter().flatten().flatten();
+            all.filter(|p| p.stat().is_ok_and(|stat| stat.ppid == pid)).map(|p| p.pid).collect()
+        }
+    }
+}
+
+/// A process and all its descendants, parents before their children.
+pub fn family(root: i32) -> Vec<i32> {
+    let mut members = vec![root];
+    let mut next = 0;
+    while let Some(&pid) = members.get(next) {
+        members.extend(children(pid));
+        next += 1;
+    }
+    members
+}
+
+/// Cumulative counters of a set of processes; times are in seconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// Exact where the kernel has schedstat, and otherwise in clock ticks.
+    pub cpu: f64,
+    /// In clock ticks, so good only for splitting `cpu`.
+    pub user: f64,
+    pub system: f64,
+    /// Runnable, but waiting for a core. This and `switches` miss processes that have ended.
+    pub queued: f64,
+    pub switches: f64,
+    pub minor_faults: f64,
+    pub major_faults: f64,
+}
+
+impl Usage {
+    /// All threads of these processes, and the children that they have reaped.
+    pub fn of(pids: &[i32]) -> Self {
+        let seconds = |ticks: f64| ticks / procfs::ticks_per_second() as f64;
+        let mut sum = Self::default();
+        for process in pids.iter().filter_map(|&pid| Process::new(pid).ok()) {
+            let Ok(stat) = process.stat() else { continue };
+            let threads: Vec<_> = match stat.num_threads {
+                1 => process.schedstat().into_iter().collect(),
+                _ => process
+                    .tasks()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .flat_map(|t| t.schedstat())
+                    .collect(),
+            };
+            let exact: u64 = threads.iter().map(|thread| thread.sum_exec_runtime).sum();
+            sum.cpu += match exact {
+                0 => seconds((stat.utime + stat.stime) as f64),
+                ns => ns as f64 / 1e9,
+            };
+            sum.cpu += seconds((stat.cutime + stat.cstime) as f64);
+            sum.user += seconds(stat.utime as f64 + stat.cutime as f64);
+            sum.system += seconds(stat.stime as f64 + stat.cstime as f64);
+            sum.queued += threads.iter().map(|thread| thread.run_delay as f64 / 1e9).sum::<f64>();
+            sum.switches += threads.iter().map(|thread| thread.pcount as f64).sum::<f64>();
+            sum.minor_faults += (stat.minflt + stat.cminflt) as f64;
+            sum.major_faults += (stat.majflt + stat.cmajflt) as f64;
+        }
+        sum
+    }
+
+    pub fn since(&self, earlier: &Self) -> Self {
+        let rise = |field: fn(&Self) -> f64| (field(self) - field(earlier)).max(0.0);
+        Self {
+            cpu: rise(|u| u.cpu),
+            user: rise(|u| u.user),
+            system: rise(|u| u.system),
+            queued: rise(|u| u.queued),
+            switches: rise(|u| u.switches),
+            minor_faults: rise(|u| u.minor_faults),
+            major_faults: rise(|u| u.major_faults),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    #[test]
+    fn a_family_includes_grandchildren_and_loses_the_dead() {
+        let mut shell = Command::new("sh")
+            .args(["-c", "exec 3<&0; cat <&3 & echo; wait"])
+            .stdin(std::process::Stdio::piped())
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        std::io::Read::read_exact(shell.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        let pid = shell.id() as i32;
+        assert_eq!(family(pid).len(), 2);
+        assert!(!has_ended(pid));
+        shell.wait().unwrap();
+        assert!(has_ended(pid));
+    }
+}

@@ -1,0 +1,168 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::experiment::file::{Protocol, Schedule};
+use crate::experiment::flags::Sweep;
+use crate::experiment::units::{Count, Percent, Span};
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed.
+BENCHPROBE_HOME moves the experiment files, the private store and the clusters.";
+
+/// Did this change make PostgreSQL slower or make it leak, by how much, and how sure are we?
+#[derive(Parser)]
+#[command(name = "benchprobe", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print no progress
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a built-in suite or an experiment file, and print its report
+    Run(Box<Run>),
+    /// Print the report of a stored experiment
+    Report(Report),
+    /// List the stored experiments
+    List(List),
+    /// Check the set-up, and measure the smallest change that this machine can see
+    Doctor(Doctor),
+}
+
+#[derive(Args, Default)]
+pub struct Run {
+    /// A suite (probes, minor-upgrade) or an experiment file [default: probes]
+    #[arg(value_name = "SUITE | FILE.toml")]
+    pub experiment: Option<String>,
+    /// Run a suite at the size of the study that it comes from
+    #[arg(long)]
+    pub full: bool,
+    /// The experiment's name; a name means the latest experiment that has it
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Print the plan, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Keep the reports, raw output, logs and a script that repeats the run, in a new folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+
+    /// A PostgreSQL to test: its prefix, bin directory or pg_config. The first is the baseline
+    #[arg(long, value_name = "PATH", help_heading = "Variants")]
+    pub pg: Vec<PathBuf>,
+    /// A server setting; several values make a variant each. Put "a,b" in double quotes
+    #[arg(long, value_name = "NAME=A,B", help_heading = "Variants")]
+    pub set: Vec<Sweep>,
+    /// A pgbench variable; several values make a variant each
+    #[arg(long, short = 'D', value_name = "NAME=A,B", help_heading = "Variants")]
+    pub define: Vec<Sweep>,
+    /// Also compare the baseline with itself
+    #[arg(long, help_heading = "Variants")]
+    pub control: bool,
+
+    /// A pgbench script, in place of the workloads
+    #[arg(long, value_name = "FILE", help_heading = "Workload")]
+    pub script: Option<PathBuf>,
+    /// SQL that psql runs once for each variant, before measuring
+    #[arg(long, value_name = "FILE", help_heading = "Workload")]
+    pub setup: Option<PathBuf>,
+    /// Client counts; 4x means four for each core
+    #[arg(long, value_name = "1,4", value_delimiter = ',', help_heading = "Workload")]
+    pub clients: Vec<Count>,
+    /// How pgbench sends statements
+    #[arg(long, value_delimiter = ',', help_heading = "Workload")]
+    pub protocol: Vec<Protocol>,
+    /// Measured time of one run [default: 400ms to 2s, or more for slow transactions]
+    #[arg(long, value_name = "TIME", help_heading = "Workload")]
+    pub duration: Option<Span>,
+    /// Transactions for each client, in place of a duration
+    #[arg(long, value_name = "N", help_heading = "Workload", conflicts_with = "duration")]
+    pub iterations: Option<u32>,
+
+    /// Stop after this long, set-up not counted [default: 5min]
+    #[arg(long, value_name = "TIME", help_heading = "Method")]
+    pub budget: Option<Span>,
+    /// Smaller differences count as equivalent [default: 2%]
+    #[arg(long, value_name = "PERCENT", help_heading = "Method")]
+    pub margin: Option<Percent>,
+    /// How sure the verdicts are, all together [default: 95%]
+    #[arg(long, value_name = "PERCENT", help_heading = "Method")]
+    pub confidence: Option<Percent>,
+    /// Cores for a variant and its clients [default: a core a client when sliced, less one spare]
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub cores: Option<u32>,
+    /// How variants take turns [default: auto]
+    #[arg(long, help_heading = "Method")]
+    pub schedule: Option<Schedule>,
+    /// At most this many rounds in a cell [default: 3 with one variant, else no limit]
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub rounds: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// An experiment's name or id, or its .jsonl file [default: the latest]
+    pub name: Option<String>,
+    /// Compare with this variant in place of the first
+    #[arg(long, value_name = "VARIANT")]
+    pub baseline: Option<String>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct List {
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    /// A shared store, in place of the private one
+    #[arg(long, value_name = "CONNINFO")]
+    pub store: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The PostgreSQL to check [default: the one on PATH]
+    #[arg(long, value_name = "PATH")]
+    pub pg: Option<PathBuf>,
+    /// How long to measure
+    #[arg(long, value_name = "TIME", default_value = "1min")]
+    pub budget: Span,
+}
+
+#[derive(Args, Default)]
+pub struct Output {
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    /// Exit with 1 on any of these findings
+    #[arg(long, value_name = "FINDINGS", value_delimiter = ',')]
+    pub fail_on: Vec<Finding>,
+    /// A shared store (a database with the extension), in place of the private one
+    #[arg(long, value_name = "CONNINFO")]
+    pub store: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Deserialize)]
+#[value(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Slower,
+    Leak,
+    Inconclusive,
+    NotTested,
+}

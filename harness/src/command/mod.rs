@@ -1,0 +1,32 @@
+//! The subcommands.
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Context, Result};
+
+use crate::cli::Command;
+use crate::error::Exit;
+use crate::progress;
+
+mod doctor;
+mod list;
+mod report;
+mod run;
+
+pub fn execute(command: Command) -> Result<Exit> {
+    match command {
+        Command::Run(flags) => run::execute(&flags),
+        Command::Report(flags) => report::execute(&flags),
+        Command::List(flags) => list::execute(&flags),
+        Command::Doctor(flags) => doctor::execute(&flags),
+    }
+}
+
+/// Writes a result to stdout. A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    progress::clear();
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the result"),
+    }
+}

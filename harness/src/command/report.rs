@@ -1,0 +1,59 @@
+//! `benchprobe report`, and the printing that every command with a report shares.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::cli::{self, Finding, Format, Output};
+use crate::error::{Exit, refuse};
+use crate::store::Store;
+use crate::store::home::Home;
+
+pub fn execute(flags: &cli::Report) -> Result<Exit> {
+    let home = Home::open()?;
+    let mut store = Store::open(&home, flags.output.store.as_deref(), &[])?;
+    store.synchronise(&home)?;
+    let name = match &flags.name {
+        Some(name) if name.ends_with(".jsonl") => store.ingest_file(Path::new(name))?,
+        Some(name) => name.clone(),
+        None => {
+            let latest = "SELECT id FROM benchprobe.experiment ORDER BY started_at DESC LIMIT 1";
+            let Some(id) = store.lines(latest, &[])?.pop() else {
+                refuse!("there is no experiment yet; make one with \"benchprobe run\"");
+            };
+            id
+        }
+    };
+    show(&store, &name, flags.baseline.as_deref(), &flags.output)
+}
+
+pub fn render(store: &Store, name: &str, baseline: Option<&str>, format: Format) -> Result<String> {
+    let sql = match format {
+        Format::Text => "SELECT benchprobe.report($1, $2)",
+        Format::Markdown => "SELECT benchprobe.report_markdown($1, $2)",
+        Format::Json => "SELECT jsonb_pretty(benchprobe.report_json($1, $2))",
+    };
+    Ok(store.lines(sql, &[Some(name), baseline])?.join("\n") + "\n")
+}
+
+/// Prints a report, and returns the exit code that it earns.
+pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) -> Result<Exit> {
+    #[derive(Deserialize)]
+    struct Gate {
+        status: String,
+        findings: Vec<Finding>,
+    }
+
+    super::print(&render(store, name, baseline, output.format)?)?;
+    let sql = "SELECT json_build_object('status', benchprobe._status(e), 'findings', benchprobe._findings(e.id, $2))
+               FROM benchprobe._experiment($1) e";
+    let gate: Gate = store.value(sql, &[Some(name), baseline])?;
+    Ok(match gate.status.as_str() {
+        "failed" => Exit::Failed,
+        _ if gate.findings.iter().any(|finding| output.fail_on.contains(finding)) => Exit::Finding,
+        // What did not finish cannot pass a gate.
+        status if status != "done" && !output.fail_on.is_empty() => Exit::Failed,
+        _ => Exit::Done,
+    })
+}

@@ -1,0 +1,46 @@
+//! How the command ends.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Finding = 1,
+    BadInput = 2,
+    Failed = 3,
+}
+
+/// A mistake in what the user gave. The message names the cause and the remedy.
+#[derive(Debug)]
+pub struct BadInput(pub String);
+
+impl fmt::Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadInput {}
+
+impl From<&anyhow::Error> for Exit {
+    fn from(error: &anyhow::Error) -> Self {
+        if error.is::<BadInput>() { Self::BadInput } else { Self::Failed }
+    }
+}
+
+macro_rules! bad_input {
+    ($($message:tt)*) => { anyhow::Error::new($crate::error::BadInput(format!($($message)*))) };
+}
+
+/// Returns a [`BadInput`] error.
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::error::bad_input!($($message)*)) };
+}
+
+pub(crate) use {bad_input, refuse};
+
+/// The candidate that `word` most likely meant.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |candidate: &str| strsim::jaro_winkler(&word.to_lowercase(), candidate);
+    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}

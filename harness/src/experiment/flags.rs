@@ -1,0 +1,168 @@
+//! Flags beat the file.
+
+use std::str::FromStr;
+
+use anyhow::Result;
+
+use super::file::{Experiment, Variant, Workload};
+use super::plan::MAX_VARIANTS;
+use super::source::Source;
+use super::suite;
+use super::units::{Assignments, Axis};
+use crate::cli::Run;
+use crate::error::refuse;
+
+/// `NAME=A,B`. Double quotes keep a comma inside a value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sweep {
+    name: String,
+    values: Vec<String>,
+}
+
+impl FromStr for Sweep {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, list) = text.split_once('=').ok_or("write it as NAME=VALUE or NAME=A,B")?;
+        let mut quoted = false;
+        let values = list.split(|c| {
+            quoted ^= c == '"';
+            c == ',' && !quoted
+        });
+        let values = values.map(|value| value.trim().trim_matches('"').to_owned()).collect();
+        if quoted {
+            return Err("a double quote is not closed".into());
+        }
+        Ok(Self { name: name.trim().to_owned(), values })
+    }
+}
+
+/// The experiment that these flags ask for.
+pub fn experiment(flags: &Run) -> Result<Experiment> {
+    let mut experiment = match (&flags.experiment, &flags.script) {
+        (None, Some(script)) => {
+            Experiment { name: Source::at(script).stem(), ..Default::default() }
+        }
+        (name, _) => suite::load(name.as_deref().unwrap_or("probes"), flags.full)?,
+    };
+    experiment.name = flags.name.clone().unwrap_or(experiment.name);
+    experiment.budget = flags.budget.unwrap_or(experiment.budget);
+    experiment.margin = flags.margin.unwrap_or(experiment.margin);
+    experiment.confidence = flags.confidence.unwrap_or(experiment.confidence);
+    experiment.cores = flags.cores.or(experiment.cores);
+    experiment.schedule = flags.schedule.unwrap_or(experiment.schedule);
+    experiment.rounds = flags.rounds.or(experiment.rounds);
+    experiment.control |= flags.control;
+    apply_to_workloads(flags, &mut experiment.workloads);
+    apply_to_variants(flags, &mut experiment.variants)?;
+    Ok(experiment)
+}
+
+fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
+    if let Some(path) = &flags.script {
+        // The script is measured in each way that the file measures anything.
+        let mut models = std::mem::take(workloads);
+        models.extend(models.is_empty().then(Workload::default));
+        for model in models {
+            if workloads.iter().all(|workload| workload.measure != model.measure) {
+                let Workload { measure, setup, clients, protocol, variables, .. } = model;
+                let script = Some(Source::at(path));
+                let rest = Workload::default();
+                workloads.push(Workload {
+                    script,
+                    measure,
+                    setup,
+                    clients,
+                    protocol,
+                    variables,
+                    ..rest
+                });
+            }
+        }
+    }
+    for workload in workloads {
+        if let Some(path) = &flags.setup {
+            workload.setup = Some(Source::at(path));
+        }
+        if !flags.clients.is_empty() {
+            workload.clients = Axis(flags.clients.clone());
+        }
+        if !flags.protocol.is_empty() {
+            workload.protocol = Axis(flags.protocol.clone());
+        }
+        if flags.duration.is_some() || flags.iterations.is_some() {
+            (workload.duration, workload.iterations) = (flags.duration, flags.iterations);
+        }
+    }
+}
+
+fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
+    variants.extend(variants.is_empty().then(Variant::default));
+    match flags.pg.as_slice() {
+        [] => {}
+        [one] => variants.iter_mut().for_each(|variant| variant.pg = Some(one.clone())),
+        several => {
+            // A lone variant in the file says how to set up each; more would be ambiguous.
+            let model = match variants.as_slice() {
+                [only] => Variant { name: String::new(), ..only.clone() },
+                _ => Variant::default(),
+            };
+            *variants = several
+                .iter()
+                .map(|pg| Variant { pg: Some(pg.clone()), ..model.clone() })
+                .collect();
+        }
+    }
+    sweep(variants, &flags.set, |variant| &mut variant.settings)?;
+    sweep(variants, &flags.define, |variant| &mut variant.variables)
+}
+
+/// Multiplies the variants by each sweep's values.
+fn sweep(
+    variants: &mut Vec<Variant>,
+    sweeps: &[Sweep],
+    place: fn(&mut Variant) -> &mut Assignments,
+) -> Result<()> {
+    for (position, Sweep { name, values }) in sweeps.iter().enumerate() {
+        if sweeps[..position].iter().any(|earlier| earlier.name == *name) {
+            refuse!("{name} is given twice; to compare values, write {name}=A,B");
+        }
+        if variants.len() * values.len() > MAX_VARIANTS {
+            refuse!("these flags make more than {MAX_VARIANTS} variants; give fewer values");
+        }
+        let pairs =
+            variants.iter().flat_map(|model| values.iter().map(move |value| (model, value)));
+        *variants = pairs
+            .map(|(model, value)| {
+                let mut variant = model.clone();
+                place(&mut variant).0.insert(name.clone(), value.clone());
+                variant.tags.extend((values.len() > 1).then(|| format!("{name}={value}")));
+                variant
+            })
+            .collect();
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_keep_a_comma_in_a_value() {
+        let sweep: Sweep = r#"search_path="a,b", c,"#.parse().unwrap();
+        assert_eq!(sweep.values, ["a,b", "c", ""]);
+        assert!("a=\"b".parse::<Sweep>().is_err());
+        assert!("work_mem".parse::<Sweep>().is_err());
+    }
+
+    #[test]
+    fn sweeps_multiply_and_a_single_value_applies_to_all() {
+        let set =
+            ["jit=on,off", "fsync=off", "work_mem=1MB,2MB"].map(|s| s.parse().unwrap()).to_vec();
+        let variants = experiment(&Run { set, ..Default::default() }).unwrap().variants;
+        assert_eq!(variants.len(), 4);
+        assert_eq!(variants[1].tags, ["jit=on", "work_mem=2MB"]);
+        assert!(variants.iter().all(|variant| variant.settings.0["fsync"] == "off"));
+    }
+}

@@ -1,0 +1,9 @@
+//! What to measure: from a suite or a file, through the flags, to a checked plan.
+
+pub mod file;
+pub mod flags;
+pub mod plan;
+pub mod source;
+pub mod suite;
+pub mod units;
+pub mod workload;

@@ -1,0 +1,197 @@
+//! Spends the budget: a round for each open cell in turn, until all are settled.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::keepsake::Keepsake;
+use super::method::Method;
+use super::outcome::Run;
+use super::recorder::Recorder;
+use super::round;
+use super::session::Setting;
+use super::target::Target;
+use crate::experiment::file::Probe;
+use crate::experiment::plan::Plan;
+use crate::experiment::workload::Cell;
+use crate::progress;
+
+/// A variant that fails this often in a cell leaves it.
+const MOST_FAILURES: u32 = 2;
+
+struct Progress<'plan> {
+    cell: &'plan Cell,
+    method: Method,
+    begun: bool,
+    rounds: u32,
+    /// How long its next round is likely to take.
+    round_time: Duration,
+    /// The variants that are still in, in the order in which they start.
+    order: Vec<usize>,
+    failures: Vec<u32>,
+    closed: bool,
+}
+
+pub struct Driver<'a, 'plan> {
+    pub plan: &'plan Plan,
+    pub targets: &'a mut [Target<'plan>],
+    pub recorder: &'a mut Recorder<'plan>,
+    pub scratch: &'a Path,
+    pub keepsake: Option<&'a Keepsake>,
+}
+
+impl<'plan> Driver<'_, 'plan> {
+    pub fn run(&mut self) -> Result<()> {
+        let plan = self.plan;
+        let mut rng = fastrand::Rng::with_seed(plan.experiment.seed.unwrap_or_default().into());
+        let mut cells =
+            plan.cells.iter().map(|cell| self.open(cell)).collect::<Result<Vec<_>>>()?;
+        let start = Instant::now();
+        while cells.iter().any(|progress| !progress.closed) {
+            for index in 0..cells.len() {
+                let left = plan.experiment.budget.0.saturating_sub(start.elapsed());
+                // However small the budget, something is measured.
+                cells[index].closed |=
+                    cells[index].round_time > left && cells.iter().any(|c| c.begun);
+                if !cells[index].closed {
+                    self.show(&cells, index, left);
+                    self.advance(&mut cells[index], &mut rng)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, cell: &'plan Cell) -> Result<Progress<'plan>> {
+        let method = Method::planned(self.plan, cell);
+        let lacking = self.targets.iter().find(|target| !target.has_jit);
+        let skipped = lacking.filter(|_| self.plan.workload(cell).probe == Some(Probe::Jit));
+        let skipped =
+            skipped.map(|target| format!("{} has no JIT compiler", target.variant.spec.name));
+        if let Some(reason) = &skipped {
+            self.recorder.add("cell", json!({"cell": cell.number, "skipped": reason}))?;
+        }
+        Ok(Progress {
+            cell,
+            round_time: method.round_time(self.targets.len()),
+            method,
+            begun: false,
+            rounds: 0,
+            order: (0..self.targets.len()).collect(),
+            failures: vec![0; self.targets.len()],
+            closed: skipped.is_some(),
+        })
+    }
+
+    fn show(&self, cells: &[Progress], index: usize, budget_left: Duration) {
+        let open = || cells.iter().filter(|progress| !progress.closed);
+        let to_limit = self
+            .plan
+            .round_limit()
+            .map(|limit| open().map(|c| c.round_time * (limit - c.rounds)).sum());
+        let left = progress::roughly(to_limit.unwrap_or(budget_left).min(budget_left));
+        let Progress { cell, rounds, .. } = &cells[index];
+        progress::status(format_args!(
+            "{} {left} left; {} of {} cells done; round {} of {}",
+            if self.plan.compares() { "at most" } else { "about" },
+            cells.len() - open().count(),
+            cells.len(),
+            rounds + 1,
+            cell.title(),
+        ));
+    }
+
+    fn advance(&mut self, progress: &mut Progress<'plan>, rng: &mut fastrand::Rng) -> Result<()> {
+        if !std::mem::replace(&mut progress.begun, true) {
+            self.choose_method(progress, rng.u32(..))?;
+            if progress.closed {
+                return Ok(());
+            }
+        }
+        // Over as many rounds as there are variants, each starts in each place once.
+        match progress.rounds as usize % progress.order.len() {
+            0 => rng.shuffle(&mut progress.order),
+            _ => progress.order.rotate_left(1),
+        }
+        progress.rounds += 1;
+        let start = Instant::now();
+        let runs = self.play(progress, &progress.method, progress.rounds, rng.u32(..))?;
+        progress.round_time = start.elapsed();
+        self.record(progress, &runs)?;
+        progress.closed |=
+            self.plan.round_limit() == Some(progress.rounds) || self.is_settled(progress)?;
+        Ok(())
+    }
+
+    fn choose_method(&mut self, progress: &mut Progress<'plan>, seed: u32) -> Result<()> {
+        let (plan, cell) = (self.plan, progress.cell);
+        if let Some(pilot) = progress.method.pilot(plan, cell) {
+            let (passed, failed): (Vec<_>, Vec<_>) = self
+                .play(progress, &pilot, 0, seed)?
+                .into_iter()
+                .partition(|run| run.measured().is_some());
+            let pilots: Vec<_> = passed.iter().filter_map(Run::measured).collect();
+            progress.method = progress.method.clone().informed(plan, cell, &pilots);
+            // The pilot's figures are discarded, but a crash in it is not.
+            if !failed.is_empty() {
+                self.record(progress, &failed)?;
+            }
+        }
+        let method = &progress.method;
+        let record = json!({
+            "cell": cell.number,
+            "schedule": if method.sliced { "sliced" } else { "blocks" },
+            "schedule_reason": method.reason,
+            "slice_ms": method.sliced.then_some(plan.experiment.slice.0.as_secs_f64() * 1e3),
+            "cores": method.cores_used(),
+        });
+        self.recorder.add("cell", record)
+    }
+
+    fn play(
+        &mut self,
+        progress: &Progress,
+        method: &Method,
+        round: u32,
+        seed: u32,
+    ) -> Result<Vec<Run>> {
+        let mut free: Vec<_> = self.targets.iter_mut().map(Some).collect();
+        let targets = progress.order.iter().filter_map(|&index| free[index].take()).collect();
+        let (plan, cell) = (self.plan, progress.cell);
+        let setting = Setting { plan, cell, method, seed, scratch: self.scratch };
+        round::run(targets, setting, &|target, session| match self.keepsake {
+            Some(keepsake) => {
+                keepsake.keep_run(plan, cell, round, target, session.map(|s| &s.pgbench))
+            }
+            None => Ok(()),
+        })
+    }
+
+    fn record(&mut self, progress: &mut Progress, runs: &[Run]) -> Result<()> {
+        let seconds = progress.round_time.as_secs_f64();
+        let round = json!({"cell": progress.cell.number, "round": progress.rounds, "seconds": seconds, "runs": runs});
+        self.recorder.add("round", round)?;
+        for (index, variant) in self.plan.variants.iter().enumerate() {
+            if runs.iter().any(|run| run.variant == variant.spec.name && run.measured().is_none()) {
+                // What fails at once will fail again.
+                progress.failures[index] += if progress.rounds <= 1 { MOST_FAILURES } else { 1 };
+            }
+        }
+        progress.order.retain(|&index| progress.failures[index] < MOST_FAILURES);
+        progress.closed |=
+            !progress.order.contains(&0) || (self.plan.compares() && progress.order.len() < 2);
+        Ok(())
+    }
+
+    fn is_settled(&self, progress: &Progress) -> Result<bool> {
+        if !self.plan.compares() || progress.rounds < self.plan.least_rounds() {
+            return Ok(false);
+        }
+        let sql = "SELECT variant FROM benchprobe.compare($1) WHERE cell = $2 AND NOT settled";
+        let (id, cell) = (&self.recorder.journal.id, progress.cell.number.to_string());
+        let open = self.recorder.store.lines(sql, &[Some(id), Some(&cell)])?;
+        Ok(progress.order.iter().all(|&index| !open.contains(&self.plan.variants[index].spec.name)))
+    }
+}

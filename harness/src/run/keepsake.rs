@@ -1,0 +1,103 @@
+//! The folder of `--out`: all that someone else needs to check a verdict or to repeat it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::repeat;
+use super::target::Target;
+use crate::error::{bad_input, refuse};
+use crate::experiment::plan::Plan;
+use crate::experiment::workload::Cell;
+use crate::load::pgbench::Pgbench;
+use crate::process::child;
+use crate::secret;
+use crate::store::journal::slug;
+
+/// Of each log, this much of the end is kept.
+const LOG_BYTES: u64 = 1 << 20;
+
+pub struct Keepsake(PathBuf);
+
+impl Keepsake {
+    /// Refuses a folder with anything in it, so that nothing is overwritten.
+    pub fn create(folder: &Path) -> Result<Self> {
+        let name = folder.display();
+        let entries = fs::create_dir_all(folder).and_then(|()| fs::read_dir(folder));
+        if entries
+            .map_err(|error| bad_input!("--out: cannot use {name}: {error}"))?
+            .next()
+            .is_some()
+        {
+            refuse!("--out: {name} is not empty; name a new folder");
+        }
+        tempfile::tempfile_in(folder)
+            .map_err(|error| bad_input!("--out: cannot write in {name}: {error}"))?;
+        Ok(Self(folder.to_owned()))
+    }
+
+    /// Writes a file whose text is already free of passwords.
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.0.join(name);
+        let written = fs::create_dir_all(path.parent().unwrap_or(&self.0))
+            .and_then(|()| fs::write(&path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn copy(&self, from: &Path, name: &str) -> Result<()> {
+        fs::copy(from, self.0.join(name)).map(drop).with_context(|| format!("cannot write {name}"))
+    }
+
+    /// The resolved experiment file with its scripts, and a shell script that does the same.
+    pub fn keep_plan(&self, plan: &Plan) -> Result<()> {
+        let mut experiment = plan.experiment.clone();
+        let mut paths = Vec::new();
+        for source in experiment.sources() {
+            if !paths.contains(&source.path) {
+                paths.push(source.path.clone());
+            }
+            source.path = script_name(&paths, &source.path).into();
+            self.write(&source.path.to_string_lossy(), &secret::redact(&source.text))?;
+        }
+        self.write("experiment.toml", &secret::redact(&toml::to_string(&experiment)?))?;
+        let script = repeat::script(plan, &|path| script_name(&paths, path))?;
+        self.write("repeat.sh", &secret::redact(&script))?;
+        Ok(fs::set_permissions(self.0.join("repeat.sh"), fs::Permissions::from_mode(0o755))?)
+    }
+
+    /// What pgbench and the server printed during a run. Round 0 is the discarded warm-up.
+    pub fn keep_run(
+        &self,
+        plan: &Plan,
+        cell: &Cell,
+        round: u32,
+        target: &Target,
+        pgbench: Option<&Pgbench>,
+    ) -> Result<()> {
+        let name = &target.variant.spec.name;
+        let position =
+            plan.variants.iter().position(|variant| variant.spec.name == *name).unwrap_or(0) + 1;
+        let run = format!(
+            "{position}-{}/{}-{}-round{round}",
+            slug(name),
+            cell.number,
+            slug(&cell.title())
+        );
+        let text = |path: &Path| {
+            child::tail(&mut File::open(path)?, LOG_BYTES).map(|text| secret::redact(&text))
+        };
+        if let Some(pgbench) = pgbench {
+            let [stdout, stderr] = pgbench.outputs();
+            self.write(&format!("raw/{run}.txt"), &(text(&stderr)? + &text(&stdout)?))?;
+        }
+        self.write(&format!("logs/{run}.log"), &text(&target.cluster.log())?)
+    }
+}
+
+/// Numbered, because two scripts in different folders may share a name.
+fn script_name(paths: &[PathBuf], path: &Path) -> String {
+    let number = paths.iter().position(|known| known == path).unwrap_or(0) + 1;
+    format!("scripts/{number}-{}", slug(&path.file_name().unwrap_or_default().to_string_lossy()))
+}

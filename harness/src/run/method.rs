@@ -1,0 +1,135 @@
+//! How a cell is run: sliced or in blocks, on how many cores, and for how long.
+//! `docs/method.md` gives the reasons for each rule.
+
+use std::time::Duration;
+
+use super::outcome::Measured;
+use crate::experiment::file::Schedule;
+use crate::experiment::plan::Plan;
+use crate::experiment::workload::Cell;
+use crate::process::placement;
+
+/// Most of a sliced round's noise comes with its new processes and does not average out within it,
+/// so many short rounds decide sooner than a few long ones.
+const SLICED_DURATION: Duration = Duration::from_millis(400);
+const BLOCK_DURATION: Duration = Duration::from_secs(1);
+/// Writes have costs that come later: pruning, WAL flushes, checkpoints.
+const WRITE_DURATION: Duration = Duration::from_secs(2);
+const DEFAULT_WARMUP: Duration = Duration::from_millis(100);
+const PILOT_DURATION: Duration = Duration::from_millis(200);
+/// More clients do not each get a turn within a slice.
+const MOST_SLICED_CLIENTS: u32 = 64;
+/// Starting a server and its clients, and stopping them.
+const RESTART: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug)]
+pub struct Method {
+    pub sliced: bool,
+    /// Why, where the harness chose.
+    pub reason: Option<&'static str>,
+    /// `None` leaves the processes free to use every core.
+    pub cores: Option<u32>,
+    pub warmup: Duration,
+    pub duration: Duration,
+    /// The mean time between samples of wait events.
+    pub sampling: Duration,
+}
+
+/// What rules slices out before anything has run.
+fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
+    let workload = plan.workload(cell);
+    if workload.iterations.is_some() {
+        Some("a fixed number of transactions")
+    } else if plan.experiment.schedule == Schedule::Sliced {
+        None
+    } else if cell.clients > MOST_SLICED_CLIENTS {
+        Some("too many clients for a slice")
+    } else if workload.sleeps_in_client() {
+        Some("the script sleeps")
+    } else {
+        None
+    }
+}
+
+fn all_cores() -> u32 {
+    placement::cores().len() as u32
+}
+
+impl Method {
+    /// The method before anything is known of the workload's behaviour.
+    pub fn planned(plan: &Plan, cell: &Cell) -> Self {
+        let workload = plan.workload(cell);
+        let may_slice = plan.compares() && plan.experiment.schedule != Schedule::Blocks;
+        let reason = obstacle(plan, cell).filter(|_| may_slice);
+        let sliced = may_slice && reason.is_none();
+        let crowd = Duration::from_millis(cell.clients.into());
+        let usual = if sliced { SLICED_DURATION } else { BLOCK_DURATION };
+        Self {
+            sliced,
+            reason,
+            cores: plan
+                .experiment
+                .cores
+                .or(sliced.then(|| cell.clients.min(placement::working_cores()))),
+            warmup: workload.warmup.map_or(DEFAULT_WARMUP + crowd, |warmup| warmup.0),
+            duration: workload.duration.map_or(usual.max(2 * crowd), |duration| duration.0),
+            sampling: Duration::from_millis(50) + crowd,
+        }
+    }
+
+    /// The discarded warm-up that shows how the workload behaves, where that matters.
+    pub fn pilot(&self, plan: &Plan, cell: &Cell) -> Option<Self> {
+        (plan.compares() && plan.workload(cell).iterations.is_none()).then(|| Self {
+            sliced: false,
+            warmup: self.warmup.min(PILOT_DURATION / 4),
+            duration: PILOT_DURATION,
+            sampling: self.sampling / 5,
+            ..self.clone()
+        })
+    }
+
+    /// The method in the light of each variant's pilot.
+    pub fn informed(mut self, plan: &Plan, cell: &Cell, pilots: &[&Measured]) -> Self {
+        let workload = plan.workload(cell);
+        let any = |test: &dyn Fn(&Measured) -> bool| pilots.iter().any(|pilot| test(pilot));
+        let cores = f64::from(self.cores.unwrap_or_else(all_cores).min(cell.clients));
+        if self.sliced && plan.experiment.schedule == Schedule::Auto {
+            let idles =
+                |pilot: &Measured| pilot.metrics.cores_busy.is_none_or(|busy| busy < 0.75 * cores);
+            if any(&|pilot| pilot.metrics.waits.share("Timeout:") > 0.02) {
+                self.reason = Some("transactions sleep, and timers do not freeze");
+            } else if any(&|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
+                self.reason = Some("slow transactions wait, and disks do not freeze");
+            }
+            self.sliced = self.reason.is_none();
+        }
+        if !self.sliced || any(&|pilot| pilot.metrics.waits.share("Worker") > 0.0) {
+            self.cores = plan.experiment.cores;
+        }
+        // A run holds some transactions of each client, as far as the budget allows.
+        let slowest = pilots.iter().map(|pilot| pilot.typical).max().unwrap_or_default();
+        let affordable =
+            plan.experiment.budget.0 / (2 * plan.least_rounds() * plan.variants.len() as u32);
+        if workload.duration.is_none() {
+            let least = match any(&|pilot| pilot.metrics.wrote_rows) {
+                true => WRITE_DURATION,
+                false if self.sliced => SLICED_DURATION,
+                false => BLOCK_DURATION,
+            };
+            self.duration = self.duration.max(least.max(10 * slowest).min(affordable));
+        }
+        if workload.warmup.is_none() {
+            self.warmup = self.warmup.max((2 * slowest).min(affordable));
+        }
+        self
+    }
+
+    pub fn cores_used(&self) -> u32 {
+        self.cores.unwrap_or_else(all_cores)
+    }
+
+    /// About how long a round takes.
+    pub fn round_time(&self, variants: usize) -> Duration {
+        (self.warmup + self.duration + RESTART) * variants as u32
+    }
+}

@@ -1,0 +1,114 @@
+//! Running a plan.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::experiment::plan::Plan;
+use crate::process::placement;
+use crate::store::Store;
+use crate::store::home::Home;
+use crate::store::journal::Journal;
+use crate::{interrupt, progress};
+
+mod counters;
+mod driver;
+mod environment;
+pub mod keepsake;
+pub mod method;
+mod monitor;
+mod outcome;
+mod recorder;
+mod repeat;
+mod round;
+mod session;
+mod target;
+
+use keepsake::Keepsake;
+use recorder::Recorder;
+use target::{Instruments, Target};
+
+/// Runs the plan and records it. Once there is a record, a failure is part of it and no error.
+pub fn execute(
+    plan: &Plan,
+    home: &Home,
+    store: &Store,
+    command: &str,
+    keepsake: Option<&Keepsake>,
+) -> Result<Journal> {
+    // pgbench has a socket for each client and a log for each thread; the harness reads those logs.
+    let threads = plan.cells.iter().map(|cell| cell.threads).max().unwrap_or(1);
+    placement::allow_open_files(
+        u64::from(plan.most_clients() + threads * plan.variants.len() as u32) + 256,
+    )?;
+    let scratch = home.scratch()?;
+    let mut targets = Vec::new();
+    for (index, variant) in plan.variants.iter().enumerate() {
+        progress::status(format_args!("{}: making a cluster", variant.spec.name));
+        let target =
+            Target::create(plan, variant, &scratch.path().join(index.to_string()), &home.account);
+        targets.push(target.with_context(|| variant.spec.name.clone())?);
+    }
+
+    let mut recorder = Recorder::begin(home, store, plan, command)?;
+    let outcome = measure(plan, &mut targets, &mut recorder, scratch.path(), keepsake);
+    let status = match &outcome {
+        Ok(()) => json!({"status": "done"}),
+        Err(_) if interrupt::happened() => json!({"status": "interrupted"}),
+        Err(error) => json!({"status": "failed", "message": format!("{error:#}")}),
+    };
+    let recorded = recorder.add("status", status);
+    if interrupt::happened() {
+        let id = &recorder.journal.id;
+        progress::warn(format_args!(
+            "interrupted; the finished rounds are kept: benchprobe report {id}"
+        ));
+        interrupt::check()?;
+    }
+    if recorded.is_err() {
+        outcome?;
+    }
+    recorded.map(|()| recorder.journal)
+}
+
+fn measure<'plan>(
+    plan: &'plan Plan,
+    targets: &mut [Target<'plan>],
+    recorder: &mut Recorder<'plan>,
+    scratch: &Path,
+    keepsake: Option<&Keepsake>,
+) -> Result<()> {
+    let mut shared = Instruments { extension: true, prewarm: true };
+    for target in targets.iter_mut() {
+        let offered = target.offer().with_context(|| target.variant.spec.name.clone())?;
+        shared.extension &= offered.extension;
+        shared.prewarm &= offered.prewarm;
+    }
+    if !shared.extension
+        && plan.experiment.workloads.iter().any(|workload| workload.probe.is_some())
+    {
+        let message =
+            "The probes ran as plain SQL, because not every variant can load the extension.";
+        recorder.warn("plain_probes", message.into())?;
+    }
+    for target in targets.iter_mut() {
+        let name = &target.variant.spec.name;
+        let environment =
+            target.load(shared).with_context(|| format!("setting up {name} failed"))?;
+        // A server takes any name with a dot for a module's setting, so a misspelt one does nothing.
+        for setting in target.variant.settings.keys().filter(|setting| setting.contains('.')) {
+            if environment["settings"].get(setting).is_none() {
+                let message = format!(
+                    "No module that {name} loads at start knows {setting}. Check its spelling."
+                );
+                recorder.warn("unknown_setting", message)?;
+            }
+        }
+        recorder.add("variant", json!({"name": name, "environment": environment}))?;
+    }
+    if let Some(keepsake) = keepsake {
+        keepsake.keep_plan(plan)?;
+    }
+    driver::Driver { plan, targets, recorder, scratch, keepsake }.run()
+}

@@ -1,0 +1,145 @@
+//! What a run gives, in the shape of the store's table `run`.
+
+use std::time::Duration;
+
+use benchprobe_host::machine::CpuTicks;
+use benchprobe_host::process::Usage;
+use benchprobe_stats::histogram;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::counters::Counters;
+use super::monitor::Waits;
+use super::session::Setting;
+use crate::load::tally::Tally;
+
+/// The kernel's counters at one edge of the measured window.
+pub struct Reading {
+    pub server: Option<Usage>,
+    pub client: Usage,
+    pub machine: Option<CpuTicks>,
+}
+
+#[derive(Serialize)]
+pub struct Run {
+    pub variant: String,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+pub enum Outcome {
+    Ok(Box<Measured>),
+    Failed { message: String, errors: u64 },
+}
+
+impl Run {
+    pub fn measured(&self) -> Option<&Measured> {
+        match &self.outcome {
+            Outcome::Ok(measured) => Some(measured),
+            Outcome::Failed { .. } => None,
+        }
+    }
+}
+
+/// What the target's own tables held.
+#[derive(Default, Deserialize)]
+pub struct Probes {
+    backends: Vec<Value>,
+    probes: Vec<Value>,
+    records_lost: u64,
+}
+
+#[derive(Serialize)]
+pub struct Measured {
+    tps: f64,
+    transactions: f64,
+    seconds: f64,
+    errors: u64,
+    latency_ms: Option<f64>,
+    p50_ms: Option<f64>,
+    p95_ms: Option<f64>,
+    p99_ms: Option<f64>,
+    latency_left_out: Option<f64>,
+    bucket_us: Vec<u64>,
+    bucket_count: Vec<u64>,
+    server_cpu_us: Option<f64>,
+    pub metrics: Metrics,
+    backends: Vec<Value>,
+    probes: Vec<Value>,
+    #[serde(skip)]
+    pub typical: Duration,
+    #[serde(skip)]
+    pub slow_share: f64,
+}
+
+#[derive(Serialize)]
+pub struct Metrics {
+    /// The share of its time for which the average pgbench thread was on a core.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_busy: Option<f64>,
+    /// Cores that the server and pgbench kept busy together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores_busy: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steal: Option<f64>,
+    pub wrote_rows: bool,
+    checkpoints: u64,
+    records_lost: u64,
+    pub waits: Waits,
+    /// Over the whole run, which had `all_transactions`.
+    pub counters: Counters,
+    all_transactions: u64,
+}
+
+impl Measured {
+    pub fn new(
+        setting: Setting,
+        tally: &Tally,
+        readings: &[Reading],
+        counters: Counters,
+        waits: Waits,
+        probes: Option<Probes>,
+    ) -> Self {
+        let (seconds, latencies) = (tally.seconds(), tally.latencies());
+        let percentile =
+            |fraction| histogram::percentile(&latencies, fraction).map(|us| us as f64 / 1e3);
+        let edges = readings.first().zip(readings.get(1));
+        let server = edges.and_then(|(first, last)| Some(last.server?.since(&first.server?)));
+        let client = edges.map(|(first, last)| last.client.since(&first.client));
+        let Probes { backends, probes, records_lost } = probes.unwrap_or_default();
+        Self {
+            tps: tally.measured / seconds,
+            transactions: tally.measured,
+            seconds,
+            errors: tally.failed,
+            latency_ms: tally.mean_latency_us().map(|us| us / 1e3),
+            p50_ms: percentile(0.50),
+            p95_ms: percentile(0.95),
+            p99_ms: percentile(0.99),
+            latency_left_out: tally.share_left_out(),
+            bucket_us: latencies.iter().map(|bucket| bucket.0).collect(),
+            bucket_count: latencies.iter().map(|bucket| bucket.1).collect(),
+            server_cpu_us: server.map(|server| server.cpu * 1e6 / tally.measured),
+            metrics: Metrics {
+                client_busy: client
+                    .map(|client| client.cpu / seconds / f64::from(setting.cell.threads)),
+                cores_busy: server
+                    .zip(client)
+                    .map(|(server, client)| (server.cpu + client.cpu) / seconds),
+                steal: edges.and_then(|(first, last)| last.machine?.steal_since(&first.machine?)),
+                wrote_rows: counters.wrote_rows(),
+                checkpoints: counters.checkpoints(),
+                records_lost,
+                waits,
+                counters,
+                all_transactions: tally.done,
+            },
+            backends,
+            probes,
+            typical: Duration::from_micros(tally.typical_us()),
+            slow_share: tally.slow_share(),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Repeats an experiment with initdb and pgbench alone: whole runs in turn, and no verdict. Expect
+# far more noise than in the report. Run it as an ordinary user. ROUNDS, SECONDS_EACH and PGBENCH
+# change what their names say.
+# shellcheck disable=SC2154  # bin, data, pgbench and round are set below
+set -euo pipefail
+cd "$(dirname "$0")"
+work=$(mktemp -d /tmp/repeat.XXXXXX)
+unset PGSERVICE PGHOSTADDR PGOPTIONS
+export PGHOST=$work PGPORT=5432 PGUSER=postgres
+
+start() {
+    "$bin/postgres" -D "$data" -h '' -k "$work" "$@" >>"$work/log" 2>&1 &
+    until "$bin/pg_isready" -q -d postgres; do
+        kill -0 $! 2>/dev/null || { tail "$work/log" >&2; exit 1; }
+        sleep 0.1
+    done
+}
+stop() { "$bin/pg_ctl" -D "$data" -s stop; }
+sql() { "$bin/psql" -X -q -v ON_ERROR_STOP=1 -o /dev/null -d "$@"; }
+measure() {
+    local title=$1 script=$2 options=$3
+    shift 3
+    printf 'round %s, %s: ' "$round" "$title"
+    PGOPTIONS=$options "$pgbench" "$@" <<<"$script" | grep '^tps' | tail -n 1
+}
+trap 'stop 2>/dev/null || true; rm -rf "$work"' EXIT

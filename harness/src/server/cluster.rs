@@ -1,0 +1,215 @@
+//! A cluster that the harness owns. It listens only on a socket that no other user can reach.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use indexmap::IndexMap;
+use nix::sys::signal::Signal;
+use tempfile::TempDir;
+
+use super::account::Account;
+use super::connection::Endpoint;
+use super::installation::Installation;
+use crate::error::{bad_input, refuse};
+use crate::interrupt;
+use crate::process::child::{self, Child};
+use crate::process::{placement, scratch};
+
+/// Settings that would open the cluster to others, or point it at someone else's files.
+pub const RESERVED_SETTINGS: [&str; 9] = [
+    "listen_addresses",
+    "port",
+    "unix_socket_directories",
+    "unix_socket_permissions",
+    "data_directory",
+    "config_file",
+    "hba_file",
+    "ident_file",
+    "external_pid_file",
+];
+/// Long enough for a checkpoint of a large shared_buffers.
+const PATIENCE: Duration = Duration::from_secs(1800);
+
+pub struct Cluster {
+    // First, so that the server has ended before its folders go.
+    postmaster: Option<Child>,
+    pub installation: Installation,
+    pub settings: IndexMap<String, String>,
+    account: Account,
+    /// The harness's own. In it, `files` is the server's, and holds `data` and its snapshot.
+    folder: PathBuf,
+    /// Apart from the rest, because a socket's path may have only 107 bytes.
+    sockets: TempDir,
+}
+
+impl Cluster {
+    /// A cluster in `folder`, which may hold one already.
+    pub fn at(folder: &Path, installation: &Installation, account: &Account) -> Result<Self> {
+        if !account.can_reach(&installation.program("postgres")) {
+            refuse!(
+                "servers run as {} when benchprobe is root, and that user cannot reach {}; \
+                 move the build to a place such as /opt, or set BENCHPROBE_USER",
+                account.name(),
+                installation.bindir.display()
+            );
+        }
+        scratch::passable(folder)?;
+        let sockets = scratch::folder(Path::new("/tmp"))?;
+        account.make_folder(&sockets.path().join("s"))?;
+        Ok(Self {
+            postmaster: None,
+            installation: installation.clone(),
+            settings: IndexMap::new(),
+            account: account.clone(),
+            folder: folder.to_owned(),
+            sockets,
+        })
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.folder.join("files/data")
+    }
+
+    fn snapshot(&self) -> PathBuf {
+        self.folder.join("files/snapshot")
+    }
+
+    /// What the server has said since it last started.
+    pub fn log(&self) -> PathBuf {
+        self.folder.join("server.log")
+    }
+
+    pub fn initdb(&self, options: &[String]) -> Result<()> {
+        self.account.make_folder(&self.folder.join("files"))?;
+        let mut initdb = self.account.command(self.installation.program("initdb"));
+        initdb.args(initdb_options(options)).arg("-D").arg(self.data());
+        child::run(&mut initdb).context("initdb failed").map(drop)
+    }
+
+    /// Lets the server load the extension, if there is one for it.
+    pub fn provide_extension(&mut self) -> Result<()> {
+        if let Some(extension) = self.installation.extension() {
+            self.settings
+                .extend(extension.provide(self.installation.major, &self.folder.join("stage"))?);
+        }
+        Ok(())
+    }
+
+    fn postgres(&self) -> Command {
+        let mut command = self.account.command(self.installation.program("postgres"));
+        command.arg("-D").arg(self.data()).args(["-h", "", "-p", "5432", "-k"]);
+        command.arg(self.sockets.path().join("s"));
+        for (name, value) in &self.settings {
+            command.arg("-c").arg(format!("{name}={value}"));
+        }
+        command
+    }
+
+    /// Has the server read its settings, without starting.
+    pub fn check_settings(&self) -> Result<()> {
+        child::run(self.postgres().args(["-C", "port"])).map(drop).map_err(|error| {
+            let said = error.to_string();
+            let reason =
+                said.split_once("FATAL:").map_or(said.as_str(), |(_, reason)| reason.trim());
+            bad_input!("PostgreSQL {} refuses the settings: {reason}", self.installation.version)
+        })
+    }
+
+    pub fn start(&mut self, cores: Option<u32>) -> Result<()> {
+        let log = scratch::private_file(&self.log())?;
+        let mut command = self.postgres();
+        placement::pin(command.stdout(log.try_clone()?).stderr(log), cores)?;
+        let mut postmaster = Child::spawn(&mut command, Signal::SIGQUIT)?;
+        let pid_file = self.data().join("postmaster.pid");
+        let pid = postmaster.pid().to_string();
+        let ready = interrupt::poll(PATIENCE, || {
+            let text = fs::read_to_string(&pid_file).unwrap_or_default();
+            let lines: Vec<_> = text.lines().map(str::trim).collect();
+            let ready = lines.first() == Some(&pid.as_str()) && lines.get(7) == Some(&"ready");
+            Ok(ready.then_some(true).or(postmaster.status()?.map(|_| false)))
+        })?;
+        if ready != Some(true) {
+            bail!(
+                "the server did not start: {}",
+                self.complaint().unwrap_or("it gave no reason".into())
+            );
+        }
+        self.postmaster = Some(postmaster);
+        Ok(())
+    }
+
+    /// A clean shutdown, with its checkpoint.
+    pub fn stop(&mut self) -> Result<()> {
+        if let Some(mut postmaster) = self.postmaster.take() {
+            postmaster.signal(Signal::SIGINT);
+            postmaster.wait(PATIENCE)?.context("the server did not stop")?;
+        }
+        Ok(())
+    }
+
+    /// An immediate shutdown.
+    pub fn abandon(&mut self) {
+        self.postmaster = None;
+    }
+
+    pub fn pid(&self) -> Option<i32> {
+        self.postmaster.as_ref().map(Child::pid)
+    }
+
+    pub fn endpoint(&self, database: &str) -> Endpoint {
+        Endpoint::private(&self.sockets.path().join("s"), database)
+    }
+
+    /// Keeps a copy of the stopped cluster, for [`Self::restore`].
+    pub fn take_snapshot(&self) -> Result<()> {
+        self.copy(&self.data(), &self.snapshot())
+    }
+
+    pub fn has_snapshot(&self) -> bool {
+        self.snapshot().exists()
+    }
+
+    /// Throws away what was written since the snapshot, if there is one.
+    pub fn restore(&mut self) -> Result<()> {
+        if self.has_snapshot() {
+            self.abandon();
+            fs::remove_dir_all(self.data())?;
+            self.copy(&self.snapshot(), &self.data())?;
+        }
+        Ok(())
+    }
+
+    fn copy(&self, from: &Path, to: &Path) -> Result<()> {
+        let mut cp = self.account.command("cp");
+        child::run(cp.args(["-a", "--reflink=auto"]).arg(from).arg(to))
+            .context("cannot copy the cluster")?;
+        self.settle()
+    }
+
+    /// Writes dirty pages out now, so that the kernel does not do it during a measurement.
+    pub fn settle(&self) -> Result<()> {
+        Ok(nix::unistd::syncfs(File::open(&self.folder)?)?)
+    }
+
+    /// The server's account of what went wrong: a crash if there was one, else its first error.
+    pub fn complaint(&self) -> Option<String> {
+        let log = child::tail(&mut File::open(self.log()).ok()?, 1 << 16).ok()?;
+        let said = |words: &[&str]| {
+            let line = log.lines().find(|line| words.iter().any(|word| line.contains(word)))?;
+            let levels = ["PANIC:", "FATAL:", "ERROR:", "LOG:"];
+            let start = levels.iter().filter_map(|level| line.find(level)).min().unwrap_or(0);
+            Some(line[start..].chars().take(500).collect())
+        };
+        said(&["PANIC:", "TRAP:", "was terminated by"]).or_else(|| said(&["FATAL:", "ERROR:"]))
+    }
+}
+
+/// The same for every cluster, so that the machine's locale is no hidden variable.
+pub fn initdb_options(extra: &[String]) -> Vec<String> {
+    let fixed =
+        ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
+    fixed.iter().map(|&option| option.to_owned()).chain(extra.iter().cloned()).collect()
+}

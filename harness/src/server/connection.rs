@@ -1,0 +1,224 @@
+//! Connections through libpq, so that a connection string means what it means to psql.
+
+use std::ffi::{CString, OsString, c_char, c_void};
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow};
+use indexmap::IndexMap;
+use libpq::result::ErrorField;
+use libpq::{Format, PQResult, Status};
+use nix::poll::{PollFd, PollFlags, poll};
+use serde::de::DeserializeOwned;
+
+use crate::error::{bad_input, refuse};
+use crate::interrupt;
+
+/// Where to connect.
+#[derive(Clone)]
+pub struct Endpoint {
+    keywords: IndexMap<String, String>,
+    /// A throwaway cluster. The user's PG* variables must not redirect or change its connections.
+    private: bool,
+}
+
+/// An error from the server.
+#[derive(Debug)]
+pub struct ServerError {
+    pub sqlstate: String,
+    pub message: String,
+}
+
+impl std::fmt::Display for ServerError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ServerError {}
+
+fn libpq_environment() -> Vec<(OsString, OsString)> {
+    std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")).collect()
+}
+
+pub fn without_libpq_environment(command: &mut Command) {
+    for (name, _) in libpq_environment() {
+        command.env_remove(name);
+    }
+}
+
+impl Endpoint {
+    pub fn private(socket_folder: &Path, database: &str) -> Self {
+        let host = socket_folder.display().to_string();
+        let pairs =
+            [("host", host.as_str()), ("port", "5432"), ("user", "postgres"), ("dbname", database)];
+        Self {
+            keywords: pairs.into_iter().map(|(k, v)| (k.into(), v.into())).collect(),
+            private: true,
+        }
+    }
+
+    /// A connection string, a URI or a database's name.
+    pub fn parse(conninfo: &str) -> Result<Self> {
+        if conninfo.trim().is_empty() || conninfo.contains('\0') {
+            refuse!("the connection string is empty; write it like \"host=db dbname=bench\"");
+        }
+        if !conninfo.contains('=') && !conninfo.contains("://") {
+            return Ok(Self {
+                keywords: [("dbname".into(), conninfo.into())].into(),
+                private: false,
+            });
+        }
+        // libpq's own message quotes the string, and so perhaps a password.
+        let options = libpq::connection::Info::from(conninfo).map_err(|_| {
+            bad_input!("the connection string is not valid; write it like \"host=db dbname=bench\", or as a URI")
+        })?;
+        let given = options.into_iter().filter_map(|option| Some((option.keyword, option.val?)));
+        Ok(Self { keywords: given.collect(), private: false })
+    }
+
+    pub fn with(&self, keyword: &str, value: &str) -> Self {
+        let mut changed = self.clone();
+        changed.keywords.insert(keyword.into(), value.into());
+        changed
+    }
+
+    /// Adds settings, each `name=value`, for every connection.
+    pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Self {
+        if settings.is_empty() {
+            return self.clone();
+        }
+        let escaped = |setting: &str| setting.replace('\\', "\\\\").replace(' ', "\\ ");
+        let added = settings.iter().map(|setting| format!("-c {}", escaped(setting.as_ref())));
+        let options: Vec<_> =
+            self.keywords.get("options").cloned().into_iter().chain(added).collect();
+        self.with("options", &options.join(" "))
+    }
+
+    fn conninfo(&self) -> String {
+        let quoted = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
+        let pairs =
+            self.keywords.iter().map(|(keyword, value)| format!("{keyword}='{}'", quoted(value)));
+        pairs.collect::<Vec<_>>().join(" ")
+    }
+
+    /// A client program that connects here. The caller adds options; this goes last.
+    pub fn client(&self, program: PathBuf, options: impl IntoIterator<Item = OsString>) -> Command {
+        let mut command = Command::new(program);
+        if self.private {
+            without_libpq_environment(&mut command);
+        }
+        command
+            .args(options)
+            .arg(self.with("client_encoding", "UTF8").conninfo())
+            .env("LC_ALL", "C");
+        command
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        let mut ours = self.with("client_encoding", "UTF8").with("application_name", "benchprobe");
+        ours.keywords.entry("connect_timeout".into()).or_insert("20".into());
+        let hidden = if self.private { libpq_environment() } else { Vec::new() };
+        // SAFETY: the harness has one thread. libpq has no other way to ignore PGSERVICE.
+        let connection = unsafe {
+            hidden.iter().for_each(|(name, _)| std::env::remove_var(name));
+            let connection = libpq::Connection::new(&ours.conninfo());
+            hidden.iter().for_each(|(name, value)| std::env::set_var(name, value));
+            connection
+        };
+        let connection = connection.map_err(|error| anyhow!("{}", error.to_string().trim()))?;
+        extern "C" fn ignore(_: *mut c_void, _: *const c_char) {}
+        // SAFETY: the callback reads nothing.
+        unsafe { connection.set_notice_processor(Some(ignore), std::ptr::null_mut()) };
+        Ok(Connection(connection))
+    }
+}
+
+pub struct Connection(libpq::Connection);
+
+impl Connection {
+    /// Such as 150006.
+    pub fn version(&self) -> i32 {
+        self.0.server_version()
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0.backend_pid() as i32
+    }
+
+    /// Runs one statement or several.
+    pub fn execute(&self, sql: &str) -> Result<()> {
+        self.0.send_query(sql).map_err(|_| self.lost())?;
+        self.receive().map(drop)
+    }
+
+    /// The first column of each row.
+    pub fn column(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<String>> {
+        self.send(sql, parameters)?;
+        self.receive()
+    }
+
+    /// A query's one value, which is JSON or a number.
+    pub fn value<T: DeserializeOwned>(&self, sql: &str, parameters: &[Option<&str>]) -> Result<T> {
+        let rows = self.column(sql, parameters)?;
+        let text = rows.first().filter(|text| !text.is_empty()).map_or("null", String::as_str);
+        serde_json::from_str(text).context("the server gave an unexpected answer")
+    }
+
+    /// Starts a query without waiting for it.
+    pub fn send(&self, sql: &str, parameters: &[Option<&str>]) -> Result<()> {
+        let texts = parameters.iter().map(|parameter| parameter.map(CString::new).transpose());
+        let texts = texts.collect::<Result<Vec<_>, _>>()?;
+        let values: Vec<_> =
+            texts.iter().map(|text| text.as_deref().map(|t| t.to_bytes_with_nul())).collect();
+        self.0.send_query_params(sql, &[], &values, &[], Format::Text).map_err(|_| self.lost())
+    }
+
+    /// Whether [`Self::receive`] has something to return.
+    pub fn has_answer(&self) -> bool {
+        self.0.consume_input().is_err() || !self.0.is_busy()
+    }
+
+    /// Waits for what was sent, and returns the first column of the last result.
+    pub fn receive(&self) -> Result<Vec<String>> {
+        let mut outcome = Ok(Vec::new());
+        loop {
+            while !self.has_answer() {
+                if interrupt::happened() {
+                    _ = self.0.cancel().request();
+                }
+                interrupt::check()?;
+                // SAFETY: the socket stays open as long as the connection.
+                let socket =
+                    unsafe { BorrowedFd::borrow_raw(self.0.socket().map_err(|_| self.lost())?) };
+                _ = poll(&mut [PollFd::new(socket, PollFlags::POLLIN)], 100u8);
+            }
+            let Some(result) = self.0.result() else { return outcome };
+            outcome = outcome.and_then(|_| self.first_column(&result));
+            if self.0.status() == libpq::connection::Status::Bad {
+                return outcome.and_then(|_| Err(self.lost()));
+            }
+        }
+    }
+
+    fn first_column(&self, result: &PQResult) -> Result<Vec<String>> {
+        if !matches!(result.status(), Status::FatalError | Status::BadResponse) {
+            let values = (0..result.ntuples()).map(|row| result.value(row, 0).unwrap_or_default());
+            return Ok(values.map(|value| String::from_utf8_lossy(value).into_owned()).collect());
+        }
+        let field = |field| result.error_field(field).ok().flatten();
+        let Some(primary) = field(ErrorField::MessagePrimary) else { return Err(self.lost()) };
+        let parts =
+            [Some(primary), field(ErrorField::MessageDetail), field(ErrorField::MessageHint)];
+        let parts: Vec<_> =
+            parts.into_iter().flatten().map(|part| part.trim_end_matches('.')).collect();
+        let sqlstate = field(ErrorField::Sqlstate).unwrap_or_default().to_owned();
+        Err(ServerError { sqlstate, message: parts.join(". ") }.into())
+    }
+
+    fn lost(&self) -> anyhow::Error {
+        let message = self.0.error_message().and_then(|message| message.lines().next());
+        anyhow!("{}", message.unwrap_or("the connection was lost"))
+    }
+}

@@ -1,0 +1,6 @@
+//! PostgreSQL servers: finding builds, running throwaway clusters, and talking to them.
+
+pub mod account;
+pub mod cluster;
+pub mod connection;
+pub mod installation;

@@ -1,0 +1,57 @@
+//! The folder with the experiment files, the private store and the clusters.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use nix::unistd::Uid;
+use tempfile::TempDir;
+
+use crate::error::{bad_input, refuse};
+use crate::process::scratch;
+use crate::server::account::Account;
+
+pub struct Home {
+    pub path: PathBuf,
+    pub account: Account,
+    /// False when the harness is root and the servers' user cannot get in.
+    pub holds_servers: bool,
+}
+
+impl Home {
+    pub fn open() -> Result<Self> {
+        let variable =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let data = variable("XDG_DATA_HOME")
+            .or(std::env::home_dir().map(|home| home.join(".local/share")));
+        let path = match (variable("BENCHPROBE_HOME"), data) {
+            (Some(path), _) => std::path::absolute(path)?,
+            // Root's own home is closed to the servers' user.
+            _ if Uid::effective().is_root() => "/var/lib/benchprobe".into(),
+            (None, Some(data)) => data.join("benchprobe"),
+            (None, None) => refuse!("there is no home directory; set BENCHPROBE_HOME"),
+        };
+        fs::create_dir_all(path.join("experiments")).map_err(|error| {
+            bad_input!(
+                "cannot use {}: {error}; set BENCHPROBE_HOME to a folder of yours",
+                path.display()
+            )
+        })?;
+        let account = Account::for_servers()?;
+        Ok(Self { holds_servers: account.can_reach(&path), path, account })
+    }
+
+    pub fn experiments(&self) -> PathBuf {
+        self.path.join("experiments")
+    }
+
+    /// A new folder for clusters, which goes when the harness does.
+    pub fn scratch(&self) -> Result<TempDir> {
+        if !self.holds_servers {
+            return scratch::folder(Path::new("/var/tmp"));
+        }
+        let clusters = self.path.join("clusters");
+        scratch::passable(&clusters)?;
+        scratch::folder(&clusters)
+    }
+}

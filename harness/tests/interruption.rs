@@ -1,0 +1,106 @@
+//! However the harness ends, no process stays and no finished round is lost.
+
+mod support;
+
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use support::{Ran, Sandbox, await_that};
+
+const ENDLESS: &str = "run --script s.sql --control --clients 4 --schedule sliced --duration 200ms \
+                       --margin 0.001% --budget 1h --quiet";
+
+fn has_pending_stop(pid: i32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:")).unwrap_or("0");
+    let pending =
+        u64::from_str_radix(mask.trim(), 16).unwrap() >> (Signal::SIGSTOP as u32 - 1) & 1 == 1;
+    pending && !status.contains("(stopped)")
+}
+
+fn interrupt(signal: Signal, janitor_too: bool) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.sql", "SELECT 1;");
+    let mut harness =
+        sandbox.command(ENDLESS).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    await_that("two rounds", || sandbox.rounds() >= 2);
+    await_that("a frozen variant", || sandbox.processes().iter().any(|process| process.1 == 'T'));
+    let finished = sandbox.rounds();
+    let pid = harness.id() as i32;
+    if janitor_too {
+        let is_janitor = |child: &i32| {
+            std::fs::read(format!("/proc/{child}/cmdline")).is_ok_and(|c| c.starts_with(b"bp-"))
+        };
+        let janitor = benchprobe_host::process::children(pid).into_iter().find(is_janitor).unwrap();
+        kill(Pid::from_raw(pid), Signal::SIGSTOP).unwrap();
+        // The kernel wakes only what has come to a stop; see `process/mod.rs`.
+        await_that("every stop signal taken", || {
+            sandbox.processes().iter().all(|&(pid, _)| !has_pending_stop(pid))
+        });
+        kill(Pid::from_raw(janitor), signal).unwrap();
+    }
+    kill(Pid::from_raw(pid), signal).unwrap();
+    assert!(!harness.wait().unwrap().success());
+    await_that("no process left", || sandbox.processes().is_empty());
+    let report = sandbox.run("report --format json").exits(0).json();
+    assert!(report["comparisons"][0]["rounds"].as_u64().unwrap() >= finished as u64);
+    assert_eq!(
+        report["status"],
+        if signal == Signal::SIGKILL { "incomplete" } else { "interrupted" }
+    );
+    sandbox
+}
+
+#[test]
+fn ctrl_c_and_sigterm() {
+    interrupt(Signal::SIGINT, false);
+    let sandbox = interrupt(Signal::SIGTERM, false);
+    assert_ne!(
+        sandbox.run("report --fail-on slower").code,
+        Some(0),
+        "what did not finish cannot pass"
+    );
+}
+
+#[test]
+fn sigkill_in_mid_slice() {
+    let sandbox = interrupt(Signal::SIGKILL, false);
+    assert_eq!(std::fs::read_dir(sandbox.path("home/clusters")).unwrap().count(), 0);
+}
+
+#[test]
+fn sigkill_of_the_janitor_too() {
+    interrupt(Signal::SIGKILL, true);
+}
+
+#[test]
+fn two_harnesses_at_once_both_end_up_in_the_store() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.sql", "SELECT 1;");
+    let start = |name| {
+        let mut command =
+            sandbox.command(&format!("run --script s.sql --duration 200ms --name {name}"));
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    for harness in [start("a"), start("b")] {
+        Ran::from(harness.wait_with_output().unwrap()).exits(0);
+    }
+    assert_eq!(support::column(&sandbox.run("list --format json").exits(0).json(), "runs"), [3, 3]);
+}
+
+#[test]
+fn a_torn_last_line_costs_only_that_line_and_a_damaged_file_only_itself() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.sql", "SELECT 1;").run("run --script s.sql --iterations 5").exits(0);
+    let path = &sandbox.journals()[0];
+    let text = std::fs::read_to_string(path).unwrap();
+    std::fs::write(path, &text[..text.rfind(r#""kind":"round""#).unwrap()]).unwrap();
+    sandbox.write("home/experiments/other.jsonl", "not json\n{}\n");
+    let ran = sandbox
+        .run("report --format json")
+        .exits(0)
+        .complains("is incomplete")
+        .complains("other.jsonl, line 1");
+    assert_eq!(support::column(&ran.json()["runs"], "round"), [1, 2]);
+}

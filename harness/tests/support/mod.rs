@@ -1,0 +1,124 @@
+//! Runs the real command in a folder of its own, against real servers.
+#![allow(dead_code)] // each test file uses a part
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub struct Sandbox(tempfile::TempDir);
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn complains(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "no \"{words}\" in: {}", self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+/// One field of each row.
+pub fn column(rows: &Value, field: &str) -> Vec<Value> {
+    rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+}
+
+#[track_caller]
+pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(120), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("bp-test-").tempdir_in("/tmp").unwrap();
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        Self(folder)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_benchprobe"));
+        command.args(shlex::split(line).unwrap()).current_dir(self.0.path());
+        command.env("BENCHPROBE_HOME", self.path("home"));
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+
+    pub fn journals(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.path("home/experiments")).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// How many rounds the experiment files hold.
+    pub fn rounds(&self) -> usize {
+        let texts = self.journals().into_iter().map(|path| fs::read_to_string(path).unwrap());
+        texts.map(|text| text.matches(r#""kind":"round""#).count()).sum()
+    }
+
+    /// The living processes that work in this folder: pid, and the letter of its state.
+    pub fn processes(&self) -> Vec<(i32, char)> {
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|e| e.ok()?.file_name().to_str()?.parse().ok());
+        let here = |pid: &i32| {
+            fs::read_link(format!("/proc/{pid}/cwd"))
+                .is_ok_and(|cwd| cwd.starts_with(self.0.path()))
+        };
+        pids.filter(here)
+            .filter_map(|pid| Some((pid, benchprobe_host::process::state(pid)?)))
+            .collect()
+    }
+
+    /// Whether any file below `folder` has this text.
+    pub fn holds_text(folder: &Path, text: &str) -> bool {
+        Command::new("grep").args(["-rqF", "--", text]).arg(folder).status().unwrap().success()
+    }
+}
