@@ -1,0 +1,5 @@
+\if :probe
+SELECT benchprobe.txid();
+\else
+SELECT txid_current();
+\endif

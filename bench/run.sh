@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Measures the figures in docs/performance.md. Run it through `make bench`, on a quiet machine.
+# Usage: run.sh PG_CONFIG STAGE [CASE...]
+# PG_BUILDS names a folder with a prefix for each old release (15.5, 15.6, ...); the cases that
+# compare releases are skipped without it. TRIES lowers or raises the repetitions.
+set -euo pipefail
+command -v jq >/dev/null || { echo "make bench needs jq; install it." >&2; exit 2; }
+bench=$(cd "$(dirname "$0")" && pwd)
+pg_config=$1 stage=$(realpath "$2")
+shift 2
+work=$(mktemp -d /var/tmp/benchprobe-bench.XXXXXX)
+chmod 755 "$work"
+trap 'rm -rf "$work"' EXIT
+export BENCHPROBE_HOME=$work/home
+cp "$bench"/cases/* "$work"
+cd "$work"
+
+# Prints the JSON report of a run, with its wall time added. A failed run is a result too.
+measure() {
+    local start=$EPOCHREALTIME
+    benchprobe run --quiet --format json "$@" >report.json || [ $? = 3 ]
+    jq -c --argjson wall "$(jq -n "$EPOCHREALTIME - $start")" '. + {wall: $wall}' report.json
+}
+times() {
+    local count=${TRIES:-$1}
+    shift
+    for _ in $(seq "$count"); do "$@"; done
+}
+show() { jq -r -L "$bench" "${@:2}" "include \"figures\"; $1"; }
+in_psql() { "$bench/../scripts/with-server" "$pg_config" "$stage" psql -XqAt -v ON_ERROR_STOP=1 "$@"; }
+has_builds() {
+    for version; do
+        [ -d "${PG_BUILDS:-}/$version" ] || { echo "skipped: PG_BUILDS has no $version"; return 1; }
+    done
+}
+
+# shellcheck source=bench/probes.sh
+. "$bench/probes.sh"
+# shellcheck source=bench/verdicts.sh
+. "$bench/verdicts.sh"
+
+mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts}.sh)
+[ $# -gt 0 ] || set -- "${all[@]}"
+for name; do
+    declare -F "case_$name" >/dev/null || { echo "No case \"$name\". Cases: ${all[*]}" >&2; exit 2; }
+    echo "== $name"
+    "case_$name"
+done
