@@ -1,4 +1,5 @@
 //! Parsers for what benchmark tools print.
 #![forbid(unsafe_code)]
 
+pub mod context_log;
 pub mod pgbench_log;

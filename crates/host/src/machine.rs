@@ -1,6 +1,10 @@
 //! The machine as a whole.
 
-use procfs::{CurrentSI, KernelStats};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use procfs::process::Process;
+use procfs::{Current, CurrentSI, KernelStats, Meminfo};
 
 /// Clock ticks of all cores since boot.
 #[derive(Clone, Copy, Debug)]
@@ -23,4 +27,25 @@ impl CpuTicks {
         let wanted = stolen + self.worked.saturating_sub(earlier.worked);
         (wanted >= 50).then(|| stolen as f64 / wanted as f64)
     }
+}
+
+/// Bytes that could still be taken before the OOM killer acts: the machine's, or this cgroup's.
+pub fn memory_available() -> Option<u64> {
+    let machine = Meminfo::current().ok()?.mem_available?;
+    let own = Process::myself().and_then(|process| process.cgroups()).ok();
+    let room = own.into_iter().flatten().flat_map(|group| {
+        let (root, files) = match group.controllers.as_slice() {
+            [] => ("/sys/fs/cgroup", ["memory.max", "memory.current"]),
+            _ => ("/sys/fs/cgroup/memory", ["memory.limit_in_bytes", "memory.usage_in_bytes"]),
+        };
+        let folder = PathBuf::from(format!("{root}{}", group.pathname));
+        let room_in = |folder: &Path| {
+            let [limit, used] = files
+                .map(|file| fs::read_to_string(folder.join(file)).ok()?.trim().parse::<u64>().ok());
+            // What is used includes page cache, which gives way; so at least a quarter is there.
+            Some(limit?.saturating_sub(used?).max(limit? / 4))
+        };
+        folder.ancestors().filter_map(room_in).collect::<Vec<_>>()
+    });
+    Some(room.fold(machine, u64::min))
 }

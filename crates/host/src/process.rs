@@ -22,6 +22,23 @@ pub fn has_ended(pid: i32) -> bool {
     matches!(state(pid), None | Some('Z' | 'X'))
 }
 
+/// When a process started, in seconds since the epoch; good to about a second.
+pub fn started_at(pid: i32) -> Option<f64> {
+    let since_boot = start_time(pid)? as f64 / procfs::ticks_per_second() as f64;
+    Some(procfs::boot_time_secs().ok()? as f64 + since_boot)
+}
+
+/// The name of its program.
+pub fn name(pid: i32) -> Option<String> {
+    stat(pid).map(|stat| stat.comm)
+}
+
+/// Whether a library with this in its name is loaded; `None` for another user's process.
+pub fn has_loaded(pid: i32, library: &str) -> Option<bool> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).ok().filter(|maps| !maps.is_empty())?;
+    Some(String::from_utf8_lossy(&maps).contains(library))
+}
+
 /// The children of a process's main thread.
 pub fn children(pid: i32) -> Vec<i32> {
     match fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")) {

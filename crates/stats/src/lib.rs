@@ -2,5 +2,6 @@
 #![forbid(unsafe_code)]
 
 pub mod histogram;
+pub mod leak;
 pub mod sequence;
 pub mod verdict;
