@@ -2,7 +2,7 @@
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
 BEGIN;
-SELECT plan(20);
+SELECT plan(23);
 
 SELECT pg_temp.pair('slower', 950, 0.005), pg_temp.pair('faster', 4500, 0.02), pg_temp.pair('level', 1002, 0.004),
        pg_temp.pair('noisy', 950, 0.1), pg_temp.pair('short', 500, 0.001, 3),
@@ -37,6 +37,20 @@ SELECT pg_temp.plan('drift', '{old,new,control}'), pg_temp.runs('drift', 'old', 
        pg_temp.runs('drift', 'control', 900, 0.001), pg_temp.done('drift') \g /dev/null
 SELECT is(benchprobe.report_json('drift')->'findings', '["inconclusive"]', 'a control that differs withholds the verdict');
 
+SELECT pg_temp.plan('gross', '{old,new,control}'), pg_temp.runs('gross', 'old', 1000), pg_temp.runs('gross', 'new', 500, 0.001),
+       pg_temp.runs('gross', 'control', 1030, 0.001), pg_temp.done('gross') \g /dev/null
+SELECT is(benchprobe.report_json('gross')->'findings', '["slower"]', 'but not from a change far beyond its own');
+
+CREATE FUNCTION pg_temp.wal_size(id text, checkpoints integer) RETURNS text LANGUAGE sql AS $$
+    SELECT pg_temp.pair(id, 1000, 0.001, 6, '{}', jsonb_build_object('metrics',
+                        jsonb_build_object('wrote_rows', true, 'checkpoints', checkpoints)));
+    SELECT pg_temp.add(id, 'variant', '{"name": "old", "environment": {"settings": {}}}');
+    SELECT pg_temp.add(id, 'variant', '{"name": "new", "environment": {"settings": {"max_wal_size": "32MB"}}}');
+    SELECT verdict FROM benchprobe.compare(id);
+$$;
+SELECT is(pg_temp.wal_size('unexercised', 0), 'not_tested', 'a setting that never acted is not called equivalent');
+SELECT is(pg_temp.wal_size('exercised', 1), 'equivalent', 'one that did may be');
+
 SELECT pg_temp.plan('cut'), pg_temp.runs('cut', 'old', 1000), pg_temp.runs('cut', 'new', 1000, 0.001) \g /dev/null
 SELECT is(ARRAY(SELECT split_part(pg_temp.headline(id), ' ', 1) FROM unnest('{level,faster,slower,noisy,cut}'::text[]) id),
           '{PASS,PASS,FAIL,UNSURE,UNSURE}', 'only what finished and was decided passes');
@@ -61,6 +75,8 @@ SELECT is(ARRAY(SELECT benchprobe.report('slower')), ARRAY[
     'w1              1    1,000      950  -5.0% [-6.0,-4.0]  SLOWER',
     '  p50 0.100 to 0.100, p99 0.900 to 0.900 ms (0.4% unseen), 0 errors',
     '',
+    'Why      w1/1: not explained by what was measured',
+    'Split    +52.6 us a transaction: remainder 100%',
     'Method   6 paired rounds in 20 ms slices on 8 cores. Sliced tps is for',
     '         comparing; it is not capacity.',
     'Differs  nothing that could be seen',

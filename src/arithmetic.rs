@@ -1,7 +1,7 @@
 //! `crates/stats`, for the views.
 
-use benchprobe_stats::histogram;
 use benchprobe_stats::verdict::Rule;
+use benchprobe_stats::{histogram, leak};
 use pgrx::prelude::*;
 
 /// A percentile of a histogram whose values ascend.
@@ -36,4 +36,23 @@ fn _judge(
         let needed = j.rounds_needed.map(|rounds| rounds as i64);
         (j.mean, j.half_width, j.verdict.name(), j.witness_disagrees, j.settled, needed)
     }))
+}
+
+/// The verdict on a soak. Without a margin, the positions are seconds. See [`leak::judge`].
+#[pg_extern(immutable, parallel_safe)]
+fn _judge_leak(
+    positions: Option<Vec<f64>>,
+    bytes: Option<Vec<f64>>,
+    margin: Option<f64>,
+    used_jit: bool,
+) -> TableIterator<
+    'static,
+    (name!(verdict, &'static str), name!(rate, f64), name!(low, f64), name!(high, f64)),
+> {
+    let samples: Vec<_> =
+        positions.into_iter().flatten().zip(bytes.into_iter().flatten()).collect();
+    let axis = margin.map_or(leak::Axis::Seconds, |margin| leak::Axis::Iterations { margin });
+    TableIterator::new(
+        leak::judge(&samples, axis, used_jit).map(|j| (j.verdict.name(), j.rate, j.low, j.high)),
+    )
 }

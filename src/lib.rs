@@ -23,6 +23,8 @@ extension_sql!(
     name = "rust",
     requires = [
         arithmetic::_judge,
+        arithmetic::_judge_leak,
+        live::_host,
         arithmetic::_percentile,
         live::_live_memory,
         live::_live_timing,
@@ -36,16 +38,28 @@ extension_sql_file!("../sql/schema/probes.sql", name = "probes", requires = ["fo
 extension_sql_file!("../sql/schema/store.sql", name = "store", requires = ["probes"]);
 extension_sql_file!("../sql/schema/ingest.sql", name = "ingest", requires = ["store"]);
 extension_sql_file!("../sql/schema/comparisons.sql", name = "comparisons", requires = ["ingest"]);
-extension_sql_file!("../sql/schema/warnings.sql", name = "warnings", requires = ["comparisons"]);
+extension_sql_file!("../sql/schema/leaks.sql", name = "leaks", requires = ["comparisons"]);
+extension_sql_file!("../sql/schema/causes.sql", name = "causes", requires = ["leaks"]);
+extension_sql_file!("../sql/schema/warnings.sql", name = "warnings", requires = ["causes"]);
 extension_sql_file!(
     "../sql/schema/report_probes.sql",
     name = "report_probes",
     requires = ["warnings"]
 );
 extension_sql_file!(
+    "../sql/schema/report_tables.sql",
+    name = "report_tables",
+    requires = ["report_probes"]
+);
+extension_sql_file!(
+    "../sql/schema/report_notes.sql",
+    name = "report_notes",
+    requires = ["report_tables"]
+);
+extension_sql_file!(
     "../sql/schema/report_text.sql",
     name = "report_text",
-    requires = ["report_probes"]
+    requires = ["report_notes"]
 );
 extension_sql_file!(
     "../sql/schema/report_json.sql",

@@ -1,16 +1,17 @@
-//! Shared memory as SQL sees it. `sql/schema/probes.sql` builds the public objects on these.
+//! Shared memory and `/proc` as SQL sees them. `sql/schema/probes.sql` builds the public objects on these.
 // pgrx reads a function's columns from its signature, so those types cannot be given names.
 #![allow(clippy::type_complexity)]
 
 use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::{cell::Cell, rc::Rc};
 
+use benchprobe_host::environment;
 use benchprobe_host::memory::Memory;
 use pgrx::JsonB;
 use pgrx::callbacks::*;
 use pgrx::prelude::*;
 
-use crate::error::{raise, required};
 use crate::record::Record;
 use crate::record::pool::{Entry, Owner, Pool, State};
 
@@ -97,22 +98,23 @@ fn _live_memory() -> TableIterator<
 
 #[pg_extern]
 fn _process_memory(
-    pid: Option<i32>,
+    pid: i32,
 ) -> TableIterator<
     'static,
     (name!(rss_anon_bytes, i64), name!(swap_bytes, i64), name!(rss_bytes, i64)),
 > {
-    const HINT: &str = "Give a pid from pg_stat_activity.";
-    let pid = required(pid, "pid", HINT);
     // SAFETY: both take their own locks, and the results are only compared with null.
     let ours = unsafe {
         !pg_sys::BackendPidGetProc(pid).is_null() || !pg_sys::AuxiliaryPidGetProc(pid).is_null()
     };
-    let Some(memory) = ours.then(|| Memory::of(pid)).flatten() else {
-        let message = format!("PID {pid} is not a process of this server");
-        raise(PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE, message, HINT)
-    };
-    TableIterator::once((memory.rss_anon as i64, memory.swap as i64, memory.rss as i64))
+    let memory = ours.then(|| Memory::of(pid)).flatten();
+    TableIterator::new(memory.map(|m| (m.rss_anon as i64, m.swap as i64, m.rss as i64)))
+}
+
+/// The server's machine. A backend's working directory is the data directory.
+#[pg_extern]
+fn _host() -> JsonB {
+    JsonB(environment::describe(Some(Path::new("."))).into_iter().collect())
 }
 
 #[pg_extern]

@@ -72,6 +72,54 @@ FROM experiments e, _probe_results(e.id) r, cell c
 WHERE (c.experiment_id, c.cell) = (e.id, r.cell);
 COMMENT ON VIEW probe_results IS 'What the targets'' backends recorded in each cell, over all rounds.';
 
+-- A name that nobody could see is listed too, since unknown is not equal.
+CREATE FUNCTION _differences(id text) RETURNS TABLE (name text, "values" jsonb, known boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH v AS (SELECT * FROM benchprobe.variant WHERE experiment_id = id AND environment <> '{}'),
+    -- `settings` and `variables` are objects, which hold only what was set.
+    item AS (
+        SELECT DISTINCT key, member
+        FROM v, jsonb_each(environment) AS top (key, value)
+             LEFT JOIN jsonb_object_keys(CASE WHEN jsonb_typeof(value) = 'object' THEN value END) member ON true
+        WHERE member IS NOT NULL OR key NOT IN ('settings', 'variables')),
+    seen AS (
+        SELECT CASE key WHEN 'variables' THEN ':' || member ELSE coalesce(member, key) END AS label,
+               v.name AS variant, key,
+               CASE WHEN member IS NULL THEN environment->>key
+                    WHEN jsonb_typeof(environment->key) = 'object'
+                    THEN coalesce(environment->key->>member, 'default') END AS value
+        FROM item, v)
+    SELECT label, jsonb_object_agg(variant, value), count(value) = count(*)
+    FROM seen GROUP BY key, label
+    HAVING count(*) > 1 AND (count(DISTINCT value) > 1 OR count(value) < count(*))
+       -- Where a build lives matters only when its version does not tell it apart.
+       AND (key <> 'build' OR count(DISTINCT value) > (SELECT count(DISTINCT environment->'version') FROM v))
+    ORDER BY key <> 'version', key, label
+$$;
+COMMENT ON FUNCTION _differences IS 'Internal: the view differences, for one experiment.';
+
+CREATE VIEW differences AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, d.* FROM experiments e, _differences(e.id) d;
+COMMENT ON VIEW differences IS 'What differs between the variants'' environments, or could not be seen.';
+
+-- Some settings act only now and then. If they differ and never acted, level throughput says nothing
+-- about them.
+CREATE FUNCTION _idle_settings(id text, base text) RETURNS TABLE (cell integer, variant text, reason text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH differing AS MATERIALIZED (
+        SELECT v.key AS variant, d.name, counter, event
+        FROM benchprobe._differences(id) d, jsonb_each_text("values") v,
+             (VALUES ('^(max_wal_size|min_wal_size|checkpoint_)', 'checkpoints', 'checkpoint'),
+                     ('^autovacuum', 'autovacuums', 'autovacuum')) AS slow (pattern, counter, event)
+        WHERE d.name ~ pattern AND v.value <> "values"->>base)
+    SELECT r.cell, d.variant, format('%s differs, but too few runs saw any %s; raise --budget or --duration', name, event)
+    FROM differing d JOIN benchprobe.run r ON r.experiment_id = id AND r.variant IN (base, d.variant)
+    GROUP BY r.cell, d.variant, name, event
+    HAVING bool_or((metrics->'wrote_rows')::boolean)
+       AND count(DISTINCT round) FILTER (WHERE (metrics->counter)::float8 > 0) < count(DISTINCT round) / 2.0
+$$;
+COMMENT ON FUNCTION _idle_settings IS 'Internal: the cells in which a differing setting had no chance to act.';
+
 CREATE TYPE comparison AS (
     cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
     baseline text, variant text, is_control boolean,
@@ -107,17 +155,23 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         WHERE b.variant = (SELECT base FROM e) AND v.status = 'ok' AND b.status = 'ok'
         GROUP BY v.cell, v.variant),
     failed AS (SELECT cell, array_agg(DISTINCT variant) AS variants FROM run WHERE status <> 'ok' GROUP BY cell),
+    idle AS MATERIALIZED (
+        SELECT cell, variant, min(reason) AS reason FROM e, benchprobe._idle_settings(e.id, e.base) GROUP BY 1, 2),
     judged AS (
         SELECT p.*, j.*, coalesce(rounds, 0) AS rounds, round_seconds, thrift,
                CASE WHEN p.variant = ANY (f.variants) THEN p.variant || ' failed'
                     WHEN p.base = ANY (f.variants) THEN p.base || ' failed'
-                    WHEN rounds IS NULL THEN coalesce(skipped, 'no round was run') END AS untested,
-               bool_or(is_control AND j.verdict IN ('slower', 'faster')) OVER (PARTITION BY p.cell)
-                   AND NOT is_control AS uncontrolled
-        FROM planned p LEFT JOIN paired USING (cell, variant) LEFT JOIN failed f USING (cell)
+                    WHEN rounds IS NULL THEN coalesce(skipped, 'no round was run')
+                    WHEN j.verdict = 'equivalent' THEN idle.reason END AS untested,
+               -- If the baseline differs from itself, only a change well beyond that still stands.
+               NOT is_control AND abs(j.mean) - coalesce(j.half_width, 'Infinity') <= max(abs(j.mean) + j.half_width)
+                   FILTER (WHERE is_control AND j.verdict IN ('slower', 'faster')) OVER (PARTITION BY p.cell)
+                   AS uncontrolled
+        FROM planned p LEFT JOIN paired USING (cell, variant) LEFT JOIN idle USING (cell, variant)
+             LEFT JOIN failed f USING (cell)
              LEFT JOIN benchprobe._judge(speed, coalesce(thrift, '{}'), alpha, margin) j ON true)
     SELECT cell, workload, clients, threads, protocol, scale, base, variant, is_control,
-           exp(mean) , exp(mean - bounded.h), exp(mean + bounded.h),
+           exp(mean), exp(mean - bounded.h), exp(mean + bounded.h),
            CASE WHEN untested IS NOT NULL THEN 'not_tested'
                 WHEN uncontrolled THEN 'inconclusive' ELSE verdict END,
            CASE WHEN untested IS NOT NULL THEN untested
@@ -137,33 +191,3 @@ CREATE VIEW comparisons AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
 FROM experiments e, compare(e.id) c;
 COMMENT ON VIEW comparisons IS 'Each variant against its experiment''s first, with interval and verdict.';
-
--- A name that nobody could see is listed too, since unknown is not equal.
-CREATE FUNCTION _differences(id text) RETURNS TABLE (name text, "values" jsonb, known boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH v AS (SELECT * FROM benchprobe.variant WHERE experiment_id = id AND environment <> '{}'),
-    -- `settings` and `variables` are objects, which hold only what was set.
-    item AS (
-        SELECT DISTINCT key, member
-        FROM v, jsonb_each(environment) AS top (key, value)
-             LEFT JOIN jsonb_object_keys(CASE WHEN jsonb_typeof(value) = 'object' THEN value END) member ON true
-        WHERE member IS NOT NULL OR key NOT IN ('settings', 'variables')),
-    seen AS (
-        SELECT CASE key WHEN 'variables' THEN ':' || member ELSE coalesce(member, key) END AS label,
-               v.name AS variant, key,
-               CASE WHEN member IS NULL THEN environment->>key
-                    WHEN jsonb_typeof(environment->key) = 'object'
-                    THEN coalesce(environment->key->>member, 'default') END AS value
-        FROM item, v)
-    SELECT label, jsonb_object_agg(variant, value), count(value) = count(*)
-    FROM seen GROUP BY key, label
-    HAVING count(*) > 1 AND (count(DISTINCT value) > 1 OR count(value) < count(*))
-       -- Where a build lives matters only when its version does not tell it apart.
-       AND (key <> 'build' OR count(DISTINCT value) > (SELECT count(DISTINCT environment->'version') FROM v))
-    ORDER BY key <> 'version', key, label
-$$;
-COMMENT ON FUNCTION _differences IS 'Internal: the view differences, for one experiment.';
-
-CREATE VIEW differences AS
-SELECT e.name AS experiment, e.id AS experiment_id, e.latest, d.* FROM experiments e, _differences(e.id) d;
-COMMENT ON VIEW differences IS 'What differs between the variants'' environments, or could not be seen.';

@@ -2,7 +2,7 @@
 
 CREATE FUNCTION _number(value float8) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN abs(value) >= 99.95 THEN to_char(value, 'FM999,999,999,999,999,990')
+    SELECT CASE WHEN abs(value) >= 99.95 OR value = 0 THEN to_char(value, 'FM999,999,999,999,999,990')
                 WHEN abs(value) >= 9.995 THEN to_char(value, 'FM90.0')
                 WHEN abs(value) >= 0.9995 THEN to_char(value, 'FM0.00')
                 ELSE to_char(value, 'FM0.000') END
@@ -27,7 +27,8 @@ COMMENT ON FUNCTION _scaled IS 'Internal: a quantity with a fitting unit.';
 
 CREATE FUNCTION _duration(us float8) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN us >= 7200e6 THEN benchprobe._count(us / 3600e6) || ' h'
+    SELECT CASE WHEN us = 0 THEN '0'
+                WHEN us >= 7200e6 THEN benchprobe._count(us / 3600e6) || ' h'
                 WHEN us >= 120e6 THEN benchprobe._count(us / 60e6) || ' min'
                 ELSE benchprobe._scaled(us, '{0.001,1,1e3,1e6}', '{ns,us,ms,s}') END
 $$;

@@ -73,6 +73,14 @@ BEGIN
               HINT = 'Ingest all the lines of the experiment file, in order.';
     END IF;
 
+    IF record ? 'cell' AND NOT EXISTS (SELECT FROM benchprobe.cell
+                                       WHERE (experiment_id, cell) = (this, (record->>'cell')::integer))
+       OR EXISTS (SELECT jsonb_path_query(record, '$.runs[*].variant') EXCEPT
+                  SELECT to_jsonb(name) FROM benchprobe.variant WHERE experiment_id = this) THEN
+        RAISE 'record % names a cell or a variant that experiment % does not have', seq, this
+        USING ERRCODE = 'invalid_parameter_value', HINT = 'Restore the experiment file.';
+    END IF;
+
     CASE kind
     WHEN 'experiment' THEN
         PERFORM benchprobe._ingest_plan(this, record);
@@ -86,6 +94,15 @@ BEGIN
         WHERE experiment_id = this AND cell = (record->>'cell')::integer;
     WHEN 'round' THEN
         PERFORM benchprobe._ingest_round(this, record);
+    WHEN 'soak' THEN
+        INSERT INTO benchprobe.soak SELECT * FROM jsonb_populate_record(NULL::benchprobe.soak,
+            '{"used_jit": false}' || record || jsonb_build_object('experiment_id', this))
+        ON CONFLICT DO NOTHING;
+    WHEN 'plans' THEN
+        INSERT INTO benchprobe.plan_shape
+        SELECT this, (record->>'cell')::integer, record->>'variant', plan->>'statement', plan->>'shape'
+        FROM jsonb_array_elements(record->'plans') AS plan
+        ON CONFLICT DO NOTHING;
     WHEN 'warning' THEN
         INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message');
     WHEN 'status' THEN

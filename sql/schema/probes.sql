@@ -143,6 +143,11 @@ BEGIN
     SELECT pid, clock_timestamp(), m.*
     INTO taken.pid, taken.sampled_at, taken.rss_anon_bytes, taken.swap_bytes, taken.rss_bytes
     FROM benchprobe._process_memory(pid) m;
+    IF NOT FOUND THEN
+        RAISE 'PID % is not a process of this server', pid
+        USING ERRCODE = CASE WHEN pid IS NULL THEN '22004' ELSE '22023' END,
+              HINT = 'Give a pid from pg_stat_activity.';
+    END IF;
     IF NOT current_setting('transaction_read_only')::boolean THEN
         INSERT INTO benchprobe.memory_sample SELECT (taken).*;
     END IF;

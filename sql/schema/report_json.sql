@@ -38,7 +38,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             FROM benchprobe._probe_results(e.id) p JOIN cell USING (cell) JOIN variant USING (variant)
             ORDER BY cell, position, probe, detail),
         'comparisons', ARRAY(SELECT to_jsonb(c) FROM benchprobe.compare(e.id, $2) c),
-        'leaks', '[]'::jsonb,
+        'leaks', ARRAY(SELECT to_jsonb(l) FROM benchprobe.find_leaks(e.id, $2) l),
+        'causes', ARRAY(SELECT to_jsonb(c) FROM benchprobe.find_causes(e.id, $2) c),
+        'plan_changes', ARRAY(
+            SELECT axes || jsonb_build_object('variant', c.variant) || to_jsonb(p)
+            FROM benchprobe.compare(e.id, $2) c JOIN cell USING (cell),
+                 benchprobe._plan_changes(e.id, c.cell, c.baseline, c.variant) p),
+        'statements', ARRAY(
+            SELECT axes || to_jsonb(s) - '{experiment,experiment_id,latest}'::text[]
+            FROM benchprobe.statements s JOIN cell USING (cell) JOIN variant USING (variant)
+            WHERE experiment_id = e.id ORDER BY cell, position, statement),
         'differences', ARRAY(SELECT to_jsonb(d) FROM benchprobe._differences(e.id) d),
         'steps', '[]'::jsonb,
         'warnings', ARRAY(SELECT to_jsonb(w) FROM benchprobe._warnings(e.id, $2) w))

@@ -36,9 +36,15 @@ BEGIN
                             benchprobe._bytes(private_bytes), benchprobe._bytes(context_bytes),
                             benchprobe._bytes(rss_bytes)] ORDER BY ordinality))
             FROM unnest(probes) WITH ORDINALITY;
-        RETURN QUERY SELECT '' WHERE EXISTS (SELECT FROM unnest(probes) WHERE detail <> '');
-        RETURN QUERY SELECT labels[ordinality] || ': ' || detail
-            FROM unnest(probes) WITH ORDINALITY WHERE detail <> '' ORDER BY ordinality;
+        RETURN NEXT '';
+        -- Of each probe's backends, one that leaks, or else the one that ran longest.
+        RETURN QUERY SELECT benchprobe._note('Memory', labels[ordinality] || ': ' || benchprobe._describe_leak(leak))
+            FROM (SELECT DISTINCT ON (ordinality) ordinality, leak
+                  FROM unnest(probes) WITH ORDINALITY p
+                       JOIN benchprobe._own_leaks() l ON ((leak).workload, l.detail) = (p.probe, p.detail)
+                  ORDER BY ordinality, (leak).verdict = 'leak' DESC, (leak).iterations DESC) worst;
+        RETURN QUERY SELECT benchprobe._note('Detail', labels[ordinality] || ': ' || detail)
+            FROM unnest(probes) WITH ORDINALITY WHERE detail <> '';
     END IF;
     RETURN QUERY SELECT benchprobe._note('Warning', format(
             'The pool of records was full: %s evicted before a flush and %s never made. '

@@ -1,5 +1,6 @@
 -- The store: experiments as they were gathered. Only ingest() writes here, and nothing here is a
--- verdict; those are views.
+-- verdict; those are views. There are no foreign keys, because a parallel pg_restore would load an
+-- extension's tables in any order with them in force.
 
 CREATE TABLE experiment (
     id          text PRIMARY KEY,
@@ -18,7 +19,7 @@ CREATE INDEX ON experiment (name, started_at);
 COMMENT ON TABLE experiment IS 'One execution of a plan. Several may share a name.';
 
 CREATE TABLE variant (
-    experiment_id text REFERENCES experiment ON DELETE CASCADE,
+    experiment_id text,
     name          text,
     position      integer NOT NULL,  -- the lowest is the baseline
     is_control    boolean NOT NULL,
@@ -28,7 +29,7 @@ CREATE TABLE variant (
 COMMENT ON TABLE variant IS 'One of the servers or configurations that an experiment compares.';
 
 CREATE TABLE cell (
-    experiment_id   text REFERENCES experiment ON DELETE CASCADE,
+    experiment_id   text,
     cell            integer,
     workload        text NOT NULL,
     clients         integer,
@@ -66,9 +67,7 @@ CREATE TABLE run (
     bucket_count     bigint[],
     server_cpu_us    float8,  -- for one transaction
     metrics          jsonb NOT NULL,
-    PRIMARY KEY (experiment_id, cell, round, variant),
-    FOREIGN KEY (experiment_id, cell) REFERENCES cell ON DELETE CASCADE,
-    FOREIGN KEY (experiment_id, variant) REFERENCES variant ON DELETE CASCADE
+    PRIMARY KEY (experiment_id, cell, round, variant)
 );
 COMMENT ON TABLE run IS 'One variant''s part of one round, as its clients saw it.';
 
@@ -90,8 +89,7 @@ CREATE TABLE run_backend (
     private_bytes bigint,  -- these three are peaks
     rss_bytes     bigint,
     context_bytes bigint,
-    PRIMARY KEY (experiment_id, cell, round, variant, position),
-    FOREIGN KEY (experiment_id, cell, round, variant) REFERENCES run ON DELETE CASCADE
+    PRIMARY KEY (experiment_id, cell, round, variant, position)
 );
 COMMENT ON TABLE run_backend IS 'What one backend of the target recorded for a probe during a run.';
 
@@ -104,13 +102,42 @@ CREATE TABLE run_probe (
     detail        text,
     bucket_ns     bigint[] NOT NULL,
     bucket_count  bigint[] NOT NULL,
-    PRIMARY KEY (experiment_id, cell, round, variant, probe, detail),
-    FOREIGN KEY (experiment_id, cell, round, variant) REFERENCES run ON DELETE CASCADE
+    PRIMARY KEY (experiment_id, cell, round, variant, probe, detail)
 );
 COMMENT ON TABLE run_probe IS 'A probe''s histogram during a run, merged over the backends.';
 
+CREATE TABLE soak (
+    experiment_id     text,
+    cell              integer,
+    variant           text,
+    status            text NOT NULL CHECK (status IN ('ok', 'failed', 'skipped')),
+    message           text,
+    ended_by          text,      -- completion, budget or memory_cap
+    iterations        bigint,
+    seconds           float8,
+    margin_bytes      float8,    -- for one iteration; null if positions are seconds
+    used_jit          boolean,   -- it may have compiled queries
+    positions         float8[],
+    private_bytes     float8[],
+    censuses          jsonb,     -- the memory contexts at some positions
+    after_statement   float8,    -- private bytes once the statement had ended,
+    after_transaction float8,    -- and the transaction
+    PRIMARY KEY (experiment_id, cell, variant)
+);
+COMMENT ON TABLE soak IS 'One backend''s memory over one long run.';
+
+CREATE TABLE plan_shape (
+    experiment_id text,
+    cell          integer,
+    variant       text,
+    statement     text,
+    shape         text NOT NULL,
+    PRIMARY KEY (experiment_id, cell, variant, statement)
+);
+COMMENT ON TABLE plan_shape IS 'The plan that a variant used for a statement, without its costs.';
+
 CREATE TABLE notice (
-    experiment_id text REFERENCES experiment ON DELETE CASCADE,
+    experiment_id text,
     seq           integer,
     code          text NOT NULL,
     message       text NOT NULL,
@@ -122,6 +149,7 @@ COMMENT ON TABLE notice IS 'A doubt that the harness noted while it ran; see the
 CREATE FUNCTION _status(e experiment) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN EXISTS (SELECT FROM benchprobe.run WHERE experiment_id = e.id AND status = 'failed')
+                  OR EXISTS (SELECT FROM benchprobe.soak WHERE experiment_id = e.id AND status = 'failed')
                 THEN 'failed' ELSE e.status END
 $$;
 COMMENT ON FUNCTION _status IS 'Internal: an experiment''s status, as the reports give it.';
@@ -130,7 +158,8 @@ CREATE VIEW experiments AS
 SELECT id, name, started_at, _status(e) AS status,
        row_number() OVER (PARTITION BY name ORDER BY started_at DESC, id DESC) = 1 AS latest,
        ARRAY(SELECT v.name FROM variant v WHERE v.experiment_id = e.id ORDER BY position) AS variants,
-       (SELECT count(*) FROM run WHERE experiment_id = e.id) AS runs
+       (SELECT count(*) FROM run WHERE experiment_id = e.id)
+           + (SELECT count(*) FROM soak WHERE experiment_id = e.id) AS runs
 FROM experiment e;
 COMMENT ON VIEW experiments IS 'The stored experiments; latest marks the one that its name means.';
 
@@ -165,9 +194,16 @@ END $$;
 COMMENT ON FUNCTION _baseline IS 'Internal: the variant to compare with; by default the first.';
 
 CREATE FUNCTION drop_experiment(name text) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    DELETE FROM benchprobe.experiment WHERE id = (SELECT (benchprobe._experiment($1)).id)
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    doomed text := (benchprobe._experiment(name)).id;
+    part   text;
+BEGIN
+    DELETE FROM benchprobe.experiment WHERE id = doomed;
+    FOREACH part IN ARRAY '{variant,cell,run,run_backend,run_probe,soak,plan_shape,notice}'::text[] LOOP
+        EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
+    END LOOP;
+END $$;
 COMMENT ON FUNCTION drop_experiment IS 'Removes one experiment: by id, or the latest of a name.';
 
 -- The label is the workload, and whichever other axes tell its cells apart, clients aside.

@@ -9,12 +9,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     comparison AS (SELECT * FROM benchprobe.compare(id, baseline)),
     seen AS (
         SELECT cell, avg((metrics->'client_busy')::float8) AS client_busy,
+               sum((metrics#>'{usage,client_cpu_us}')::float8) / nullif(sum((metrics#>'{usage,cpu_us}')::float8), 0)
+                   AS client_to_server,
+               bool_or(jsonb_path_exists(metrics, '$.waits.keyvalue() ? (@.key == "Timeout:PgSleep")')) AS slept,
                avg((metrics->'steal')::float8) AS steal,
                bool_or((metrics->'wrote_rows')::boolean AND metrics->'checkpoints' = '0') AS unchecked,
                sum((metrics->'records_lost')::bigint) AS records_lost
         FROM benchprobe.run WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant),
     doubt (code, place, rank) AS (
-        SELECT 'client_saturated', title, cell FROM seen JOIN cell USING (cell) WHERE client_busy > 0.9
+        SELECT 'client_saturated', title, cell FROM seen JOIN cell USING (cell)
+        WHERE client_busy > 0.9 OR (schedule = 'sliced' AND client_to_server > 1)
+        UNION SELECT 'sliced_sleep', title, cell FROM seen JOIN cell USING (cell) WHERE slept AND schedule = 'sliced'
         UNION SELECT 'cpu_steal', title, cell FROM seen JOIN cell USING (cell) WHERE steal > 0.05
         UNION SELECT 'no_checkpoint', title, cell FROM seen JOIN cell USING (cell) WHERE unchecked
         UNION SELECT 'records_lost', title, cell FROM seen JOIN cell USING (cell) WHERE records_lost > 0
@@ -30,7 +35,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
               WHERE environment->>'cflags' <> ''
                 AND coalesce(substring(environment->>'cflags' FROM '.*(?:^| )-O([0-9a-z]*)'), '0') IN ('0', 'g')),
     wording (code, template) AS (VALUES
-        ('client_saturated', 'pgbench itself was the limit in %s, which can hide a change in the server. Give it more threads.'),
+        ('client_saturated', 'pgbench itself was most of the work or the limit in %s, which shrinks a change in the server. Give it more threads and cores.'),
+        ('sliced_sleep', 'Backends slept in %s, and timers do not freeze. Use --schedule blocks.'),
         ('cpu_steal', 'Over 5%% of CPU time went to other virtual machines in %s. Repeat on a quieter host.'),
         ('no_checkpoint', 'Writes ran without a checkpoint in %s, so its cost is not in the result. Lengthen duration, or lower max_wal_size.'),
         ('records_lost', 'The target''s pool of records was full in %s, so backends are missing. Raise benchprobe.max_records.'),
@@ -56,6 +62,10 @@ CREATE FUNCTION _findings(id text, baseline text DEFAULT NULL) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH c AS (SELECT * FROM benchprobe.compare(id, baseline))
     SELECT ARRAY(
+        SELECT verdict FROM benchprobe.find_leaks(id, baseline)
+        WHERE verdict IN ('inconclusive', 'not_tested') OR change IN ('new', 'worse')
+           OR verdict = 'leak' AND (SELECT count(*) = 1 FROM benchprobe.variant WHERE experiment_id = id AND NOT is_control)
+        UNION
         SELECT verdict FROM c WHERE verdict IN ('slower', 'inconclusive', 'not_tested')
            AND (NOT is_control OR (SELECT bool_and(is_control) FROM c))
         UNION

@@ -31,6 +31,15 @@ RETURNS void LANGUAGE sql AS $$
     FROM generate_series(1, rounds) n
 $$;
 
+-- A soak of 100,000 iterations that grows by `rate` bytes in each.
+CREATE FUNCTION pg_temp.soak(id text, variant text, rate float8, extra jsonb DEFAULT '{}')
+RETURNS void LANGUAGE sql AS $$
+    SELECT pg_temp.add(id, 'soak', jsonb_build_object(
+        'cell', 1, 'variant', variant, 'status', 'ok', 'iterations', 100000, 'seconds', 10, 'margin_bytes', 16,
+        'positions', array_agg(x), 'private_bytes', array_agg(5e6 + rate * x)) || extra)
+    FROM generate_series(1000, 100000, 1000) x
+$$;
+
 CREATE FUNCTION pg_temp.done(id text) RETURNS void LANGUAGE sql AS $$
     SELECT pg_temp.add(id, 'status', '{"status": "done"}')
 $$;

@@ -34,11 +34,12 @@ impl Call {
     /// Times each iteration of `work`. Recording and sampling fall between the timed spans.
     fn repeat(self, probe: &str, detail: Label, mut work: impl FnMut()) {
         let subject = Subject { owner: self.owner, probe: Label::new(probe.as_bytes()), detail };
+        let mut recorder = recorder::Recorder::new(subject);
         for _ in 0..self.iterations {
             check_for_interrupts!();
             let start = Instant::now();
             work();
-            recorder::add(&subject, start.elapsed());
+            recorder.add(start.elapsed());
         }
     }
 

@@ -1,6 +1,6 @@
 //! The records that this backend is writing.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -26,6 +26,7 @@ struct Open {
 thread_local! {
     // Never borrowed while a probe runs: a measured statement may itself call a probe.
     static OPEN: RefCell<Vec<Open>> = const { RefCell::new(Vec::new()) };
+    static CHANGES: Cell<u64> = const { Cell::new(0) };
     static OWNERS: RefCell<Vec<(pg_sys::Oid, Owner)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -43,25 +44,52 @@ pub fn owner_of(function: pg_sys::Oid) -> Owner {
     })
 }
 
-/// Counts one iteration that took `elapsed`, and samples memory if that is due.
-#[inline]
-pub fn add(subject: &Subject, elapsed: Duration) {
-    OPEN.with_borrow_mut(|open| {
-        let usable = open.iter().rposition(|o| o.subject == *subject && o.place.is_current());
-        let position = usable.unwrap_or_else(|| reopen(open, subject));
-        if let Place::Claimed { record, iterations, next_sample, .. } = &mut open[position].place {
-            record.add(elapsed.as_nanos().try_into().unwrap_or(u64::MAX));
-            *iterations += 1;
-            if iterations == next_sample {
-                *next_sample = record.memory.sample();
+/// Records the iterations of one call of a probe.
+pub struct Recorder {
+    subject: Subject,
+    /// Its position in `OPEN`, good as long as `CHANGES` has this value.
+    found: Option<(usize, u64)>,
+}
+
+impl Recorder {
+    pub fn new(subject: Subject) -> Self {
+        Self { subject, found: None }
+    }
+
+    /// Counts one iteration that took `elapsed`, and samples memory if that is due.
+    #[inline]
+    pub fn add(&mut self, elapsed: Duration) {
+        OPEN.with_borrow_mut(|open| {
+            let position = match self.found {
+                Some((at, changes)) if changes == CHANGES.get() && open[at].place.is_current() => {
+                    at
+                }
+                _ => self.find(open),
+            };
+            if let Place::Claimed { record, iterations, next_sample, .. } =
+                &mut open[position].place
+            {
+                record.add(elapsed.as_nanos() as u64);
+                *iterations += 1;
+                if iterations == next_sample {
+                    *next_sample = record.memory.sample();
+                }
             }
-        }
-    });
+        });
+    }
+
+    fn find(&mut self, open: &mut Vec<Open>) -> usize {
+        let usable = open.iter().rposition(|o| o.subject == self.subject && o.place.is_current());
+        let position = usable.unwrap_or_else(|| reopen(open, &self.subject));
+        self.found = Some((position, CHANGES.get()));
+        position
+    }
 }
 
 /// Claims a record for `subject`, and returns its position in `open`.
 #[cold]
 fn reopen(open: &mut Vec<Open>, subject: &Subject) -> usize {
+    CHANGES.set(CHANGES.get() + 1);
     let pool = Pool::get_or_create();
     let counted = open.iter().any(|o| o.subject == *subject && o.place.is_refused());
     let stale = |o: &mut Open| o.subject == *subject || o.place.is_discarded();
@@ -88,6 +116,7 @@ fn reopen(open: &mut Vec<Open>, subject: &Subject) -> usize {
 
 /// Ends all of this backend's records. It runs as the backend exits.
 pub fn release_all() {
+    CHANGES.set(CHANGES.get() + 1);
     // A FATAL error inside `add` leaves the list borrowed; its records then stay active.
     let open = OPEN.with(|open| open.try_borrow_mut().map(|mut open| std::mem::take(&mut *open)));
     open.unwrap_or_default().into_iter().for_each(Open::release);

@@ -1,0 +1,96 @@
+-- The labelled paragraphs under a report's tables.
+
+CREATE FUNCTION _cause_notes(e experiment, base text) RETURNS TABLE (label text, body text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH cause AS MATERIALIZED (
+        SELECT c.*, CASE WHEN (SELECT count(*) > 2 FROM benchprobe.variant WHERE experiment_id = e.id AND NOT is_control)
+                         THEN variant || ' in ' ELSE '' END || title AS place
+        FROM benchprobe.find_causes(e.id, base) c JOIN benchprobe._cells(e.id) USING (cell)),
+    note AS (
+        SELECT cell, variant, 1 AS part, 'Why' AS label, place || ': ' || detail AS body FROM cause WHERE rank = 1
+        UNION ALL
+        SELECT cell, variant, 2, 'Split',
+               CASE WHEN sum(change_us) > 0 THEN '+' ELSE '' END || benchprobe._duration(sum(change_us)) || ' a transaction: '
+               || string_agg(replace(cause, '_', ' ') || ' ' || (100 * share)::bigint || '%', ', ' ORDER BY cause = 'remainder', rank)
+                  FILTER (WHERE abs(share) >= 0.05 OR cause = 'remainder')
+        FROM cause WHERE abs(share) < 1e6 GROUP BY cell, variant
+        UNION ALL
+        SELECT cell, variant, 3, 'Plan', format('%s: was %s; is now %s', statement, before, after)
+        FROM cause, LATERAL (SELECT * FROM benchprobe._plan_changes(e.id, cell, base, variant) LIMIT 3) p WHERE rank = 1)
+    SELECT label, body FROM note WHERE body IS NOT NULL ORDER BY cell, variant, part
+$$;
+COMMENT ON FUNCTION _cause_notes IS 'Internal: why each slower or faster cell is so.';
+
+CREATE FUNCTION _leak_notes(e experiment, base text) RETURNS TABLE (label text, body text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT 'Memory', format('%s on %s: %s', c.label, (l).variant, benchprobe._describe_leak(l))
+    FROM (SELECT l, row_number() OVER () AS n FROM benchprobe.find_leaks(e.id, base) l) found
+         JOIN benchprobe._cells(e.id) c ON c.cell = (l).cell
+    ORDER BY n
+$$;
+COMMENT ON FUNCTION _leak_notes IS 'Internal: each soak''s verdict in words.';
+
+CREATE FUNCTION _notes(e experiment, base text) RETURNS TABLE (label text, body text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    compared benchprobe.comparison[] := ARRAY(SELECT c FROM benchprobe.compare(e.id, base) c);
+    several  boolean := (SELECT count(DISTINCT variant) > 1 FROM unnest(compared));
+BEGIN
+    RETURN QUERY SELECT 'Error', e.message WHERE e.message IS NOT NULL;
+    RETURN QUERY SELECT 'Error', format('%s in %s: %s', variant,
+                                        benchprobe._list(array_agg(title ORDER BY cell)), message)
+        FROM benchprobe._results(e.id) JOIN benchprobe._cells(e.id) USING (cell)
+        WHERE failed > 0 GROUP BY variant, message ORDER BY min(cell), variant LIMIT 10;
+    RETURN QUERY SELECT * FROM benchprobe._cause_notes(e, base);
+    RETURN QUERY SELECT * FROM benchprobe._leak_notes(e, base);
+    RETURN QUERY SELECT 'Untested', benchprobe._list(array_agg(title ORDER BY cell)) || ': '
+                                    || coalesce(skipped, 'no round was run')
+        FROM benchprobe.cell c JOIN benchprobe._cells(e.id) USING (cell)
+        WHERE experiment_id = e.id AND measure = 'throughput' AND e.status <> 'failed'
+          AND NOT EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.cell) = (e.id, c.cell))
+        GROUP BY skipped ORDER BY min(cell);
+    RETURN QUERY SELECT 'Untested', benchprobe._list(array_agg(DISTINCT title)) || ': ' || reason
+        FROM unnest(compared) JOIN benchprobe._cells(e.id) USING (cell)
+        WHERE verdict = 'not_tested' AND rounds > 0 AND reason NOT LIKE '% failed' GROUP BY reason;
+    RETURN QUERY SELECT 'Needs', string_agg(
+            CASE WHEN several THEN variant || ' in ' ELSE '' END || title || ': ' || coalesce(
+                reason, 'about ' || benchprobe._duration(seconds_needed * 1e6) || ' in all',
+                CASE WHEN rounds < 2 THEN 'more rounds' ELSE 'another margin' END), '; ' ORDER BY ordinality)
+        FROM unnest(compared) WITH ORDINALITY JOIN benchprobe._cells(e.id) USING (cell)
+        WHERE verdict = 'inconclusive' AND ordinality IN (
+            SELECT ordinality FROM unnest(compared) WITH ORDINALITY WHERE verdict = 'inconclusive' LIMIT 12)
+        HAVING count(*) > 0;
+    RETURN QUERY SELECT 'Method', concat(
+            CASE WHEN count(*) < sum(count(*)) OVER ()
+                 THEN benchprobe._list(array_agg(title ORDER BY cell)) || ': ' END,
+            nullif(min(rounds), max(rounds)) || '-',
+            benchprobe._count(max(rounds), CASE WHEN compared = '{}' THEN 'round' ELSE 'paired round' END),
+            CASE schedule WHEN 'sliced' THEN format(' in %s ms slices', slice_ms) ELSE ' of whole runs' END,
+            ' on ' || concat(nullif(min(cores), max(cores)) || '-') || benchprobe._count(max(cores), 'core'),
+            ' (' || schedule_reason || ')', '.',
+            CASE schedule WHEN 'sliced' THEN ' Sliced tps is for comparing; it is not capacity.' END)
+        FROM benchprobe.cell c JOIN benchprobe._cells(e.id) USING (cell)
+             JOIN (SELECT cell, count(DISTINCT round) AS rounds FROM benchprobe.run
+                   WHERE experiment_id = e.id AND status = 'ok' GROUP BY cell) done USING (cell)
+        WHERE experiment_id = e.id GROUP BY schedule, schedule_reason, slice_ms ORDER BY min(cell);
+    RETURN QUERY SELECT 'Server', 'PostgreSQL ' || (environment->>'version')
+        FROM benchprobe.variant WHERE experiment_id = e.id AND name = base AND environment->>'version' <> ''
+         AND NOT EXISTS (SELECT FROM benchprobe._differences(e.id) d WHERE d.name = 'version');
+    RETURN QUERY SELECT 'Differs', d.name || CASE
+            WHEN max(length(value)) > 60 OR count(*) > 6 THEN ' (see --format json)'
+            ELSE ': ' || string_agg(coalesce(nullif(value, ''), CASE WHEN value = '' THEN 'none' END, 'unknown'),
+                                    ' vs ' ORDER BY v.name <> base, position) END
+        FROM benchprobe._differences(e.id) WITH ORDINALITY d, jsonb_each_text("values") j
+             JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, j.key)
+        WHERE NOT is_control AND (SELECT count(DISTINCT value) > 1 FROM jsonb_each_text("values"))
+        GROUP BY d.ordinality, d.name ORDER BY d.ordinality;
+    RETURN QUERY SELECT 'Differs', 'nothing that could be seen'
+        WHERE NOT FOUND AND (SELECT count(*) > 1 FROM benchprobe.variant WHERE experiment_id = e.id);
+    RETURN QUERY SELECT 'Unseen', format('of %s: %s', benchprobe._list(array_agg(name ORDER BY position)), unseen)
+        FROM (SELECT name, position, string_agg(key, ', ' ORDER BY key) AS unseen
+              FROM benchprobe.variant, jsonb_each_text(environment)
+              WHERE experiment_id = e.id AND value IS NULL GROUP BY name, position) u
+        GROUP BY unseen ORDER BY min(position);
+    RETURN QUERY SELECT 'Warning', message FROM benchprobe._warnings(e.id, base);
+END $$;
+COMMENT ON FUNCTION _notes IS 'Internal: the labelled paragraphs of a report.';

@@ -1,0 +1,81 @@
+-- The tables of the reports, as text or as Markdown (`md`).
+
+CREATE FUNCTION _report_comparisons(e experiment, base text, other text, md boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH result AS MATERIALIZED (SELECT * FROM benchprobe._results(e.id) WHERE variant IN (base, other)),
+    line AS (
+        SELECT row_number() OVER (ORDER BY c.cell) AS n, label,
+               -- A long label gets a line of its own, to keep the table narrow.
+               NOT md AND length(label) > 14 AS apart,
+               ARRAY[clients::text, benchprobe._number(b.tps), benchprobe._number(v.tps),
+                     benchprobe._change(ratio, low, high),
+                     CASE WHEN verdict IN ('slower', 'faster') THEN upper(verdict) ELSE verdict END] AS figures,
+               nullif(concat_ws(', ',
+                   'p50 ' || benchprobe._number(b.p50_ms) || ' to ' || benchprobe._number(v.p50_ms),
+                   'p99 ' || benchprobe._number(b.p99_ms) || ' to ' || benchprobe._number(v.p99_ms) || ' ms'
+                       || CASE WHEN c.schedule <> 'sliced' THEN ''
+                               ELSE to_char(100 * greatest(b.latency_left_out, v.latency_left_out),
+                                            'FM" ("990.0"% unseen)"') END,
+                   CASE WHEN b.p99_ms + v.p99_ms IS NULL AND c.schedule = 'sliced' AND ratio > 0
+                        THEN 'latency unseen: transactions outlast a slice' END,
+                   benchprobe._count(b.errors + v.errors, 'error')), '') AS latency
+        FROM benchprobe.compare(e.id, base) c JOIN benchprobe._cells(e.id) USING (cell)
+             LEFT JOIN result b ON (b.cell, b.variant) = (c.cell, base)
+             LEFT JOIN result v ON (v.cell, v.variant) = (c.cell, other)
+        WHERE c.variant = other),
+    grid AS (
+        SELECT * FROM benchprobe._table(
+            ARRAY['workload', 'clients']
+                || CASE WHEN md OR greatest(length(base), length(other)) <= 5
+                        THEN ARRAY[base || ' tps', other || ' tps'] ELSE '{base tps,new tps}' END
+                || ARRAY['change [' || benchprobe._percent(e.confidence) || ' CI]', 'verdict']
+                || CASE WHEN md THEN '{latency}'::text[] END,
+            'lrrrll' || CASE WHEN md THEN 'l' ELSE '' END,
+            (SELECT array_agg(CASE WHEN apart THEN '' ELSE label END || figures
+                              || CASE WHEN md THEN ARRAY[latency] END ORDER BY n) FROM line),
+            md) WITH ORDINALITY AS g (text, n))
+    SELECT text FROM (
+        SELECT n - 1 AS n, 1 AS part, text FROM grid
+        UNION ALL SELECT n, 0, benchprobe._plain(label, false) FROM line WHERE apart
+        UNION ALL SELECT n, 2, '  ' || latency FROM line WHERE NOT md AND latency IS NOT NULL) lines
+    ORDER BY n, part
+$$;
+COMMENT ON FUNCTION _report_comparisons IS 'Internal: the table of one variant against the baseline.';
+
+CREATE FUNCTION _report_results(e experiment, md boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT benchprobe._table('{workload,clients,runs,tps,spread,p50,p99,errors}', 'lrrrrrrr',
+        array_agg(ARRAY[label, clients::text, runs::text, benchprobe._number(tps),
+                        CASE WHEN runs > 1 THEN benchprobe._count(100 * (tps_max - tps_min) / tps) || '%' END,
+                        benchprobe._duration(p50_ms * 1000), benchprobe._duration(p99_ms * 1000),
+                        errors::text] ORDER BY cell), md)
+    FROM benchprobe._results(e.id) JOIN benchprobe._cells(e.id) USING (cell)
+         JOIN benchprobe.cell c USING (cell)
+    WHERE c.experiment_id = e.id
+$$;
+COMMENT ON FUNCTION _report_results IS 'Internal: the table of an experiment with one variant.';
+
+CREATE FUNCTION _report_probe_results(e experiment, md boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT benchprobe._table('{probe,backends,calls,mean,p50,p99,memory}', 'lrrrrrr',
+        array_agg(ARRAY[title || CASE WHEN probe <> workload THEN ' ' || probe ELSE '' END,
+                        benchprobe._count(backends), benchprobe._count(iterations),
+                        benchprobe._duration(mean_us), benchprobe._duration(p50_us),
+                        benchprobe._duration(p99_us), benchprobe._bytes(private_bytes)]
+                  ORDER BY cell, probe, detail), md)
+    FROM benchprobe._probe_results(e.id) JOIN benchprobe._cells(e.id) USING (cell)
+         JOIN benchprobe.cell c USING (cell)
+    WHERE c.experiment_id = e.id
+$$;
+COMMENT ON FUNCTION _report_probe_results IS 'Internal: the table of what the target''s backends recorded.';
+
+CREATE FUNCTION _list_experiments(md boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT benchprobe._table('{id,name,status,runs,variants}', 'lllrl',
+        array_agg(ARRAY[id, name, status, runs::text, benchprobe._list(variants)] ORDER BY started_at), md)
+    FROM benchprobe.experiments
+    UNION ALL
+    SELECT 'There is no experiment yet; make one with "benchprobe run".'
+    WHERE NOT EXISTS (SELECT FROM benchprobe.experiment)
+$$;
+COMMENT ON FUNCTION _list_experiments IS 'Internal: the table that "benchprobe list" prints.';
