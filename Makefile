@@ -22,7 +22,8 @@ REGRESS   = $(basename $(notdir $(sort $(wildcard expected/*.out))))
 
 EXTENSION_SOURCES := Cargo.toml Cargo.lock benchprobe.control \
 	$(shell find src crates/*/src sql/schema sql/jit -type f)
-COMMAND_SOURCES := Cargo.toml Cargo.lock $(shell find harness/src harness/suites crates/*/src sql/jit -type f)
+COMMAND_SOURCES := Cargo.toml Cargo.lock harness/Cargo.toml \
+	$(shell find harness/src harness/sql harness/suites crates/*/src sql/jit -type f)
 
 .PHONY: build deps extension run test install uninstall installcheck lint bench clean help
 .NOTPARALLEL:
@@ -71,7 +72,7 @@ installcheck: ## Run the pgTAP tests on the server that PGHOST, PGPORT and PGUSE
 lint: ## Check formatting, clippy and shellcheck
 	cargo fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets $(FEATURES) -- -D warnings
-	shellcheck -x .ci/run scripts/* bench/*.sh
+	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/run/repeat.sh
 
 bench: build ## Measure the figures in docs/performance.md; ARGS picks some
 	PATH="$(abspath $(dir $(BIN))):$(call pg,bindir):$$PATH" bench/run.sh "$(PG_EXACT)" "$(STAGE)" $(ARGS)

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::experiment::file::{Protocol, Schedule};
 use crate::experiment::flags::Sweep;
-use crate::experiment::units::{Count, Percent, Span};
+use crate::experiment::units::{Count, Percent, Size, Span};
 
 const EXIT_CODES: &str = "\
 Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed.
@@ -31,13 +31,15 @@ pub enum Command {
     Report(Report),
     /// List the stored experiments
     List(List),
+    /// Follow the memory of a backend that someone else is using; it only reads
+    Watch(Watch),
     /// Check the set-up, and measure the smallest change that this machine can see
     Doctor(Doctor),
 }
 
 #[derive(Args, Default)]
 pub struct Run {
-    /// A suite (probes, minor-upgrade) or an experiment file [default: probes]
+    /// A suite (probes, minor-upgrade, leak) or an experiment file [default: probes]
     #[arg(value_name = "SUITE | FILE.toml")]
     pub experiment: Option<String>,
     /// Run a suite at the size of the study that it comes from
@@ -58,6 +60,12 @@ pub struct Run {
     /// A PostgreSQL to test: its prefix, bin directory or pg_config. The first is the baseline
     #[arg(long, value_name = "PATH", help_heading = "Variants")]
     pub pg: Vec<PathBuf>,
+    /// A running server to test, which is only read unless you allow more
+    #[arg(long, value_name = "CONNINFO", help_heading = "Variants")]
+    pub dsn: Vec<String>,
+    /// Let workloads write, or spend transaction ids, on a --dsn server
+    #[arg(long, help_heading = "Variants")]
+    pub allow_writes: bool,
     /// A server setting; several values make a variant each. Put "a,b" in double quotes
     #[arg(long, value_name = "NAME=A,B", help_heading = "Variants")]
     pub set: Vec<Sweep>,
@@ -86,6 +94,9 @@ pub struct Run {
     /// Transactions for each client, in place of a duration
     #[arg(long, value_name = "N", help_heading = "Workload", conflicts_with = "duration")]
     pub iterations: Option<u32>,
+    /// End a soak when the backend's private memory passes this [default: 1GB, or less if short]
+    #[arg(long, value_name = "SIZE", help_heading = "Workload")]
+    pub memory_cap: Option<Size>,
 
     /// Stop after this long, set-up not counted [default: 5min]
     #[arg(long, value_name = "TIME", help_heading = "Method")]
@@ -109,7 +120,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Report {
-    /// An experiment's name or id, or its .jsonl file [default: the latest]
+    /// An experiment's name or id, its .jsonl file, or an --out folder [default: the latest]
     pub name: Option<String>,
     /// Compare with this variant in place of the first
     #[arg(long, value_name = "VARIANT")]
@@ -125,6 +136,24 @@ pub struct List {
     /// A shared store, in place of the private one
     #[arg(long, value_name = "CONNINFO")]
     pub store: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    /// The backend, as in pg_stat_activity
+    #[arg(long, value_name = "N")]
+    pub pid: i32,
+    /// Its server, if that is another machine; it needs the extension
+    #[arg(long, value_name = "CONNINFO")]
+    pub dsn: Option<String>,
+    /// How long to watch; Ctrl-C or the backend's end stops sooner, with a verdict
+    #[arg(long, alias = "budget", value_name = "TIME", default_value = "1min")]
+    pub duration: Span,
+    /// The name to store it under
+    #[arg(long, default_value = "watch")]
+    pub name: String,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 #[derive(Args)]

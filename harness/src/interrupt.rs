@@ -21,6 +21,11 @@ pub fn happened() -> bool {
     SIGNAL.load(Relaxed) != 0
 }
 
+/// Carries on after a signal.
+pub fn forgive() {
+    SIGNAL.store(0, Relaxed);
+}
+
 pub fn check() -> Result<()> {
     ensure!(!happened(), "interrupted");
     Ok(())

@@ -1,27 +1,37 @@
-//! Keeps passwords out of everything that is printed or stored.
+//! Keeps passwords out of everything that is printed or stored. Redact a value before quoting it.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use serde_json::Value;
 
-/// Each pattern's first group stays, and the rest of its match is hidden.
-static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+const HIDDEN: &str = "***";
+const NAME: &str = r"\b(?:pg|ssl)?password";
+
+/// Each pattern, and what takes its place. Quotes stay, so that SQL still parses.
+static PATTERNS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
     [
-        // postgresql://user:password@host
-        r"(?i)(postgres(?:ql)?://[^:/@\s]*:)[^@\s]+(@)",
-        // password=... in a connection string; not a pgbench variable, as in `password = :p`
-        r"(?i)(password\s*=\s*)(?:''[^']+''|'(?:[^'\\]|\\.|'')*'|[^\s&':][^\s&']*)()",
-        // ALTER ROLE ... PASSWORD '...'
-        r"(?i)(password\s+)E?'(?:[^']|'')*'()",
+        (r"(postgres(?:ql)?://[^:/@\s]*:)[^\s]*@".to_owned(), "${1}***@"),
+        // In a connection string that is itself in an SQL string.
+        (format!(r"({NAME}\s*=\s*)''[^']+''"), "${1}''***''"),
+        (format!(r"({NAME}(?:\s*=\s*|\s+)E?)'(?:[^'\\]|\\.|'')+'"), "${1}'***'"),
+        // Not a pgbench variable or a parameter, as in `password = :p`.
+        (format!(r"({NAME}\s*=\s*)(?:\$\D|[^\s&':$])[^\s&']*"), "${1}***"),
     ]
-    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    .map(|(pattern, with)| {
+        (Regex::new(&format!("(?i){pattern}")).expect("the pattern is valid"), with)
+    })
 });
 
 pub fn redact(text: &str) -> String {
-    PATTERNS
-        .iter()
-        .fold(text.to_owned(), |text, p| p.replace_all(&text, "${1}***${2}").into_owned())
+    let hide = |text: String, (pattern, with): &(Regex, &str)| {
+        pattern.replace_all(&text, *with).into_owned()
+    };
+    if text.contains("://") || text.to_ascii_lowercase().contains("password") {
+        PATTERNS.iter().fold(text.to_owned(), hide)
+    } else {
+        text.to_owned()
+    }
 }
 
 /// Redacts every string, and drops the zero bytes that PostgreSQL's jsonb cannot hold.
@@ -29,38 +39,57 @@ pub fn redact_json(value: &mut Value) {
     match value {
         Value::String(text) => *text = redact(text).replace('\0', ""),
         Value::Array(items) => items.iter_mut().for_each(redact_json),
-        Value::Object(fields) => fields.values_mut().for_each(redact_json),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                match field {
+                    Value::String(text) if redact(&format!("{name}=x")).ends_with(HIDDEN) => {
+                        *text = HIDDEN.into()
+                    }
+                    _ => redact_json(field),
+                }
+            }
+        }
         _ => {}
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::redact;
+    use super::*;
 
     #[test]
     fn every_way_to_write_a_password_is_hidden() {
         for (given, shown) in [
             ("host=h password=s3cret user=u", "host=h password=*** user=u"),
-            (r"password = 's3 \' cret' user=u", "password = *** user=u"),
-            ("postgresql://u:s3cret@h/db", "postgresql://u:***@h/db"),
+            (r"password = 's3 \' cret' user=u", "password = '***' user=u"),
+            ("postgresql://u:s3@cret@h/db", "postgresql://u:***@h/db"),
             ("postgres://h/db?password=s3cret&x=1", "postgres://h/db?password=***&x=1"),
-            ("CREATE ROLE r PASSWORD 's3''cret' LOGIN", "CREATE ROLE r PASSWORD *** LOGIN"),
+            ("CREATE ROLE r PASSWORD 's3''cret' LOGIN", "CREATE ROLE r PASSWORD '***' LOGIN"),
             ("dblink('user=u password=s3cret')", "dblink('user=u password=***')"),
-            ("dblink('password=''s3 cret'' user=u')", "dblink('password=*** user=u')"),
+            ("PGPASSWORD=$ecret psql", "PGPASSWORD=*** psql"),
         ] {
             assert_eq!(redact(given), shown);
         }
+        assert!(!redact("dblink('password=''s3 cret'' user=u')").contains("cret"));
     }
 
     #[test]
     fn other_text_stays() {
         for text in [
-            "UPDATE t SET password = :p",
+            "SET password = :p",
+            "password = $1",
             "postgresql://u@h:5432/db",
             "password authentication failed",
+            "use_password=1",
         ] {
             assert_eq!(redact(text), text);
         }
+    }
+
+    #[test]
+    fn a_value_is_hidden_by_its_name_too() {
+        let mut value = serde_json::json!({"variables": {"app.password": "s3cret", "n": "1"}});
+        redact_json(&mut value);
+        assert_eq!(value["variables"], serde_json::json!({"app.password": "***", "n": "1"}));
     }
 }

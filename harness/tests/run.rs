@@ -23,6 +23,7 @@ fn every_call_of_every_backend_is_recorded_and_reported_again() {
     assert_eq!(sandbox.run("report e --format json").exits(0).json(), report);
     std::fs::remove_dir_all(sandbox.path("home/store")).unwrap();
     assert_eq!(sandbox.run("report --format json").exits(0).json(), report);
+    sandbox.run("report --fail-on not_tested").exits(1).complains("nothing is compared");
     assert_eq!(column(&sandbox.run("list --format json").exits(0).json(), "name"), ["e"]);
     assert_eq!(sandbox.processes(), []);
 }
@@ -191,9 +192,40 @@ fn bad_input_is_exit_2_with_its_cause_and_records_nothing() {
         ("run --set work_men=1MB,2MB", "unrecognized configuration parameter"),
         ("run --set listen_addresses=*", "cannot be set"),
         ("run --set max_connections=10", "too few"),
+        ("run --script s.sql --set jit=on,off --set JIT=on", "given twice"),
+        ("run leak --memory-cap 1kB", "give 16MB or more"),
+        ("watch --pid 1", "no PostgreSQL process 1"),
         ("report absent", "there is no experiment \"absent\""),
     ] {
         sandbox.run(line).exits(2).complains(words);
     }
     assert!(sandbox.journals().is_empty());
+}
+
+#[test]
+fn a_folder_that_is_not_the_stores_is_left_alone() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("home/store/files/mine", "precious")
+        .run("list")
+        .exits(2)
+        .complains("is not benchprobe's");
+    assert_eq!(sandbox.read("home/store/files/mine"), "precious");
+}
+
+#[test]
+fn a_dropped_index_shows_in_the_buffers_the_statements_and_the_plan() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.sql", "SELECT * FROM t WHERE id = 7;").write("drop.sql", "DROP INDEX i;");
+    sandbox.write("t.sql", "CREATE TABLE t AS SELECT generate_series(1, 500000) id; CREATE INDEX i ON t (id); ANALYZE t;");
+    let variants = "[settings]\nmax_parallel_workers_per_gather = 0\n[[variant]]\n[[variant]]\nsetup = 'drop.sql'";
+    sandbox.write(
+        "e.toml",
+        format!("{variants}\n[[workload]]\nscript = 's.sql'\nsetup = 't.sql'\nduration = '200ms'"),
+    );
+    // Hundreds of times slower: no noise can hide that.
+    let report = sandbox.run("run e.toml --fail-on slower --format json").exits(1).json();
+    assert!(column(&report["causes"], "cause").contains(&json!("buffers")), "{report}");
+    assert_eq!(column(&report["plan_changes"], "after"), ["Seq Scan on t"]);
+    assert_eq!(column(&report["statements"], "statement"), ["SELECT * FROM t WHERE id = $1"; 2]);
 }

@@ -1,6 +1,6 @@
 //! `benchprobe doctor`: is the set-up sound, and how small a change can this machine see?
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::print;
@@ -41,8 +41,8 @@ pub fn execute(flags: &cli::Doctor) -> Result<Exit> {
     let mut experiment = Experiment::parse(SELF_COMPARISON, "doctor")?;
     experiment.budget = flags.budget;
     experiment.variants.push(Variant { pg: flags.pg.clone(), ..Default::default() });
-    let plan = Plan::new(experiment)?;
-    let server = &plan.variants[0].installation;
+    let plan = Plan::new(experiment, false)?;
+    let server = plan.installations().next().context("no build")?;
     line("PostgreSQL", format_args!("{} in {}", server.version, server.bindir.display()))?;
     line("pgbench", plan.pgbench.display())?;
     line(
@@ -76,6 +76,12 @@ pub fn execute(flags: &cli::Doctor) -> Result<Exit> {
                     "{ratio:+.1}% [{low:+.1},{high:+.1}] in {rounds} rounds of select-only"
                 ),
             )?;
+            if low > 0.0 || high < 0.0 {
+                line(
+                    "Warning",
+                    "Two equal servers differ here. Use --control, and a wider --margin.",
+                )?;
+            }
             // A smaller change could not be told from what two equal servers show.
             let smallest = (low.abs().max(high.abs()) * 10.0).ceil() / 10.0;
             line(

@@ -10,14 +10,17 @@ use crate::progress;
 
 mod doctor;
 mod list;
+mod preview;
 mod report;
 mod run;
+mod watch;
 
 pub fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Run(flags) => run::execute(&flags),
         Command::Report(flags) => report::execute(&flags),
         Command::List(flags) => list::execute(&flags),
+        Command::Watch(flags) => watch::execute(&flags),
         Command::Doctor(flags) => doctor::execute(&flags),
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::cli::{self, Finding, Format, Output};
 use crate::error::{Exit, refuse};
+use crate::progress;
 use crate::store::Store;
 use crate::store::home::Home;
 
@@ -16,6 +17,11 @@ pub fn execute(flags: &cli::Report) -> Result<Exit> {
     store.synchronise(&home)?;
     let name = match &flags.name {
         Some(name) if name.ends_with(".jsonl") => store.ingest_file(Path::new(name))?,
+        Some(name)
+            if Path::new(name).join("experiment.jsonl").is_file() && !is_stored(&store, name)? =>
+        {
+            store.ingest_file(&Path::new(name).join("experiment.jsonl"))?
+        }
         Some(name) => name.clone(),
         None => {
             let latest = "SELECT id FROM benchprobe.experiment ORDER BY started_at DESC LIMIT 1";
@@ -26,6 +32,12 @@ pub fn execute(flags: &cli::Report) -> Result<Exit> {
         }
     };
     show(&store, &name, flags.baseline.as_deref(), &flags.output)
+}
+
+fn is_stored(store: &Store, name: &str) -> Result<bool> {
+    Ok(!store
+        .lines("SELECT id FROM benchprobe.experiment WHERE name = $1", &[Some(name)])?
+        .is_empty())
 }
 
 pub fn render(store: &Store, name: &str, baseline: Option<&str>, format: Format) -> Result<String> {
@@ -43,12 +55,20 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
     struct Gate {
         status: String,
         findings: Vec<Finding>,
+        judged: bool,
     }
 
     super::print(&render(store, name, baseline, output.format)?)?;
-    let sql = "SELECT json_build_object('status', benchprobe._status(e), 'findings', benchprobe._findings(e.id, $2))
+    let sql = "SELECT json_build_object('status', benchprobe._status(e), 'findings', benchprobe._findings(e.id, $2),
+                   'judged', EXISTS (SELECT FROM benchprobe.compare(e.id)) OR EXISTS (SELECT FROM benchprobe.find_leaks(e.id)))
                FROM benchprobe._experiment($1) e";
-    let gate: Gate = store.value(sql, &[Some(name), baseline])?;
+    let mut gate: Gate = store.value(sql, &[Some(name), baseline])?;
+    if !gate.judged && !output.fail_on.is_empty() {
+        progress::warn(
+            "note: with one variant nothing is compared, which --fail-on takes for not_tested",
+        );
+        gate.findings.push(Finding::NotTested);
+    }
     Ok(match gate.status.as_str() {
         "failed" => Exit::Failed,
         _ if gate.findings.iter().any(|finding| output.fail_on.contains(finding)) => Exit::Finding,

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::source::{self, Source};
-use super::units::{Assignments, Axis, Count, Percent, Span};
+use super::units::{Assignments, Axis, Count, Percent, Size, Span};
 use crate::error::{bad_input, nearest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +24,7 @@ pub struct Experiment {
     pub cores: Option<u32>,
     pub seed: Option<u32>,
     pub control: bool,
+    pub causes: bool,
     pub pgbench: Option<PathBuf>,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
     pub settings: Assignments,
@@ -46,6 +47,7 @@ impl Default for Experiment {
             cores: None,
             seed: None,
             control: false,
+            causes: true,
             pgbench: None,
             settings: Assignments::default(),
             variants: Vec::new(),
@@ -59,6 +61,8 @@ impl Default for Experiment {
 pub struct Variant {
     pub name: String,
     pub pg: Option<PathBuf>,
+    pub dsn: Option<String>,
+    pub causes: Option<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub initdb: Vec<String>,
     pub setup: Option<Source>,
@@ -69,6 +73,8 @@ pub struct Variant {
     /// What the flags changed, for a variant that they made.
     #[serde(skip)]
     pub tags: Vec<String>,
+    #[serde(skip)]
+    pub needs_server_in_name: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -92,6 +98,8 @@ pub struct Workload {
     pub duration: Option<Span>,
     pub warmup: Option<Span>,
     pub iterations: Option<u32>,
+    pub leak_margin: Option<Size>,
+    pub memory_cap: Option<Size>,
     /// For the JIT probe.
     pub rows: Option<u32>,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
@@ -120,7 +128,7 @@ keywords! {
     Probe { Empty, Txid, Jit }
     Builtin { Noop, #[serde(rename = "select-1")] Select1, TxidCurrent, SelectOnly, SimpleUpdate, TpcbLike }
     #[derive(Default)]
-    Measure { #[default] Throughput }
+    Measure { #[default] Throughput, Leak }
 }
 
 impl Experiment {
@@ -150,11 +158,18 @@ impl Experiment {
     }
 }
 
+fn is_top_level(key: &str) -> bool {
+    key == "settings" || serde_json::json!(Experiment::default()).get(key).is_some()
+}
+
 /// serde says "unknown field `x`, expected one of `a`, `b`". This names the nearest instead.
 fn explain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let (word, known) = (quoted.next().unwrap_or_default(), quoted.collect::<Vec<_>>());
     match nearest(word, known.iter().copied()) {
+        Some(_) if message.starts_with("unknown field") && is_top_level(word) => {
+            format!("\"{word}\" belongs at the top of the file, before any [section]")
+        }
         Some(near) if message.starts_with("unknown field") => {
             format!(
                 "unknown key \"{word}\"; did you mean \"{near}\"? Keys here: {}",
@@ -167,7 +182,7 @@ fn explain(message: &str) -> String {
         _ if message == "invalid type: map, expected a sequence" => {
             "write [[variant]] and [[workload]] with double brackets".into()
         }
-        _ => message.trim().to_owned(),
+        _ => message.trim().replace("expected u32", "expected a whole number, without quotes"),
     }
 }
 

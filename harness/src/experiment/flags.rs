@@ -4,13 +4,14 @@ use std::str::FromStr;
 
 use anyhow::Result;
 
-use super::file::{Experiment, Variant, Workload};
+use super::file::{Experiment, Measure, Variant, Workload};
 use super::plan::MAX_VARIANTS;
 use super::source::Source;
 use super::suite;
 use super::units::{Assignments, Axis};
 use crate::cli::Run;
 use crate::error::refuse;
+use crate::secret;
 
 /// `NAME=A,B`. Double quotes keep a comma inside a value.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,17 +66,16 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
         models.extend(models.is_empty().then(Workload::default));
         for model in models {
             if workloads.iter().all(|workload| workload.measure != model.measure) {
-                let Workload { measure, setup, clients, protocol, variables, .. } = model;
-                let script = Some(Source::at(path));
-                let rest = Workload::default();
+                let (name, script) = (String::new(), Some(Source::at(path)));
+                let iterations = model.iterations.filter(|_| model.script.is_some());
                 workloads.push(Workload {
+                    name,
                     script,
-                    measure,
-                    setup,
-                    clients,
-                    protocol,
-                    variables,
-                    ..rest
+                    probe: None,
+                    builtin: None,
+                    rows: None,
+                    iterations,
+                    ..model
                 });
             }
         }
@@ -84,11 +84,16 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
         if let Some(path) = &flags.setup {
             workload.setup = Some(Source::at(path));
         }
-        if !flags.clients.is_empty() {
-            workload.clients = Axis(flags.clients.clone());
-        }
         if !flags.protocol.is_empty() {
             workload.protocol = Axis(flags.protocol.clone());
+        }
+        if workload.measure == Measure::Leak {
+            workload.iterations = flags.iterations.or(workload.iterations);
+            workload.memory_cap = flags.memory_cap.or(workload.memory_cap);
+            continue;
+        }
+        if !flags.clients.is_empty() {
+            workload.clients = Axis(flags.clients.clone());
         }
         if flags.duration.is_some() || flags.iterations.is_some() {
             (workload.duration, workload.iterations) = (flags.duration, flags.iterations);
@@ -98,20 +103,33 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
 
 fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
     variants.extend(variants.is_empty().then(Variant::default));
-    match flags.pg.as_slice() {
-        [] => {}
-        [one] => variants.iter_mut().for_each(|variant| variant.pg = Some(one.clone())),
-        several => {
-            // A lone variant in the file says how to set up each; more would be ambiguous.
-            let model = match variants.as_slice() {
-                [only] => Variant { name: String::new(), ..only.clone() },
-                _ => Variant::default(),
-            };
-            *variants = several
-                .iter()
-                .map(|pg| Variant { pg: Some(pg.clone()), ..model.clone() })
-                .collect();
-        }
+    let builds = flags.pg.iter().map(|pg| (Some(pg.clone()), None));
+    let servers: Vec<_> =
+        builds.chain(flags.dsn.iter().map(|dsn| (None, Some(dsn.clone())))).collect();
+    let on = |model: &Variant, (pg, dsn): &(Option<_>, Option<_>)| Variant {
+        pg: pg.clone(),
+        dsn: dsn.clone(),
+        ..model.clone()
+    };
+    let names_servers =
+        variants.len() > 1 && variants.iter().any(|v| v.pg.is_some() || v.dsn.is_some());
+    if names_servers && servers.len() == variants.len() {
+        *variants =
+            variants.iter().zip(&servers).map(|(model, server)| on(model, server)).collect();
+    } else if names_servers && !servers.is_empty() {
+        refuse!(
+            "the file's {0} variants name their servers; give {0} in the same order, or none",
+            variants.len()
+        );
+    } else if !servers.is_empty() {
+        let pairs =
+            servers.iter().flat_map(|server| variants.iter().map(move |model| (model, server)));
+        *variants = pairs
+            .map(|(model, server)| Variant {
+                needs_server_in_name: servers.len() > 1,
+                ..on(model, server)
+            })
+            .collect();
     }
     sweep(variants, &flags.set, |variant| &mut variant.settings)?;
     sweep(variants, &flags.define, |variant| &mut variant.variables)
@@ -124,8 +142,21 @@ fn sweep(
     place: fn(&mut Variant) -> &mut Assignments,
 ) -> Result<()> {
     for (position, Sweep { name, values }) in sweeps.iter().enumerate() {
-        if sweeps[..position].iter().any(|earlier| earlier.name == *name) {
+        if sweeps[..position].iter().any(|earlier| earlier.name.eq_ignore_ascii_case(name)) {
             refuse!("{name} is given twice; to compare values, write {name}=A,B");
+        }
+        let mut held = variants.iter_mut().map(|variant| {
+            place(variant)
+                .0
+                .iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .map(|pair| pair.1.clone())
+        });
+        let first = held.next();
+        if held.any(|value| Some(value) != first) {
+            refuse!(
+                "the file's variants differ in {name}, and the flag would undo that; change it in the file"
+            );
         }
         if variants.len() * values.len() > MAX_VARIANTS {
             refuse!("these flags make more than {MAX_VARIANTS} variants; give fewer values");
@@ -136,7 +167,9 @@ fn sweep(
             .map(|(model, value)| {
                 let mut variant = model.clone();
                 place(&mut variant).0.insert(name.clone(), value.clone());
-                variant.tags.extend((values.len() > 1).then(|| format!("{name}={value}")));
+                variant
+                    .tags
+                    .extend((values.len() > 1).then(|| secret::redact(&format!("{name}={value}"))));
                 variant
             })
             .collect();

@@ -3,6 +3,7 @@
 pub mod file;
 pub mod flags;
 pub mod plan;
+mod reading;
 pub mod source;
 pub mod suite;
 pub mod units;

@@ -1,15 +1,17 @@
 //! An experiment with everything read, checked and filled in.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::file::{Experiment, Measure, Variant, Workload};
-use super::workload::Cell;
+use super::file::{Experiment, Measure, Schedule, Variant, Workload};
+use super::workload::{Cell, JIT_SETTINGS};
 use crate::error::refuse;
 use crate::process::placement;
 use crate::server::cluster;
+use crate::server::connection::Endpoint;
 use crate::server::installation::Installation;
 
 pub const MAX_VARIANTS: usize = 32;
@@ -26,41 +28,80 @@ pub struct Plan {
     pub cells: Vec<Cell>,
     /// The one binary that drives every variant.
     pub pgbench: PathBuf,
+    /// On servers that the harness does not own. Only a flag can give this, never a file.
+    pub allow_writes: bool,
+}
+
+/// Where a variant runs.
+#[derive(Clone)]
+pub enum Site {
+    /// A throwaway cluster of this build.
+    Build(Installation),
+    Remote(Endpoint),
 }
 
 #[derive(Clone)]
 pub struct Planned {
     pub spec: Variant,
-    pub installation: Installation,
+    pub site: Site,
     /// The experiment's and its own, with names in lower case.
     pub settings: IndexMap<String, String>,
     pub is_control: bool,
 }
 
+impl Planned {
+    pub fn installation(&self) -> Option<&Installation> {
+        match &self.site {
+            Site::Build(installation) => Some(installation),
+            Site::Remote(_) => None,
+        }
+    }
+
+    /// What a workload's connections need, as `name=value`. The variant's own settings stand.
+    pub fn session_settings(&self, workload: &Workload, with_extension: bool) -> Vec<String> {
+        let needed = JIT_SETTINGS.iter().filter(|_| workload.probes_jit() && !with_extension);
+        let free = needed.filter(|(name, _)| !self.settings.contains_key(*name));
+        free.map(|(name, value)| format!("{name}={value}")).collect()
+    }
+}
+
+impl Site {
+    fn of(variant: &mut Variant) -> Result<Self> {
+        match &variant.dsn {
+            Some(_) if variant.pg.is_some() || !variant.initdb.is_empty() => {
+                refuse!("variant \"{}\" has dsn, so it cannot have pg or initdb", variant.name)
+            }
+            Some(dsn) => Endpoint::parse(dsn).map(Self::Remote),
+            None => {
+                let installation = Installation::find(variant.pg.as_deref())?;
+                variant.pg = Some(installation.bindir.clone());
+                Ok(Self::Build(installation))
+            }
+        }
+    }
+
+    fn label(&self) -> String {
+        match self {
+            Self::Build(installation) => installation.version.clone(),
+            Self::Remote(endpoint) => endpoint.label(),
+        }
+    }
+}
+
 impl Plan {
-    pub fn new(mut experiment: Experiment) -> Result<Self> {
+    pub fn new(mut experiment: Experiment, allow_writes: bool) -> Result<Self> {
         check_method(&experiment)?;
         experiment.sources().try_for_each(|source| source.load())?;
         experiment.workloads.iter_mut().try_for_each(Workload::resolve)?;
         experiment.seed.get_or_insert_with(|| fastrand::u32(..));
         let cells = cells(&experiment)?;
 
-        let installations = experiment.variants.iter_mut().map(|variant| {
-            let installation = Installation::find(variant.pg.as_deref())?;
-            variant.pg = Some(installation.bindir.clone());
-            Ok(installation)
-        });
-        let installations = installations.collect::<Result<Vec<_>>>()?;
-        name_variants(&mut experiment.variants, &installations)?;
+        let sites = experiment.variants.iter_mut().map(Site::of).collect::<Result<Vec<_>>>()?;
+        name_variants(&mut experiment.variants, &sites)?;
         let mut variants = Vec::new();
-        for (spec, installation) in experiment.variants.iter().zip(installations) {
+        for (spec, site) in experiment.variants.iter().zip(sites) {
             let settings = settings(&experiment, spec)?;
-            variants.push(Planned {
-                spec: spec.clone(),
-                installation,
-                settings,
-                is_control: false,
-            });
+            variants.push(Planned { spec: spec.clone(), site, settings, is_control: false });
         }
         if experiment.control {
             let spec = Variant { name: CONTROL.into(), ..variants[0].spec.clone() };
@@ -72,7 +113,82 @@ impl Plan {
 
         let pgbench = pgbench(&experiment, &variants)?;
         experiment.pgbench = Some(pgbench.clone());
-        Ok(Self { experiment, variants, cells, pgbench })
+        let plan = Self { experiment, variants, cells, pgbench, allow_writes };
+        plan.check_remote()?;
+        Ok(plan)
+    }
+
+    fn check_remote(&self) -> Result<()> {
+        let Some(remote) = self.variants.iter().find(|variant| variant.installation().is_none())
+        else {
+            return Ok(());
+        };
+        let name = &remote.spec.name;
+        if self.experiment.schedule == Schedule::Sliced {
+            refuse!(
+                "{name} cannot be sliced: a paused client would keep its locks; use --schedule blocks"
+            );
+        }
+        let has_setup = self
+            .variants
+            .iter()
+            .any(|variant| variant.installation().is_none() && variant.spec.setup.is_some());
+        for workload in &self.experiment.workloads {
+            if let Some(deed) = workload
+                .writes()
+                .or(has_setup.then_some("loads tables"))
+                .filter(|_| !self.allow_writes)
+            {
+                refuse!(
+                    "workload \"{}\" {deed}, and {name} is not benchprobe's own server; give --allow-writes if it may",
+                    workload.name
+                );
+            }
+            if has_setup || workload.setup.is_some() || !workload.scale.is_empty() {
+                refuse!(
+                    "workload \"{}\" needs tables, which are not loaded over a connection string; load them yourself, and name them with their schema in a --script",
+                    workload.name
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub fn installations(&self) -> impl Iterator<Item = &Installation> {
+        self.variants.iter().filter_map(Planned::installation)
+    }
+
+    pub fn has_remote(&self) -> bool {
+        self.installations().count() < self.variants.len()
+    }
+
+    pub fn cells_of(&self, measure: Measure) -> impl Iterator<Item = &Cell> {
+        self.cells.iter().filter(move |cell| cell.measure == measure)
+    }
+
+    pub fn calls_extension(&self) -> bool {
+        self.experiment.workloads.iter().any(Workload::calls_extension)
+    }
+
+    pub fn probes_jit(&self) -> bool {
+        self.experiment.workloads.iter().any(Workload::probes_jit)
+    }
+
+    /// The extension's JIT probe would undo a variant's JIT settings, and compare like with like.
+    pub fn overrides_jit_probe(&self, workload: &Workload) -> bool {
+        let sets = |variant: &Planned| {
+            JIT_SETTINGS.iter().any(|(name, _)| variant.settings.contains_key(*name))
+        };
+        workload.probes_jit() && self.variants.iter().any(sets)
+    }
+
+    pub fn gathers_causes(&self, variant: &Planned) -> bool {
+        variant.spec.causes.unwrap_or(self.experiment.causes)
+    }
+
+    /// How long a transaction in flight may take to end.
+    pub fn patience(&self) -> Duration {
+        self.experiment.budget.0.max(Duration::from_secs(60))
     }
 
     pub fn workload(&self, cell: &Cell) -> &Workload {
@@ -89,7 +205,7 @@ impl Plan {
 
     /// The fewest rounds that can decide a cell.
     pub fn least_rounds(&self) -> u32 {
-        let cells = self.cells.iter().filter(|cell| cell.measure == Measure::Throughput).count();
+        let cells = self.cells_of(Measure::Throughput).count();
         let comparisons = (cells * (self.variants.len() - 1)).max(1);
         let alpha = (1.0 - self.experiment.confidence.share()) / comparisons as f64;
         benchprobe_stats::sequence::least_rounds(alpha) as u32
@@ -148,24 +264,27 @@ fn cells(experiment: &Experiment) -> Result<Vec<Cell>> {
 }
 
 /// A variant without a name is called after its version, or after what the flags changed.
-fn name_variants(variants: &mut [Variant], installations: &[Installation]) -> Result<()> {
+fn name_variants(variants: &mut [Variant], sites: &[Site]) -> Result<()> {
     check_names(
         "variant",
         variants
             .iter()
-            .filter(|v| !v.name.is_empty() && v.tags.is_empty())
+            .filter(|v| !v.name.is_empty() && v.tags.is_empty() && !v.needs_server_in_name)
             .map(|v| v.name.as_str()),
     )?;
-    let one_build = installations.iter().all(|other| other.bindir == installations[0].bindir);
+    let one_server =
+        variants.iter().all(|other| (&other.pg, &other.dsn) == (&variants[0].pg, &variants[0].dsn));
     let mut taken: Vec<String> = Vec::new();
-    for (variant, installation) in variants.iter_mut().zip(installations) {
+    for (variant, site) in variants.iter_mut().zip(sites) {
         let mut words = std::mem::take(&mut variant.tags);
-        if !variant.name.is_empty() {
+        let unnamed = variant.name.is_empty();
+        if !unnamed {
             words.insert(0, variant.name.clone());
-        } else if words.is_empty() || !one_build {
-            words.insert(0, installation.version.clone());
         }
-        let name = words.join(" ");
+        if words.is_empty() || (!one_server && (unnamed || variant.needs_server_in_name)) {
+            words.insert(0, site.label());
+        }
+        let name = crate::secret::redact(&words.join(" "));
         let twins = taken.iter().filter(|other| **other == name).count();
         variant.name = if twins == 0 { name.clone() } else { format!("{name}#{}", twins + 1) };
         taken.push(name);
@@ -201,10 +320,10 @@ fn check_variables(experiment: &Experiment) -> Result<()> {
             refuse!("variable \"{name}\" needs a name of letters, digits and _, and a value");
         }
         // Else a misspelt name would compare two equal things, and call them equivalent.
-        let mut scripts =
-            experiment.workloads.iter().filter_map(|workload| workload.script.as_ref());
-        if !scripts.any(|script| script.text.contains(&format!(":{name}"))) {
-            refuse!("no script uses the variable :{name}; check its spelling");
+        if !experiment.workloads.iter().any(|workload| workload.reads_variable(name)) {
+            refuse!(
+                "no script uses the variable :{name}, or it is \\set before it is used; check its spelling"
+            );
         }
     }
     Ok(())
@@ -226,12 +345,18 @@ fn settings(experiment: &Experiment, variant: &Variant) -> Result<IndexMap<Strin
 
 /// The newest, which can talk to all the others.
 fn pgbench(experiment: &Experiment, variants: &[Planned]) -> Result<PathBuf> {
-    let mut installations: Vec<_> = variants.iter().map(|variant| &variant.installation).collect();
-    installations.sort_by_key(|installation| std::cmp::Reverse(installation.major));
+    let mut installations: Vec<_> =
+        variants.iter().filter_map(Planned::installation).cloned().collect();
+    installations.sort_by_key(|build| {
+        std::cmp::Reverse((build.major, build.version.len(), build.version.clone()))
+    });
     let found = match &experiment.pgbench {
         Some(path) => which::which(path).ok(),
         None => {
-            let bundled = installations.iter().map(|installation| installation.program("pgbench"));
+            let bundled = installations
+                .into_iter()
+                .chain(Installation::all())
+                .map(|build| build.program("pgbench"));
             bundled.chain(["pgbench".into()]).find_map(|path| which::which(path).ok())
         }
     };

@@ -24,7 +24,7 @@ macro_rules! suites {
     };
 }
 
-const SUITES: &[Suite] = suites!["probes", "minor-upgrade"];
+const SUITES: &[Suite] = suites!["probes", "minor-upgrade", "leak"];
 
 /// A suite by its name, or else a file by its path.
 pub fn load(name: &str, full: bool) -> Result<Experiment> {

@@ -38,7 +38,7 @@ macro_rules! as_text {
     )*};
 }
 
-as_text!(Span, Percent, Count);
+as_text!(Span, Percent, Count, Size);
 
 /// A length of time. A bare number is seconds, as in pgbench.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,6 +92,26 @@ impl FromStr for Percent {
 impl Display for Percent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}%", self.0)
+    }
+}
+
+/// Bytes, with PostgreSQL's units: 1kB is 1,024.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let size = parse_size::Config::new().with_binary().parse_size(text.trim());
+        let size = size.ok().filter(|&bytes| bytes > 0).map(Self);
+        size.ok_or_else(|| format!("\"{text}\" is not a size; write it like 16B, 4kB or 512MB"))
+    }
+}
+
+impl Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}B", self.0)
     }
 }
 

@@ -10,8 +10,13 @@ use crate::error::refuse;
 const DEFAULT_SCALE: u32 = 1;
 const JIT_QUERY: &str = include_str!("../../../sql/jit/query.sql");
 pub const JIT_FIXTURE: &str = include_str!("../../../sql/jit/fixture.sql");
-/// What the extension's probe forces, for targets that lack it.
-const JIT_SETTINGS: [&str; 3] = ["jit=on", "jit_above_cost=0", "jit_inline_above_cost=0"];
+/// What the extension's probe forces, for targets that run it as plain SQL.
+pub const JIT_SETTINGS: [(&str, &str); 4] = [
+    ("jit", "on"),
+    ("jit_expressions", "on"),
+    ("jit_above_cost", "0"),
+    ("jit_inline_above_cost", "0"),
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Cell {
@@ -77,6 +82,20 @@ impl Workload {
         if self.duration.is_some_and(|duration| duration.0.as_millis() < 50) {
             refuse!("workload \"{name}\": the duration is too short; give 50ms or more");
         }
+        let is_soak = self.measure == Measure::Leak;
+        if is_soak
+            && (self.duration.is_some() || self.clients.0.iter().any(|&c| c != Count::Exactly(1)))
+        {
+            refuse!(
+                "workload \"{name}\": a soak has one client and a number of iterations; remove clients and duration"
+            );
+        } else if !is_soak && (self.leak_margin.is_some() || self.memory_cap.is_some()) {
+            refuse!("workload \"{name}\": leak_margin and memory_cap need measure = \"leak\"");
+        } else if self.memory_cap.is_some_and(|cap| cap.0 < 16 << 20) {
+            refuse!(
+                "workload \"{name}\": the memory cap is under what a backend needs; give 16MB or more"
+            );
+        }
         if self.clients.0.contains(&Count::Clients) {
             refuse!("workload \"{name}\": clients needs a number");
         }
@@ -95,8 +114,8 @@ impl Workload {
     }
 
     fn reads_pgbench_tables(&self) -> bool {
-        let named = self.script.as_ref().is_some_and(|script| script.text.contains("pgbench_"));
-        matches!(self.script(false), Script::Named(_)) || (named && self.setup.is_none())
+        matches!(self.script(false), Script::Named(_))
+            || (self.names_pgbench_tables() && self.setup.is_none())
     }
 
     /// Every combination of the axes, unnumbered. `most_threads` holds where the file names none.
@@ -149,25 +168,8 @@ impl Workload {
         Script::Text(format!("{text};\n"))
     }
 
-    /// Settings for its connections, as `name=value`.
-    pub fn session_settings(&self, with_extension: bool) -> &'static [&'static str] {
-        if self.probe == Some(Probe::Jit) && !with_extension { &JIT_SETTINGS } else { &[] }
-    }
-
-    pub fn calls_extension(&self) -> bool {
-        let named = self.script.as_ref().is_some_and(|script| script.text.contains("benchprobe."));
-        named || self.probe.is_some()
-    }
-
-    pub fn sleeps_in_client(&self) -> bool {
-        self.script
-            .as_ref()
-            .is_some_and(|s| s.text.lines().any(|l| l.trim().starts_with("\\sleep")))
-    }
-
-    /// False only where it is known to leave every table as it was.
-    pub fn may_write_rows(&self) -> bool {
-        self.script.is_some()
-            || matches!(self.builtin, Some(Builtin::SimpleUpdate | Builtin::TpcbLike))
+    /// The iterations of a soak. The JIT probe's first hundreds are warm-up.
+    pub fn soak_length(&self) -> u32 {
+        self.iterations.unwrap_or(if self.probes_jit() { 1000 } else { 100_000 })
     }
 }

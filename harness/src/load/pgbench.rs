@@ -5,8 +5,10 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use benchprobe_formats::pgbench_log::Transaction;
 use indexmap::IndexMap;
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
@@ -36,6 +38,8 @@ pub struct Order<'a> {
     pub seed: u32,
     /// Transactions for each client; `None` runs until [`Pgbench::finish`].
     pub iterations: Option<u32>,
+    /// What goes before and after a script's text.
+    pub frame: (&'static str, &'static str),
 }
 
 /// The options that say what to send. `script` is where a script's text has been written.
@@ -75,7 +79,13 @@ impl Pgbench {
         let file = |name: &str| folder.path().join(name);
         let workload = plan.workload(cell);
         if let Script::Text(text) = workload.script(order.with_extension) {
-            fs::write(file("script.sql"), text)?;
+            let (before, after) = order.frame;
+            // A second semicolon would be one more statement.
+            let is_open = !after.is_empty() && !text.trim_end().ends_with(';');
+            fs::write(
+                file("script.sql"),
+                [before, &text, if is_open { "\n;" } else { "" }, after].concat(),
+            )?;
         }
         let mut options = options(plan, cell, variant, &file("script.sql"));
         let length =
@@ -91,7 +101,7 @@ impl Pgbench {
         options.push("--progress=1".into());
 
         let endpoint =
-            order.endpoint.with_settings(workload.session_settings(order.with_extension));
+            order.endpoint.with_settings(&variant.session_settings(workload, order.with_extension));
         let mut command = endpoint.client(plan.pgbench.clone(), options);
         command.stdout(File::create(file("stdout"))?).stderr(File::create(file("stderr"))?);
         placement::pin(&mut command, order.cores)?;
@@ -124,7 +134,15 @@ impl Pgbench {
     }
 
     pub fn count_into(&mut self, tally: &mut Tally) -> Result<()> {
-        self.logs.drain(|transaction| tally.add(transaction))
+        self.drain(|transaction| tally.add(transaction))
+    }
+
+    pub fn drain(&mut self, take: impl FnMut(Transaction)) -> Result<()> {
+        self.logs.drain(take)
+    }
+
+    pub fn wait(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
+        self.process.wait(limit)
     }
 
     pub fn outputs(&self) -> [PathBuf; 2] {

@@ -11,7 +11,6 @@ use nix::unistd::Pid;
 
 /// A process in a disk wait stops only when that ends. It runs no code meanwhile, so go on.
 const STOP_PATIENCE: Duration = Duration::from_millis(50);
-/// A postmaster gives its children five seconds before it kills them.
 const END_PATIENCE: Duration = Duration::from_secs(8);
 
 pub fn send(pids: &[i32], signal: Signal) {
@@ -71,7 +70,12 @@ pub fn end(root: i32, ender: Signal) {
     send(&[root], ender);
     send(&members, Signal::SIGCONT);
     let pause = Duration::from_millis(1);
-    await_each(&[root], END_PATIENCE, pause, process::has_ended);
+    await_each(&[root], END_PATIENCE / 16, pause, process::has_ended);
+    if !process::has_ended(root) {
+        // A child that was just being born can miss the signal, and would be waited for.
+        send(&process::children(root), Signal::SIGKILL);
+        await_each(&[root], END_PATIENCE, pause, process::has_ended);
+    }
     let same =
         members.iter().zip(births).filter(|&(&pid, birth)| process::start_time(pid) == birth);
     let left: Vec<_> = same.map(|(&pid, _)| pid).filter(|&pid| !process::has_ended(pid)).collect();

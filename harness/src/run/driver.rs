@@ -10,12 +10,13 @@ use super::keepsake::Keepsake;
 use super::method::Method;
 use super::outcome::Run;
 use super::recorder::Recorder;
-use super::round;
 use super::session::Setting;
 use super::target::Target;
-use crate::experiment::file::Probe;
+use super::{plans, round, soak};
+use crate::experiment::file::Measure;
 use crate::experiment::plan::Plan;
 use crate::experiment::workload::Cell;
+use crate::load::pgbench::Pgbench;
 use crate::progress;
 
 /// A variant that fails this often in a cell leaves it.
@@ -42,13 +43,26 @@ pub struct Driver<'a, 'plan> {
     pub keepsake: Option<&'a Keepsake>,
 }
 
+fn keeper(
+    keepsake: Option<&Keepsake>,
+    setting: Setting,
+    round: u32,
+) -> impl Fn(&Target, Option<&Pgbench>) -> Result<()> {
+    move |target, pgbench| {
+        keepsake.map_or(Ok(()), |k| k.keep_run(setting.plan, setting.cell, round, target, pgbench))
+    }
+}
+
 impl<'plan> Driver<'_, 'plan> {
     pub fn run(&mut self) -> Result<()> {
         let plan = self.plan;
         let mut rng = fastrand::Rng::with_seed(plan.experiment.seed.unwrap_or_default().into());
-        let mut cells =
-            plan.cells.iter().map(|cell| self.open(cell)).collect::<Result<Vec<_>>>()?;
         let start = Instant::now();
+        self.soak(rng.u32(..))?;
+        let mut cells = plan
+            .cells_of(Measure::Throughput)
+            .map(|cell| self.open(cell))
+            .collect::<Result<Vec<_>>>()?;
         while cells.iter().any(|progress| !progress.closed) {
             for index in 0..cells.len() {
                 let left = plan.experiment.budget.0.saturating_sub(start.elapsed());
@@ -61,15 +75,80 @@ impl<'plan> Driver<'_, 'plan> {
                 }
             }
         }
+        cells.iter().try_for_each(|progress| self.capture_plans(progress, rng.u32(..)))
+    }
+
+    /// Soaks come first. They share the budget, or half of it if there are rounds to run too.
+    fn soak(&mut self, seed: u32) -> Result<()> {
+        let plan = self.plan;
+        let variants = plan.variants.iter().filter(|variant| !variant.is_control).count();
+        let soaks = plan.cells_of(Measure::Leak).count() * variants;
+        let shares =
+            if plan.cells_of(Measure::Throughput).next().is_some() { 2 * soaks } else { soaks };
+        let limit = plan.experiment.budget.0 / shares.max(1) as u32;
+        let each = plan
+            .cells_of(Measure::Leak)
+            .flat_map(|cell| (0..variants).map(move |index| (cell, index)));
+        for (done, (cell, index)) in each.enumerate() {
+            let (target, name) = (&mut self.targets[index], &plan.variants[index].spec.name);
+            let left = progress::roughly(limit * (soaks - done) as u32);
+            progress::status(format_args!(
+                "at most {left} of soaks left; {} on {name}",
+                cell.workload
+            ));
+            let setting = Setting {
+                plan,
+                cell,
+                method: &Method::planned(plan, cell),
+                seed,
+                scratch: self.scratch,
+            };
+            let soak = soak::run(target, setting, limit, &keeper(self.keepsake, setting, 0))?;
+            self.recorder.add_soak(cell.number, name, &soak)?;
+        }
         Ok(())
+    }
+
+    /// Only where there is a change to explain.
+    fn capture_plans(&mut self, progress: &Progress, seed: u32) -> Result<()> {
+        let (plan, cell) = (self.plan, progress.cell);
+        let has_plans = plan.workload(cell).script.is_some() || cell.scale.is_some();
+        if !has_plans
+            || !plan.experiment.causes
+            || plan.has_remote()
+            || self.variants_where(cell, "verdict IN ('slower', 'faster')")?.is_empty()
+        {
+            return Ok(());
+        }
+        for &index in &progress.order {
+            let target = &mut self.targets[index];
+            let captured = plans::capture(
+                target,
+                Setting { plan, cell, method: &progress.method, seed, scratch: self.scratch },
+            );
+            target.abandon();
+            // They only add to an explanation; without auto_explain there are none.
+            let record = json!({"cell": cell.number, "variant": target.variant.spec.name, "plans": captured.unwrap_or_default()});
+            self.recorder.add("plans", record)?;
+        }
+        Ok(())
+    }
+
+    /// The variants whose comparison in a cell meets a condition.
+    fn variants_where(&self, cell: &Cell, condition: &str) -> Result<Vec<String>> {
+        let sql =
+            format!("SELECT variant FROM benchprobe.compare($1) WHERE cell = $2 AND {condition}");
+        self.recorder
+            .store
+            .lines(&sql, &[Some(&self.recorder.journal.id), Some(&cell.number.to_string())])
     }
 
     fn open(&mut self, cell: &'plan Cell) -> Result<Progress<'plan>> {
         let method = Method::planned(self.plan, cell);
-        let lacking = self.targets.iter().find(|target| !target.has_jit);
-        let skipped = lacking.filter(|_| self.plan.workload(cell).probe == Some(Probe::Jit));
-        let skipped =
-            skipped.map(|target| format!("{} has no JIT compiler", target.variant.spec.name));
+        let skipped = self
+            .targets
+            .iter()
+            .find_map(|t| Some(format!("{} {}", t.variant.spec.name, t.cannot_run(cell)?)));
         if let Some(reason) = &skipped {
             self.recorder.add("cell", json!({"cell": cell.number, "skipped": reason}))?;
         }
@@ -161,12 +240,7 @@ impl<'plan> Driver<'_, 'plan> {
         let targets = progress.order.iter().filter_map(|&index| free[index].take()).collect();
         let (plan, cell) = (self.plan, progress.cell);
         let setting = Setting { plan, cell, method, seed, scratch: self.scratch };
-        round::run(targets, setting, &|target, session| match self.keepsake {
-            Some(keepsake) => {
-                keepsake.keep_run(plan, cell, round, target, session.map(|s| &s.pgbench))
-            }
-            None => Ok(()),
-        })
+        round::run(targets, setting, &keeper(self.keepsake, setting, round))
     }
 
     fn record(&mut self, progress: &mut Progress, runs: &[Run]) -> Result<()> {
@@ -189,9 +263,7 @@ impl<'plan> Driver<'_, 'plan> {
         if !self.plan.compares() || progress.rounds < self.plan.least_rounds() {
             return Ok(false);
         }
-        let sql = "SELECT variant FROM benchprobe.compare($1) WHERE cell = $2 AND NOT settled";
-        let (id, cell) = (&self.recorder.journal.id, progress.cell.number.to_string());
-        let open = self.recorder.store.lines(sql, &[Some(id), Some(&cell)])?;
+        let open = self.variants_where(progress.cell, "NOT settled")?;
         Ok(progress.order.iter().all(|&index| !open.contains(&self.plan.variants[index].spec.name)))
     }
 }

@@ -3,9 +3,11 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use anyhow::Result;
+use benchprobe_host::environment::{self as host, Facts};
 use serde_json::{Value, json};
 
 use crate::experiment::plan::Planned;
+use crate::server::cluster::Cluster;
 use crate::server::connection::Connection;
 
 /// Options of configure that say where a build lives rather than what it is.
@@ -18,7 +20,33 @@ fn flags(text: Option<String>, keep: impl Fn(&str) -> bool) -> Option<String> {
     Some(words.into_iter().filter(|word| keep(word)).collect::<Vec<_>>().join(" "))
 }
 
-pub fn describe(variant: &Planned, connection: &Connection) -> Result<Value> {
+pub fn of_cluster(variant: &Planned, connection: &Connection, cluster: &Cluster) -> Result<Value> {
+    let build = &cluster.installation;
+    let machine = host::describe(Some(&cluster.data()));
+    let mut environment =
+        describe(variant, connection, machine, |flag| build.config(&format!("--{flag}")))?;
+    environment["build"] = json!(build.bindir);
+    Ok(environment)
+}
+
+/// Only the server itself can say what it runs on: through the extension, if it has that.
+pub fn of_remote(variant: &Planned, connection: &Connection) -> Result<Value> {
+    let machine =
+        connection.value("SELECT benchprobe._host()", &[]).unwrap_or_else(|_| host::unknown());
+    describe(variant, connection, machine, |flag| {
+        connection
+            .column("SELECT setting FROM pg_config WHERE name = upper($1)", &[Some(flag)])
+            .ok()?
+            .pop()
+    })
+}
+
+fn describe(
+    variant: &Planned,
+    connection: &Connection,
+    machine: Facts,
+    config: impl Fn(&str) -> Option<String>,
+) -> Result<Value> {
     let settings: Value = connection.value(include_str!("../../sql/settings.sql"), &[])?;
     let show = |name| {
         connection.column("SELECT current_setting($1)", &[Some(name)]).map(|rows| rows.concat())
@@ -27,16 +55,16 @@ pub fn describe(variant: &Planned, connection: &Connection) -> Result<Value> {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&setup.text) as u32;
         format!("{} #{hash:08x}", setup.stem())
     });
-    let build = &variant.installation;
     let mut environment = json!({
         "version": show("server_version")?.split(' ').next(),
         "debug_assertions": show("debug_assertions")?,
-        "build": build.bindir,
-        "configure": flags(build.config("--configure"), |option| option.starts_with("--") && !is_location(option)),
-        "cflags": flags(build.config("--cflags"), |flag| !flag.starts_with("-W") && !is_location(flag)),
+        "configure": flags(config("configure"), |option| option.starts_with("--") && !is_location(option)),
+        "cflags": flags(config("cflags"), |flag| !flag.starts_with("-W") && !is_location(flag)),
         "setup": setup,
+        "causes": if variant.spec.causes == Some(false) { "off" } else { "on" },
         "settings": settings,
+        "variables": variant.spec.variables,
     });
-    environment["variables"] = json!(variant.spec.variables);
+    machine.into_iter().for_each(|(name, value)| environment[name] = json!(value));
     Ok(environment)
 }

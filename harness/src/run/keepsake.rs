@@ -9,10 +9,12 @@ use anyhow::{Context, Result};
 use super::repeat;
 use super::target::Target;
 use crate::error::{bad_input, refuse};
+use crate::experiment::file::Experiment;
 use crate::experiment::plan::Plan;
 use crate::experiment::workload::Cell;
 use crate::load::pgbench::Pgbench;
 use crate::process::child;
+use crate::progress;
 use crate::secret;
 use crate::store::journal::slug;
 
@@ -59,15 +61,27 @@ impl Keepsake {
                 paths.push(source.path.clone());
             }
             source.path = script_name(&paths, &source.path).into();
-            self.write(&source.path.to_string_lossy(), &secret::redact(&source.text))?;
+            let text = secret::redact(&source.text);
+            if text != source.text {
+                progress::warn(format_args!(
+                    "note: passwords are replaced by *** in the kept {}",
+                    source.path.display()
+                ));
+            }
+            self.write(&source.path.to_string_lossy(), &text)?;
         }
-        self.write("experiment.toml", &secret::redact(&toml::to_string(&experiment)?))?;
+        let mut public = serde_json::json!(experiment);
+        secret::redact_json(&mut public);
+        self.write(
+            "experiment.toml",
+            &toml::to_string(&serde_json::from_value::<Experiment>(public)?)?,
+        )?;
         let script = repeat::script(plan, &|path| script_name(&paths, path))?;
-        self.write("repeat.sh", &secret::redact(&script))?;
+        self.write("repeat.sh", &script)?;
         Ok(fs::set_permissions(self.0.join("repeat.sh"), fs::Permissions::from_mode(0o755))?)
     }
 
-    /// What pgbench and the server printed during a run. Round 0 is the discarded warm-up.
+    /// What pgbench and the server printed during a run. Round 0 is the discarded warm-up, or a soak.
     pub fn keep_run(
         &self,
         plan: &Plan,
@@ -92,7 +106,9 @@ impl Keepsake {
             let [stdout, stderr] = pgbench.outputs();
             self.write(&format!("raw/{run}.txt"), &(text(&stderr)? + &text(&stdout)?))?;
         }
-        self.write(&format!("logs/{run}.log"), &text(&target.cluster.log())?)
+        target.cluster().map_or(Ok(()), |cluster| {
+            self.write(&format!("logs/{run}.log"), &text(&cluster.log())?)
+        })
     }
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::outcome::Measured;
 use crate::experiment::file::Schedule;
-use crate::experiment::plan::Plan;
+use crate::experiment::plan::{Plan, Planned};
+use crate::experiment::units::Size;
 use crate::experiment::workload::Cell;
 use crate::process::placement;
 
@@ -25,6 +26,7 @@ const RESTART: Duration = Duration::from_millis(200);
 #[derive(Clone, Debug)]
 pub struct Method {
     pub sliced: bool,
+    pub is_pilot: bool,
     /// Why, where the harness chose.
     pub reason: Option<&'static str>,
     /// `None` leaves the processes free to use every core.
@@ -38,7 +40,9 @@ pub struct Method {
 /// What rules slices out before anything has run.
 fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
     let workload = plan.workload(cell);
-    if workload.iterations.is_some() {
+    if plan.has_remote() {
+        Some("a connection string is never paused")
+    } else if workload.iterations.is_some() {
         Some("a fixed number of transactions")
     } else if plan.experiment.schedule == Schedule::Sliced {
         None
@@ -49,6 +53,27 @@ fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// Where the variants differ in their checkpoints: the WAL that two take in the most eager one.
+fn wal_between_checkpoints(plan: &Plan) -> Option<f64> {
+    let of_checkpoints = |variant: &Planned| {
+        let mut settings: Vec<_> = variant.settings.clone().into_iter().collect();
+        settings.retain(|(name, _)| name.starts_with("checkpoint_") || name.ends_with("_wal_size"));
+        settings.sort();
+        settings
+    };
+    let bytes = |variant: &Planned| match variant.settings.get("max_wal_size") {
+        Some(size) => {
+            size.parse::<u64>().map(|mb| mb << 20).or(size.parse().map(|size: Size| size.0)).ok()
+        }
+        None => Some(1 << 30),
+    };
+    let differ = plan
+        .variants
+        .iter()
+        .any(|variant| of_checkpoints(variant) != of_checkpoints(&plan.variants[0]));
+    plan.variants.iter().filter_map(bytes).min().filter(|_| differ).map(|bytes| bytes as f64)
 }
 
 fn all_cores() -> u32 {
@@ -66,6 +91,7 @@ impl Method {
         let usual = if sliced { SLICED_DURATION } else { BLOCK_DURATION };
         Self {
             sliced,
+            is_pilot: false,
             reason,
             cores: plan
                 .experiment
@@ -81,8 +107,14 @@ impl Method {
     pub fn pilot(&self, plan: &Plan, cell: &Cell) -> Option<Self> {
         (plan.compares() && plan.workload(cell).iterations.is_none()).then(|| Self {
             sliced: false,
+            is_pilot: true,
             warmup: self.warmup.min(PILOT_DURATION / 4),
-            duration: PILOT_DURATION,
+            // Long enough to see past the first full-page images, where the rate of WAL matters.
+            duration: if wal_between_checkpoints(plan).is_some() {
+                WRITE_DURATION
+            } else {
+                PILOT_DURATION
+            },
             sampling: self.sampling / 5,
             ..self.clone()
         })
@@ -94,8 +126,9 @@ impl Method {
         let any = |test: &dyn Fn(&Measured) -> bool| pilots.iter().any(|pilot| test(pilot));
         let cores = f64::from(self.cores.unwrap_or_else(all_cores).min(cell.clients));
         if self.sliced && plan.experiment.schedule == Schedule::Auto {
-            let idles =
-                |pilot: &Measured| pilot.metrics.cores_busy.is_none_or(|busy| busy < 0.75 * cores);
+            let idles = |pilot: &Measured| {
+                pilot.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
+            };
             if any(&|pilot| pilot.metrics.waits.share("Timeout:") > 0.02) {
                 self.reason = Some("transactions sleep, and timers do not freeze");
             } else if any(&|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
@@ -112,7 +145,15 @@ impl Method {
             plan.experiment.budget.0 / (2 * plan.least_rounds() * plan.variants.len() as u32);
         if workload.duration.is_none() {
             let least = match any(&|pilot| pilot.metrics.wrote_rows) {
-                true => WRITE_DURATION,
+                true => {
+                    let wal_rate = |p: &&Measured| {
+                        p.metrics.counters.wal_bytes() / p.metrics.all_transactions as f64 * p.tps
+                    };
+                    let rate = pilots.iter().map(wal_rate).fold(1.0, f64::max);
+                    let spanning = wal_between_checkpoints(plan).map_or(0.0, |bytes| bytes / rate);
+                    WRITE_DURATION
+                        .max(Duration::from_secs_f64(spanning.min(affordable.as_secs_f64())))
+                }
                 false if self.sliced => SLICED_DURATION,
                 false => BLOCK_DURATION,
             };

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use crate::experiment::file::Measure;
 use crate::experiment::plan::Plan;
 use crate::process::placement;
 use crate::store::Store;
@@ -12,6 +13,7 @@ use crate::store::home::Home;
 use crate::store::journal::Journal;
 use crate::{interrupt, progress};
 
+pub mod clock;
 mod counters;
 mod driver;
 mod environment;
@@ -19,10 +21,13 @@ pub mod keepsake;
 pub mod method;
 mod monitor;
 mod outcome;
-mod recorder;
+mod plans;
+pub mod recorder;
 mod repeat;
 mod round;
 mod session;
+pub mod soak;
+mod statements;
 mod target;
 
 use keepsake::Keepsake;
@@ -45,13 +50,14 @@ pub fn execute(
     let scratch = home.scratch()?;
     let mut targets = Vec::new();
     for (index, variant) in plan.variants.iter().enumerate() {
-        progress::status(format_args!("{}: making a cluster", variant.spec.name));
+        progress::status(format_args!("{}: getting ready", variant.spec.name));
         let target =
             Target::create(plan, variant, &scratch.path().join(index.to_string()), &home.account);
         targets.push(target.with_context(|| variant.spec.name.clone())?);
     }
 
-    let mut recorder = Recorder::begin(home, store, plan, command)?;
+    let mut recorder =
+        Recorder::begin(home, store, &plan.experiment.name, command, recorder::header(plan))?;
     let outcome = measure(plan, &mut targets, &mut recorder, scratch.path(), keepsake);
     let status = match &outcome {
         Ok(()) => json!({"status": "done"}),
@@ -59,6 +65,9 @@ pub fn execute(
         Err(error) => json!({"status": "failed", "message": format!("{error:#}")}),
     };
     let recorded = recorder.add("status", status);
+    if let Some(keepsake) = keepsake {
+        keepsake.copy(&recorder.journal.path, "experiment.jsonl")?;
+    }
     if interrupt::happened() {
         let id = &recorder.journal.id;
         progress::warn(format_args!(
@@ -79,11 +88,10 @@ fn measure<'plan>(
     scratch: &Path,
     keepsake: Option<&Keepsake>,
 ) -> Result<()> {
-    let mut shared = Instruments { extension: true, prewarm: true };
+    let mut shared = Instruments { extension: true, prewarm: true, statements: true };
     for target in targets.iter_mut() {
         let offered = target.offer().with_context(|| target.variant.spec.name.clone())?;
-        shared.extension &= offered.extension;
-        shared.prewarm &= offered.prewarm;
+        shared = shared.and(offered);
     }
     if !shared.extension
         && plan.experiment.workloads.iter().any(|workload| workload.probe.is_some())
@@ -93,7 +101,8 @@ fn measure<'plan>(
         recorder.warn("plain_probes", message.into())?;
     }
     for target in targets.iter_mut() {
-        let name = &target.variant.spec.name;
+        let variant = target.variant;
+        let name = &variant.spec.name;
         let environment =
             target.load(shared).with_context(|| format!("setting up {name} failed"))?;
         // A server takes any name with a dot for a module's setting, so a misspelt one does nothing.
@@ -105,7 +114,18 @@ fn measure<'plan>(
                 recorder.warn("unknown_setting", message)?;
             }
         }
+        for (code, message) in target.take_notices() {
+            recorder.warn(code, message)?;
+        }
         recorder.add("variant", json!({"name": name, "environment": environment}))?;
+    }
+    if !shared.statements
+        && plan.compares()
+        && plan.experiment.causes
+        && plan.cells_of(Measure::Throughput).next().is_some()
+    {
+        let message = "Causes are without pg_stat_statements, which not every variant has.";
+        recorder.warn("no_statements", message.into())?;
     }
     if let Some(keepsake) = keepsake {
         keepsake.keep_plan(plan)?;

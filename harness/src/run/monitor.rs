@@ -36,6 +36,7 @@ pub struct Monitor {
     pub clients_name: String,
     sampling: bool,
     pub waits: Waits,
+    pub samples: u64,
 }
 
 impl Monitor {
@@ -45,7 +46,7 @@ impl Monitor {
         connection.execute("SET jit = off")?;
         connection.execute(OWN_SETTINGS)?;
         let clients_name = format!("benchprobe load {:08x}", fastrand::u32(..));
-        Ok(Self { connection, clients_name, sampling: false, waits: Waits::default() })
+        Ok(Self { connection, clients_name, sampling: false, waits: Waits::default(), samples: 0 })
     }
 
     pub fn pid(&self) -> i32 {
@@ -56,6 +57,7 @@ impl Monitor {
     pub fn connection(&mut self) -> Result<&Connection> {
         if std::mem::take(&mut self.sampling) {
             for row in self.connection.receive()? {
+                self.samples += 1;
                 for (doing, backends) in serde_json::from_str::<BTreeMap<String, u64>>(&row)? {
                     *self.waits.0.entry(doing).or_default() += backends;
                 }
@@ -74,12 +76,19 @@ impl Monitor {
         Ok(())
     }
 
-    /// The pids of the clients' backends.
+    /// The pids of the clients' backends, oldest first.
     pub fn backends(&mut self) -> Result<Vec<i32>> {
-        let sql = "SELECT coalesce(json_agg(pid), '[]') FROM pg_stat_get_activity(NULL)
+        let sql = "SELECT coalesce(json_agg(pid ORDER BY backend_start), '[]') FROM pg_stat_get_activity(NULL)
                    WHERE application_name = $1 AND backend_type = 'client backend'";
         let name = self.clients_name.clone();
         self.connection()?.value(sql, &[Some(&name)])
+    }
+
+    /// Ends the clients' backends, which no other session shares a name with.
+    pub fn end_backends(&mut self) -> Result<()> {
+        let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL) WHERE application_name = $1";
+        let name = self.clients_name.clone();
+        self.connection()?.column(sql, &[Some(&name)]).map(drop)
     }
 
     /// Backends report their statistics as they exit. A pooler's never do, so this gives up.

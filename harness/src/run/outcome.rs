@@ -1,5 +1,6 @@
 //! What a run gives, in the shape of the store's table `run`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use benchprobe_host::machine::CpuTicks;
@@ -11,12 +12,13 @@ use serde_json::Value;
 use super::counters::Counters;
 use super::monitor::Waits;
 use super::session::Setting;
+use super::statements::Statements;
 use crate::load::tally::Tally;
 
 /// The kernel's counters at one edge of the measured window.
 pub struct Reading {
     pub server: Option<Usage>,
-    pub client: Usage,
+    pub client: Option<Usage>,
     pub machine: Option<CpuTicks>,
 }
 
@@ -51,9 +53,18 @@ pub struct Probes {
     records_lost: u64,
 }
 
+/// What the server itself said about a run.
+pub struct Gathered {
+    pub counters: Counters,
+    pub statements: Option<Statements>,
+    pub waits: Waits,
+    pub wait_samples: u64,
+    pub probes: Probes,
+}
+
 #[derive(Serialize)]
 pub struct Measured {
-    tps: f64,
+    pub tps: f64,
     transactions: f64,
     seconds: f64,
     errors: u64,
@@ -79,9 +90,15 @@ pub struct Metrics {
     /// The share of its time for which the average pgbench thread was on a core.
     #[serde(skip_serializing_if = "Option::is_none")]
     client_busy: Option<f64>,
-    /// Cores that the server and pgbench kept busy together.
+    /// Cores that the server and pgbench wanted together, whether or not others held them.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cores_busy: Option<f64>,
+    pub cores_wanted: Option<f64>,
+    /// Of the server's processes and of pgbench, in the measured time.
+    usage: BTreeMap<&'static str, f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    statements: Option<Statements>,
+    wait_samples: u64,
+    autovacuums: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     steal: Option<f64>,
     pub wrote_rows: bool,
@@ -90,25 +107,33 @@ pub struct Metrics {
     pub waits: Waits,
     /// Over the whole run, which had `all_transactions`.
     pub counters: Counters,
-    all_transactions: u64,
+    pub all_transactions: u64,
 }
 
 impl Measured {
-    pub fn new(
-        setting: Setting,
-        tally: &Tally,
-        readings: &[Reading],
-        counters: Counters,
-        waits: Waits,
-        probes: Option<Probes>,
-    ) -> Self {
+    pub fn new(setting: Setting, tally: &Tally, readings: &[Reading], gathered: Gathered) -> Self {
+        let Gathered { counters, statements, waits, wait_samples, probes } = gathered;
         let (seconds, latencies) = (tally.seconds(), tally.latencies());
         let percentile =
             |fraction| histogram::percentile(&latencies, fraction).map(|us| us as f64 / 1e3);
         let edges = readings.first().zip(readings.get(1));
         let server = edges.and_then(|(first, last)| Some(last.server?.since(&first.server?)));
-        let client = edges.map(|(first, last)| last.client.since(&first.client));
-        let Probes { backends, probes, records_lost } = probes.unwrap_or_default();
+        let client = edges.and_then(|(first, last)| Some(last.client?.since(&first.client?)));
+        let Probes { backends, probes, records_lost } = probes;
+        let of_server = server.into_iter().flat_map(|u| {
+            let times = [
+                ("cpu_us", u.cpu),
+                ("user_us", u.user),
+                ("system_us", u.system),
+                ("queued_us", u.queued),
+            ];
+            let counts = [
+                ("switches", u.switches),
+                ("minor_faults", u.minor_faults),
+                ("major_faults", u.major_faults),
+            ];
+            times.map(|(name, seconds)| (name, seconds * 1e6)).into_iter().chain(counts)
+        });
         Self {
             tps: tally.measured / seconds,
             transactions: tally.measured,
@@ -125,9 +150,15 @@ impl Measured {
             metrics: Metrics {
                 client_busy: client
                     .map(|client| client.cpu / seconds / f64::from(setting.cell.threads)),
-                cores_busy: server
+                cores_wanted: server
                     .zip(client)
-                    .map(|(server, client)| (server.cpu + client.cpu) / seconds),
+                    .map(|(s, c)| (s.cpu + s.queued + c.cpu + c.queued) / seconds),
+                usage: of_server
+                    .chain(client.map(|client| ("client_cpu_us", client.cpu * 1e6)))
+                    .collect(),
+                statements,
+                wait_samples,
+                autovacuums: counters.sum(&["tables.autovacuums"]),
                 steal: edges.and_then(|(first, last)| last.machine?.steal_since(&first.machine?)),
                 wrote_rows: counters.wrote_rows(),
                 checkpoints: counters.checkpoints(),

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
+use super::soak::trace::Soak;
 use crate::experiment::plan::Plan;
 use crate::store::Store;
 use crate::store::home::Home;
@@ -18,36 +19,49 @@ pub struct Recorder<'a> {
     pub store: &'a Store,
 }
 
+/// A plan, for the first record of its experiment.
+pub fn header(plan: &Plan) -> Value {
+    let mut experiment = plan.experiment.clone();
+    let variants = (1..).zip(&plan.variants).map(|(position, variant)| {
+        json!({"name": variant.spec.name, "position": position, "is_control": variant.is_control})
+    });
+    let mut resolved = json!(experiment);
+    let scripts: Map<_, _> =
+        experiment.sources().map(|s| (s.path.display().to_string(), json!(s.text))).collect();
+    resolved["scripts"] = scripts.into();
+    json!({
+        "margin": experiment.margin.share(),
+        "confidence": experiment.confidence.share(),
+        "plan": resolved,
+        "variants": variants.collect::<Vec<_>>(),
+        "cells": plan.cells,
+    })
+}
+
 impl<'a> Recorder<'a> {
-    pub fn begin(home: &Home, store: &'a Store, plan: &Plan, command: &str) -> Result<Self> {
-        let experiment = &plan.experiment;
-        let mut recorder =
-            Self { journal: Journal::create(&home.experiments(), &experiment.name)?, store };
-        let variants = (1..).zip(&plan.variants).map(|(position, variant)| {
-            json!({"name": variant.spec.name, "position": position, "is_control": variant.is_control})
-        });
-        let mut resolved = json!(experiment);
-        let scripts = experiment
-            .clone()
-            .sources()
-            .map(|s| (s.path.display().to_string(), json!(s.text)))
-            .collect::<Map<_, _>>();
-        resolved["scripts"] = scripts.into();
-        recorder.add(
-            "experiment",
-            json!({
-                "name": experiment.name,
-                "started_at": humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
-                "margin": experiment.margin.share(),
-                "confidence": experiment.confidence.share(),
-                "method": METHOD,
-                "command": command,
-                "plan": resolved,
-                "variants": variants.collect::<Vec<_>>(),
-                "cells": plan.cells,
-            }),
-        )?;
+    /// `header` has the rest of the first record.
+    pub fn begin(
+        home: &Home,
+        store: &'a Store,
+        name: &str,
+        command: &str,
+        mut header: Value,
+    ) -> Result<Self> {
+        let mut recorder = Self { journal: Journal::create(&home.experiments(), name)?, store };
+        header["name"] = name.into();
+        header["started_at"] =
+            humantime::format_rfc3339_micros(SystemTime::now()).to_string().into();
+        header["method"] = METHOD.into();
+        header["command"] = command.into();
+        recorder.add("experiment", header)?;
         Ok(recorder)
+    }
+
+    pub fn add_soak(&mut self, cell: usize, variant: &str, soak: &Soak) -> Result<()> {
+        let mut record = json!(soak);
+        record["cell"] = cell.into();
+        record["variant"] = variant.into();
+        self.add("soak", record)
     }
 
     pub fn add(&mut self, kind: &str, record: Value) -> Result<()> {

@@ -5,18 +5,19 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::target;
-use crate::experiment::file::Probe;
-use crate::experiment::plan::{Plan, Planned};
+use super::target::layout;
+use crate::experiment::file::Measure;
+use crate::experiment::plan::{Plan, Planned, Site};
 use crate::experiment::workload::{Cell, JIT_FIXTURE, Script};
 use crate::load::pgbench;
+use crate::secret;
 use crate::server::cluster;
 
 const PROLOGUE: &str = include_str!("repeat.sh");
 
 fn words(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<String> {
-    let words: Vec<_> = words.into_iter().collect();
-    Ok(shlex::try_join(words.iter().map(AsRef::as_ref))?)
+    let words: Vec<_> = words.into_iter().map(|word| secret::redact(word.as_ref())).collect();
+    Ok(shlex::try_join(words.iter().map(String::as_str))?)
 }
 
 /// `kept` gives the path of a setup file's copy.
@@ -24,21 +25,14 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
     let mut out = PROLOGUE.to_owned();
     writeln!(out, "\npgbench=${{PGBENCH:-{}}}", words([plan.pgbench.to_string_lossy()])?)?;
     for (number, variant) in (1..).zip(&plan.variants) {
-        writeln!(out, "\nstart{number}() {{")?;
-        writeln!(
-            out,
-            "    bin={} data=$work/{number}",
-            words([variant.installation.bindir.to_string_lossy()])?
-        )?;
-        let options = cluster::initdb_options(&target::initdb_options(plan, variant));
-        writeln!(
-            out,
-            "    [ -d \"$data\" ] || \"$bin/initdb\" -D \"$data\" {} >/dev/null",
-            words(options)?
-        )?;
-        let settings = target::settings(plan, variant)?;
+        let Some(build) = variant.installation() else { continue };
+        let options = words(cluster::initdb_options(&layout::initdb_options(plan, variant)))?;
+        let settings = layout::settings(plan, variant)?;
         let settings =
             settings.iter().flat_map(|(name, value)| ["-c".to_owned(), format!("{name}={value}")]);
+        writeln!(out, "\nstart{number}() {{")?;
+        writeln!(out, "    bin={} data=$work/{number}", words([build.bindir.to_string_lossy()])?)?;
+        writeln!(out, "    [ -d \"$data\" ] || \"$bin/initdb\" -D \"$data\" {options} >/dev/null")?;
         writeln!(out, "    start {}\n}}\nstart{number}", words(settings)?)?;
         load(&mut out, plan, variant, kept)?;
         writeln!(out, "stop")?;
@@ -46,7 +40,11 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
     writeln!(out, "\nfor round in $(seq \"${{ROUNDS:-3}}\"); do")?;
     for cell in &plan.cells {
         for (number, variant) in (1..).zip(&plan.variants) {
-            writeln!(out, "    start{number}\n    {}\n    stop", measure(plan, cell, variant)?)?;
+            let measure = measure(plan, cell, variant)?;
+            match variant.site {
+                Site::Build(_) => writeln!(out, "    start{number}\n    {measure}\n    stop")?,
+                Site::Remote(_) => writeln!(out, "    {measure}")?,
+            }
         }
     }
     Ok(out + "done\n")
@@ -58,15 +56,27 @@ fn load(
     variant: &Planned,
     kept: &dyn Fn(&Path) -> String,
 ) -> Result<()> {
-    for (size, database) in target::databases(plan) {
+    for (dataset, database) in layout::databases(plan) {
         writeln!(out, "sql postgres -c 'CREATE DATABASE {database}'")?;
-        if let Some(size) = size {
-            writeln!(out, "\"$pgbench\" {} {database}", words(target::load_options(size))?)?;
+        if let Some(dataset) = dataset {
+            writeln!(
+                out,
+                "\"$pgbench\" {} \"$(at {database})\"",
+                words(dataset.pgbench_options())?
+            )?;
         }
-        for setup in target::setups(plan, variant) {
-            writeln!(out, "sql {database} -f {}", words([kept(&setup.path)])?)?;
+        for setup in layout::setups(plan, variant) {
+            let folder = setup.path.parent().unwrap_or(Path::new("/")).to_string_lossy();
+            writeln!(out, "setup {database} {}", words([&kept(&setup.path), folder.as_ref()])?)?;
         }
-        if plan.experiment.workloads.iter().any(|workload| workload.probe == Some(Probe::Jit)) {
+        if plan
+            .experiment
+            .workloads
+            .iter()
+            .any(|workload| workload.script.is_some() && workload.calls_extension())
+        {
+            writeln!(out, "sql {database} -c 'CREATE EXTENSION IF NOT EXISTS benchprobe'")?;
+        } else if plan.probes_jit() {
             writeln!(
                 out,
                 "sql {database} -c 'CREATE SCHEMA benchprobe' -c {}",
@@ -83,17 +93,31 @@ fn measure(plan: &Plan, cell: &Cell, variant: &Planned) -> Result<String> {
         Script::Text(text) => text,
         Script::Named(_) => String::new(),
     };
-    let session: Vec<_> =
-        workload.session_settings(false).iter().map(|s| format!("-c {s}")).collect();
-    let head = [format!("{} {}", variant.spec.name, cell.title()), text, session.join(" ")];
+    let mut session = variant.session_settings(workload, false);
+    let target = match &variant.site {
+        Site::Build(_) => format!("\"$(at {})\"", layout::database_of(plan, cell)),
+        Site::Remote(endpoint) => {
+            session.extend(variant.settings.iter().map(|(name, value)| format!("{name}={value}")));
+            session.extend((!plan.allow_writes).then(|| "default_transaction_read_only=on".into()));
+            words([endpoint.without_password()])?
+        }
+    };
+    let head = [
+        format!("{} {}", variant.spec.name, cell.title()),
+        text,
+        crate::server::connection::options(&session),
+    ];
     let options = pgbench::options(plan, cell, variant, Path::new("-"));
     let options = words(options.iter().map(|option| option.to_string_lossy()))?;
-    let length = match workload.iterations {
+    let length = match workload
+        .iterations
+        .or((cell.measure == Measure::Leak).then(|| workload.soak_length()))
+    {
         Some(iterations) => format!("--transactions={iterations}"),
         None => format!(
             "--time=\"${{SECONDS_EACH:-{}}}\"",
             workload.duration.map_or(10, |d| d.0.as_secs().max(1))
         ),
     };
-    Ok(format!("measure {} {options} {length} {}", words(head)?, target::database_of(plan, cell)))
+    Ok(format!("measure {} {options} {length} {target}", words(head)?))
 }

@@ -1,23 +1,25 @@
 #!/usr/bin/env bash
 # Repeats an experiment with initdb and pgbench alone: whole runs in turn, and no verdict. Expect
-# far more noise than in the report. Run it as an ordinary user. ROUNDS, SECONDS_EACH and PGBENCH
-# change what their names say.
+# far more noise than in the report; for a soak, watch the backend with `pidstat -r`. Run it as an
+# ordinary user. ROUNDS, SECONDS_EACH and PGBENCH change what their names say.
 # shellcheck disable=SC2154  # bin, data, pgbench and round are set below
 set -euo pipefail
 cd "$(dirname "$0")"
 work=$(mktemp -d /tmp/repeat.XXXXXX)
 unset PGSERVICE PGHOSTADDR PGOPTIONS
-export PGHOST=$work PGPORT=5432 PGUSER=postgres
 
+at() { echo "host=$work port=5432 user=postgres dbname=$1"; }
 start() {
-    "$bin/postgres" -D "$data" -h '' -k "$work" "$@" >>"$work/log" 2>&1 &
-    until "$bin/pg_isready" -q -d postgres; do
+    "$bin/postgres" -D "$data" -h '' -p 5432 -k "$work" "$@" >>"$work/log" 2>&1 &
+    until "$bin/pg_isready" -q -d "$(at postgres)"; do
         kill -0 $! 2>/dev/null || { tail "$work/log" >&2; exit 1; }
         sleep 0.1
     done
 }
-stop() { "$bin/pg_ctl" -D "$data" -s stop; }
-sql() { "$bin/psql" -X -q -v ON_ERROR_STOP=1 -o /dev/null -d "$@"; }
+stop() { [ -z "${data:-}" ] || "$bin/pg_ctl" -D "$data" -s stop; }
+sql() { "$bin/psql" -X -q -v ON_ERROR_STOP=1 -o /dev/null -d "$(at "$1")" "${@:2}"; }
+# In the setup file's first folder, if that is still there, for the files that it reads.
+setup() { (cd "$3" 2>/dev/null || true; sql "$1" -c 'SELECT setseed(0.5)' -f -) <"$2"; }
 measure() {
     local title=$1 script=$2 options=$3
     shift 3

@@ -4,16 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::outcome::{Measured, Outcome, Run};
+use super::outcome::{Outcome, Run};
 use super::session::{Session, Setting};
 use super::target::Target;
 use crate::interrupt;
+use crate::load::pgbench::Pgbench;
 
-/// Transactions in flight may take this long to end, or the budget if that is longer.
-const LEAST_PATIENCE: Duration = Duration::from_secs(60);
-
-/// Is given each run's target and session before they go, to keep their output.
-pub type Keeper<'a> = &'a dyn Fn(&Target, Option<&Session>) -> Result<()>;
+/// Is given each run's target and pgbench before they go, to keep their output.
+pub type Keeper<'a> = &'a dyn Fn(&Target, Option<&Pgbench>) -> Result<()>;
 
 /// A variant in the round. Its first error takes it out, and leaves the others running.
 struct Entrant<'a, 'plan> {
@@ -42,42 +40,29 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
 
     fn conclude(mut self, keep: Keeper) -> Result<Run> {
         let measured = self.step(|session| session.conclude());
-        interrupt::check()?;
-        let outcome = match measured {
-            Some(measured) => self.succeed(measured),
-            None => self.fail(),
+        let rested = match measured {
+            Some(measured) => {
+                self.target.rest(measured.metrics.counters.xids() > 0.0).map(|()| measured)
+            }
+            None => Err(self.error.take().unwrap_or_else(|| anyhow!("the run did not start"))),
         };
-        keep(self.target, self.session.as_ref())?;
+        interrupt::check()?;
+        let outcome = rested
+            .map_or_else(|error| self.fail(&error), |measured| Outcome::Ok(Box::new(measured)));
+        keep(self.target, self.session.as_ref().map(|session| &session.pgbench))?;
         self.session = None;
-        if matches!(outcome, Outcome::Failed { .. }) {
-            self.target.cluster.abandon();
-        }
-        self.target.rest()?;
+        self.target.abandon();
         Ok(Run { variant: self.target.variant.spec.name.clone(), outcome })
     }
 
-    fn succeed(&mut self, measured: Measured) -> Outcome {
-        self.target.written = measured.metrics.counters.xids() > 0.0;
-        Outcome::Ok(Box::new(measured))
-    }
-
-    fn fail(&mut self) -> Outcome {
-        let error = self.error.take().unwrap_or_else(|| anyhow!("the run did not start"));
-        let mut message = format!("{error:#}");
+    fn fail(&mut self, error: &anyhow::Error) -> Outcome {
         if let Some(session) = &mut self.session {
             // A postmaster that is frozen cannot log the crash of its child.
             session.thaw();
             std::thread::sleep(Duration::from_millis(100));
         }
-        let gist =
-            |said: &str| said.split_once(':').map_or(said, |(_, rest)| rest).trim().to_owned();
-        if let Some(said) =
-            self.target.cluster.complaint().filter(|said| !message.contains(&gist(said)))
-        {
-            message = format!("{message}; the server's log says: {said}");
-        }
         let errors = self.session.as_ref().map_or(0, |session| session.tally.failed).max(1);
-        Outcome::Failed { message, errors }
+        Outcome::Failed { message: self.target.explain(error), errors }
     }
 }
 
@@ -102,14 +87,10 @@ pub fn run(targets: Vec<&mut Target>, setting: Setting, keep: Keeper) -> Result<
     }
 }
 
-fn patience(setting: Setting) -> Duration {
-    LEAST_PATIENCE.max(setting.plan.experiment.budget.0)
-}
-
 fn overdue(setting: Setting) -> String {
     format!(
         "transactions were still running after {} s; raise --budget",
-        patience(setting).as_secs()
+        setting.plan.patience().as_secs()
     )
 }
 
@@ -126,7 +107,7 @@ fn whole(session: &mut Session, setting: Setting) -> Result<()> {
         session.pgbench.finish();
     }
     interrupt::poll(Duration::from_millis(50), || Ok(session.has_ended()?.then_some(())))?;
-    session.run_for(patience(setting))?;
+    session.run_for(setting.plan.patience())?;
     ensure!(session.has_ended()?, overdue(setting));
     Ok(())
 }
@@ -138,6 +119,8 @@ fn sliced(entrants: &mut [Entrant], setting: Setting) {
     for time in [setting.method.warmup, setting.method.duration] {
         for _ in 0..time.as_micros().div_ceil(slice.as_micros()) {
             rng.shuffle(&mut order);
+            // Slices of one length would hold the same whole number of steady disk waits.
+            let slice = slice.mul_f64(0.75 + rng.f64() / 2.0);
             for &index in &order {
                 entrants[index].step(|session| {
                     session.take_turn(slice).and_then(|()| session.ensure_running())
@@ -153,7 +136,7 @@ fn sliced(entrants: &mut [Entrant], setting: Setting) {
     let start = Instant::now();
     let last_turn = |session: &mut Session| {
         if !session.has_ended()? {
-            ensure!(start.elapsed() < patience(setting), overdue(setting));
+            ensure!(start.elapsed() < setting.plan.patience(), overdue(setting));
             session.take_turn(slice)?;
         }
         session.has_ended()

@@ -1,16 +1,18 @@
 //! One variant's run while it is under way: its server, its pgbench, and what is counted.
 
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use benchprobe_host::machine::CpuTicks;
 use benchprobe_host::process::{Usage, family};
 
+use super::clock::Clock;
 use super::counters::Counters;
 use super::method::Method;
 use super::monitor::Monitor;
-use super::outcome::{Measured, Reading};
+use super::outcome::{Gathered, Measured, Reading};
+use super::statements::Statements;
 use super::target::Target;
 use crate::experiment::plan::Plan;
 use crate::experiment::workload::Cell;
@@ -18,6 +20,7 @@ use crate::interrupt;
 use crate::load::pgbench::{Order, Pgbench};
 use crate::load::tally::Tally;
 use crate::process::family::Frozen;
+use crate::server::cluster::Cluster;
 
 /// How often the logs are read while a variant stays awake.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
@@ -34,36 +37,6 @@ pub struct Setting<'a> {
     pub scratch: &'a Path,
 }
 
-/// The time as pgbench logs it: the wall clock, read once, plus the monotonic clock.
-struct Clock {
-    origin: Instant,
-    wall: SystemTime,
-}
-
-impl Clock {
-    fn at(&self, instant: Instant) -> u64 {
-        let wall = self.wall + instant.duration_since(self.origin);
-        wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
-    }
-
-    fn now(&self) -> u64 {
-        self.at(Instant::now())
-    }
-
-    fn start() -> Self {
-        // Being descheduled between the two readings would shift every edge.
-        let readings = (0..5).map(|_| (Instant::now(), SystemTime::now(), Instant::now()));
-        let (origin, wall, _) =
-            readings.min_by_key(|(before, _, after)| *after - *before).expect("five");
-        Self { origin, wall }
-    }
-
-    fn was_stepped(&self) -> bool {
-        let fresh = Self::start();
-        fresh.at(fresh.origin).abs_diff(self.at(fresh.origin)) > 2000
-    }
-}
-
 pub struct Session<'a> {
     // First, so that everything is thawed before it is ended.
     frozen: Option<Frozen>,
@@ -75,6 +48,9 @@ pub struct Session<'a> {
     with_extension: bool,
     clock: Clock,
     counters: Counters,
+    statements: Option<Statements>,
+    samples_waits: bool,
+    most_transactions: u64,
     readings: Vec<Reading>,
     /// Awake time until the next sample of wait events.
     until_sample: Duration,
@@ -84,17 +60,20 @@ impl<'a> Session<'a> {
     /// Starts the server and the clients, and returns once all are connected.
     pub fn begin(target: &mut Target, setting: Setting<'a>) -> Result<Self> {
         let Setting { plan, cell, method, seed, scratch } = setting;
-        let endpoint = target.wake(cell, method.cores)?;
-        target.written = true;
-        let mut monitor = Monitor::connect(&endpoint)?;
-        let counters = Counters::read(monitor.connection()?)?;
-        let with_extension = target.instruments.extension;
+        let awake = target.wake(cell, method.cores)?;
+        let mut monitor = Monitor::connect(&awake.endpoint)?;
+        let connection = monitor.connection()?;
+        let statements =
+            awake.instruments.statements.then(|| Statements::read(connection)).transpose()?;
+        let counters = Counters::read(connection)?;
+        let with_extension = awake.instruments.extension;
         let order = Order {
-            endpoint: &endpoint.with("application_name", &monitor.clients_name),
+            endpoint: &awake.endpoint.with("application_name", &monitor.clients_name),
             with_extension,
             cores: method.cores,
             seed,
             iterations: plan.workload(cell).iterations,
+            frame: ("", ""),
         };
         let clock = Clock::start();
         let tally = Tally::new(
@@ -109,8 +88,11 @@ impl<'a> Session<'a> {
             tally,
             setting,
             monitor,
-            server: target.cluster.pid(),
-            with_extension: with_extension && plan.workload(cell).calls_extension(),
+            server: target.cluster().and_then(Cluster::pid),
+            with_extension,
+            statements,
+            samples_waits: method.is_pilot || plan.gathers_causes(target.variant),
+            most_transactions: awake.most_transactions,
             clock,
             counters,
             readings: Vec::new(),
@@ -146,6 +128,9 @@ impl<'a> Session<'a> {
     }
 
     pub fn freeze(&mut self) -> Result<()> {
+        if self.frozen.is_some() || self.server.is_none() {
+            return Ok(());
+        }
         let pgbench = (!self.has_ended()?).then(|| self.pgbench.pid());
         let (frozen, at) = Frozen::new(&pgbench.into_iter().chain(self.server).collect::<Vec<_>>());
         self.frozen = Some(frozen);
@@ -176,6 +161,10 @@ impl<'a> Session<'a> {
             let step = DRAIN_INTERVAL.max(Duration::from_millis(self.setting.cell.threads.into()));
             self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
             self.pgbench.count_into(&mut self.tally)?;
+            ensure!(
+                self.tally.done < self.most_transactions,
+                "stopped before spending too many of the server's transaction ids"
+            );
         }
         Ok(())
     }
@@ -185,7 +174,10 @@ impl<'a> Session<'a> {
         loop {
             interrupt::check()?;
             let left = end.saturating_duration_since(Instant::now());
-            if self.readings.len() != 1 || left <= self.until_sample {
+            // A pilot must see the whole of a slow transaction, however late it ends.
+            let measuring = self.readings.len() == 1
+                || (self.setting.method.is_pilot && !self.readings.is_empty());
+            if !measuring || !self.samples_waits || left <= self.until_sample {
                 std::thread::sleep(left);
                 self.until_sample = self.until_sample.saturating_sub(left);
                 return Ok(());
@@ -198,18 +190,11 @@ impl<'a> Session<'a> {
 
     /// The first call opens the measured window, and the second closes it.
     pub fn mark_edge(&mut self) -> Result<()> {
-        let hold =
-            self.frozen.is_none() && self.server.is_some() && self.setting.cell.clients > CROWD;
+        let hold = self.frozen.is_none() && self.setting.cell.clients > CROWD;
         if hold {
             self.freeze()?;
         }
-        let server = self.server.map(|postmaster| {
-            let mut members = family(postmaster);
-            members.retain(|&pid| pid != self.monitor.pid());
-            Usage::of(&members)
-        });
-        let client = Usage::of(&[self.pgbench.pid()]);
-        self.readings.push(Reading { server, client, machine: CpuTicks::now() });
+        self.take_reading(Some(self.pgbench.pid()));
         match self.readings.len() {
             1 => self.tally.open_window(self.clock.now()),
             _ => self.tally.close_window(self.clock.now()),
@@ -220,9 +205,21 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// For a fixed number of transactions, all of which count.
+    fn take_reading(&mut self, pgbench: Option<i32>) {
+        let server = self.server.map(|postmaster| {
+            let mut members = family(postmaster);
+            members.retain(|&pid| pid != self.monitor.pid());
+            Usage::of(&members)
+        });
+        let client = pgbench.map(|pid| Usage::of(&[pid]));
+        self.readings.push(Reading { server, client, machine: CpuTicks::now() });
+    }
+
+    /// For a fixed number of transactions, all of which count. The server's CPU then includes
+    /// connecting.
     pub fn measure_everything(&mut self) {
         self.tally.open_window(0);
+        self.take_reading(None);
     }
 
     /// After pgbench has ended: judges its success, and reads what the server counted.
@@ -232,16 +229,30 @@ impl<'a> Session<'a> {
         self.pgbench.check(&self.tally)?;
         ensure!(!self.clock.was_stepped(), "the system clock was set during the run");
         self.monitor.await_departure(self.setting.cell.clients)?;
+        if self.readings.len() == 1 {
+            self.take_reading(None);
+        }
         let connection = self.monitor.connection()?;
-        let counters = Counters::read(connection)?.since(&self.counters);
-        let mut probes = None;
-        if self.with_extension {
+        let mut counters = Counters::read(connection)?.since(&self.counters);
+        let statements = match &self.statements {
+            Some(before) => Some(Statements::read(connection)?.since(before, &mut counters)),
+            None => None,
+        };
+        // Someone else's records are only read.
+        let owns_records = self.with_extension && self.server.is_some();
+        if owns_records {
             connection.execute("SET default_transaction_read_only = off")?;
             connection.execute("SELECT benchprobe.flush()")?;
-            probes = Some(connection.value(include_str!("../../sql/probes.sql"), &[])?);
+        }
+        let probes = self
+            .with_extension
+            .then(|| connection.value(include_str!("../../sql/probes.sql"), &[]));
+        let probes = probes.transpose()?.unwrap_or_default();
+        if owns_records {
             connection.execute("SELECT benchprobe.reset()")?;
         }
-        let waits = self.monitor.waits.clone();
-        Ok(Measured::new(self.setting, &self.tally, &self.readings, counters, waits, probes))
+        let (waits, wait_samples) = (self.monitor.waits.clone(), self.monitor.samples);
+        let gathered = Gathered { counters, statements, waits, wait_samples, probes };
+        Ok(Measured::new(self.setting, &self.tally, &self.readings, gathered))
     }
 }

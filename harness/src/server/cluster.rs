@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
@@ -112,15 +112,18 @@ impl Cluster {
     pub fn check_settings(&self) -> Result<()> {
         child::run(self.postgres().args(["-C", "port"])).map(drop).map_err(|error| {
             let said = error.to_string();
-            let reason =
-                said.split_once("FATAL:").map_or(said.as_str(), |(_, reason)| reason.trim());
+            let reasons =
+                said.lines().map(|line| line.split_once(":  ").map_or(line, |(_, reason)| reason));
+            let reason = reasons.collect::<Vec<_>>().join("; ");
             bad_input!("PostgreSQL {} refuses the settings: {reason}", self.installation.version)
         })
     }
 
-    pub fn start(&mut self, cores: Option<u32>) -> Result<()> {
+    /// `extra` are settings for this once, each `name=value`.
+    pub fn start(&mut self, cores: Option<u32>, extra: &[String]) -> Result<()> {
         let log = scratch::private_file(&self.log())?;
         let mut command = self.postgres();
+        command.args(extra.iter().flat_map(|setting| ["-c", setting]));
         placement::pin(command.stdout(log.try_clone()?).stderr(log), cores)?;
         let mut postmaster = Child::spawn(&mut command, Signal::SIGQUIT)?;
         let pid_file = self.data().join("postmaster.pid");
@@ -145,7 +148,8 @@ impl Cluster {
     pub fn stop(&mut self) -> Result<()> {
         if let Some(mut postmaster) = self.postmaster.take() {
             postmaster.signal(Signal::SIGINT);
-            postmaster.wait(PATIENCE)?.context("the server did not stop")?;
+            let status = postmaster.wait(PATIENCE)?.context("the server did not stop")?;
+            ensure!(status.success(), "the server crashed as it shut down");
         }
         Ok(())
     }

@@ -48,6 +48,16 @@ pub fn without_libpq_environment(command: &mut Command) {
     }
 }
 
+/// Settings, each `name=value`, as libpq's `options` takes them.
+pub fn options(settings: &[impl AsRef<str>]) -> String {
+    let escaped = |setting: &str| setting.replace('\\', "\\\\").replace(' ', "\\ ");
+    settings
+        .iter()
+        .map(|setting| format!("-c {}", escaped(setting.as_ref())))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
 impl Endpoint {
     pub fn private(socket_folder: &Path, database: &str) -> Self {
         let host = socket_folder.display().to_string();
@@ -75,7 +85,11 @@ impl Endpoint {
             bad_input!("the connection string is not valid; write it like \"host=db dbname=bench\", or as a URI")
         })?;
         let given = options.into_iter().filter_map(|option| Some((option.keyword, option.val?)));
-        Ok(Self { keywords: given.collect(), private: false })
+        let keywords: IndexMap<_, _> = given.collect();
+        if keywords.contains_key("sslpassword") {
+            refuse!("sslpassword would show on pgbench's command line; put it in a service file");
+        }
+        Ok(Self { keywords, private: false })
     }
 
     pub fn with(&self, keyword: &str, value: &str) -> Self {
@@ -89,11 +103,27 @@ impl Endpoint {
         if settings.is_empty() {
             return self.clone();
         }
-        let escaped = |setting: &str| setting.replace('\\', "\\\\").replace(' ', "\\ ");
-        let added = settings.iter().map(|setting| format!("-c {}", escaped(setting.as_ref())));
-        let options: Vec<_> =
-            self.keywords.get("options").cloned().into_iter().chain(added).collect();
-        self.with("options", &options.join(" "))
+        let before =
+            self.keywords.get("options").map_or(String::new(), |before| format!("{before} "));
+        self.with("options", &(before + &options(settings)))
+    }
+
+    /// A short name for it.
+    pub fn label(&self) -> String {
+        let part = |keyword| self.keywords.get(keyword).map(String::as_str);
+        let host =
+            part("host").or(part("hostaddr")).map(|host| host.rsplit('/').next().unwrap_or(host));
+        let server =
+            host.map(|host| part("port").map_or(host.to_owned(), |port| format!("{host}:{port}")));
+        let parts: Vec<_> =
+            [part("service"), server.as_deref(), part("dbname")].into_iter().flatten().collect();
+        if parts.is_empty() { "server".into() } else { parts.join("/") }
+    }
+
+    pub fn without_password(&self) -> String {
+        let mut public = self.clone();
+        public.keywords.retain(|keyword, _| !keyword.ends_with("password"));
+        public.conninfo()
     }
 
     fn conninfo(&self) -> String {
@@ -111,7 +141,9 @@ impl Endpoint {
         }
         command
             .args(options)
-            .arg(self.with("client_encoding", "UTF8").conninfo())
+            .arg(self.with("client_encoding", "UTF8").without_password())
+            // Anyone can read a command line, but not an environment.
+            .envs(self.keywords.get("password").map(|password| ("PGPASSWORD", password)))
             .env("LC_ALL", "C");
         command
     }
@@ -141,6 +173,11 @@ impl Connection {
     /// Such as 150006.
     pub fn version(&self) -> i32 {
         self.0.server_version()
+    }
+
+    /// The `options` in force, from wherever libpq found them.
+    pub fn options(&self) -> String {
+        self.0.options().ok().flatten().unwrap_or_default()
     }
 
     pub fn pid(&self) -> i32 {

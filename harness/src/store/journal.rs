@@ -41,7 +41,11 @@ impl Journal {
 
     /// Writes a record, which is an object, and returns its line.
     pub fn append(&mut self, kind: &str, mut record: Value) -> Result<String> {
-        secret::redact_json(&mut record);
+        // A command is redacted word by word before it is quoted; doing it again would eat quotes.
+        let fields = record.as_object_mut().into_iter().flatten();
+        fields
+            .filter(|(key, _)| *key != "command")
+            .for_each(|(_, value)| secret::redact_json(value));
         let header =
             json!({"format": FORMAT, "experiment": self.id, "seq": self.records + 1, "kind": kind});
         for (key, value) in header.as_object().into_iter().flatten() {

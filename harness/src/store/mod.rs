@@ -34,6 +34,9 @@ fn blame_input(error: anyhow::Error) -> anyhow::Error {
         {
             bad_input!("{e}")
         }
+        Some(e) if e.sqlstate == "42501" => {
+            bad_input!("{e}; the store's role needs the grants in docs/sql.md")
+        }
         _ => error,
     }
 }

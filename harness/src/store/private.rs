@@ -14,11 +14,14 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::home::Home;
-use crate::error::bad_input;
+use crate::error::{bad_input, refuse};
 use crate::interrupt;
 use crate::server::cluster::Cluster;
 use crate::server::connection::Connection;
 use crate::server::installation::{Installation, under};
+
+/// A file that says whose the folder is, since its contents get deleted.
+const MARK: &str = "benchprobe-cache";
 
 /// A file's size and time of change.
 pub type Stamp = (u64, i64, i64);
@@ -80,6 +83,14 @@ impl Private {
                 (_folder.path().join("store"), Tenure::Temporary { _folder })
             }
         };
+        let is_empty =
+            fs::read_dir(&folder).map_or(!folder.exists(), |mut entries| entries.next().is_none());
+        if !is_empty && !folder.join(MARK).exists() {
+            refuse!(
+                "{} is not benchprobe's; set BENCHPROBE_HOME to a folder of its own",
+                folder.display()
+            );
+        }
         let path = folder.join("manifest.json");
         let kept =
             fs::read(&path).ok().and_then(|text| serde_json::from_slice::<Manifest>(&text).ok());
@@ -90,9 +101,11 @@ impl Private {
             return Ok((Self { cluster, manifest, tenure }, connection));
         }
         // The server of a harness that was just killed may still be writing its last files.
-        let gone = || Ok((fs::remove_dir_all(&folder).is_ok() || !folder.exists()).then_some(()));
+        fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(MARK), ""))?;
+        let files = folder.join("files");
+        let gone = || Ok((fs::remove_dir_all(&files).is_ok() || !files.exists()).then_some(()));
         interrupt::poll(std::time::Duration::from_secs(10), gone)?
-            .with_context(|| format!("cannot remove {}", folder.display()))?;
+            .with_context(|| format!("cannot remove {}", files.display()))?;
         let (cluster, connection) = start(home, installation, &folder, true)?;
         Ok((
             Self { cluster, manifest: Manifest { build, ..Default::default() }, tenure },
@@ -121,7 +134,7 @@ fn start(
     if new {
         cluster.initdb(&[])?;
     }
-    cluster.start(None)?;
+    cluster.start(None, &[])?;
     let connection = cluster.endpoint("postgres").connect()?;
     connection.execute("CREATE EXTENSION IF NOT EXISTS benchprobe")?;
     Ok((cluster, connection))

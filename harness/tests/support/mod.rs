@@ -2,9 +2,10 @@
 #![allow(dead_code)] // each test file uses a part
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -57,6 +58,57 @@ pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
     while !holds() {
         assert!(start.elapsed() < Duration::from_secs(120), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Someone else's server, with the extension available: `scripts/with-server`, until this is dropped.
+pub struct Server {
+    script: std::process::Child,
+    pub host: String,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        let stage = Path::new(env!("CARGO_BIN_EXE_benchprobe")).with_file_name("stage");
+        let mut script =
+            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/with-server"));
+        script.arg(Self::pg_config()).arg(stage).args(["sh", "-c", "echo $PGHOST; cat"]);
+        let mut script = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut host = String::new();
+        BufReader::new(script.stdout.take().unwrap()).read_line(&mut host).unwrap();
+        assert!(host.starts_with('/'), "the server did not start");
+        Self { script, host: host.trim().to_owned() }
+    }
+
+    fn pg_config() -> &'static str {
+        option_env!("BENCHPROBE_PG_CONFIG").unwrap_or("pg_config")
+    }
+
+    pub fn dsn(&self, user: &str) -> String {
+        format!("host={} port=5432 user={user} dbname=postgres", self.host)
+    }
+
+    pub fn client(&self, program: &str) -> Command {
+        let mut command = Command::new(Path::new(Self::pg_config()).with_file_name(program));
+        command.envs([
+            ("PGHOST", self.host.as_str()),
+            ("PGPORT", "5432"),
+            ("PGUSER", "postgres"),
+            ("PGDATABASE", "postgres"),
+        ]);
+        command
+    }
+
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> String {
+        let ran = Ran::from(self.client("psql").args(["-XqAt", "-c", sql]).output().unwrap());
+        ran.exits(0).stdout.trim().to_owned()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.script.wait();
     }
 }
 

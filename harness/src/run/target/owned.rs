@@ -1,181 +1,110 @@
-//! A variant's server: made and loaded once, then started anew for each run.
+//! A throwaway cluster as a target: made and loaded once, then started anew for each run.
 
-use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use indexmap::IndexMap;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::environment;
-use crate::error::refuse;
-use crate::experiment::file::Probe;
+use super::fill::{self, SETUP_SETTINGS};
+use super::{Instruments, layout};
 use crate::experiment::plan::{Plan, Planned};
-use crate::experiment::source::Source;
 use crate::experiment::workload::{Cell, JIT_FIXTURE};
-use crate::process::{child, scratch};
-use crate::progress;
+use crate::run::environment;
 use crate::server::account::Account;
 use crate::server::cluster::Cluster;
 use crate::server::connection::{Connection, Endpoint};
+use crate::server::installation::Installation;
 
-/// For the monitor, and for backends that have not quite gone.
-const SPARE_CONNECTIONS: u32 = 10;
-const PREWARM: &str = include_str!("../../sql/prewarm.sql");
+const PREWARM: &str = include_str!("../../../sql/prewarm.sql");
+const PRELOAD: &str = "shared_preload_libraries";
+const STATEMENTS: &str = "pg_stat_statements";
 
-/// What the harness adds to targets. Whatever instruments one variant instruments all.
-#[derive(Clone, Copy)]
-pub struct Instruments {
-    pub extension: bool,
-    /// Refills shared buffers after a restart.
-    pub prewarm: bool,
-}
-
-pub struct Target<'plan> {
+pub struct Owned<'plan> {
     plan: &'plan Plan,
-    pub variant: &'plan Planned,
+    variant: &'plan Planned,
     pub cluster: Cluster,
-    pub instruments: Instruments,
-    pub has_jit: bool,
     /// Whether a run may have changed its data since the snapshot.
     pub written: bool,
 }
 
-/// The databases of a cluster: one for each size of pgbench's tables, as `(scale, fillfactor)`.
-pub fn databases(plan: &Plan) -> IndexMap<Option<(u32, u32)>, String> {
-    let mut databases = IndexMap::new();
-    for size in plan.cells.iter().filter_map(|cell| size_of(plan, cell)) {
-        let name = if databases.is_empty() {
-            "bench".into()
-        } else {
-            format!("bench{}", databases.len() + 1)
-        };
-        databases.entry(Some(size)).or_insert(name);
-    }
-    if databases.is_empty() {
-        databases.insert(None, "bench".into());
-    }
-    databases
+/// Whether a variant's own settings load pg_stat_statements.
+fn preloads_statements(variant: &Planned) -> bool {
+    variant.settings.get(PRELOAD).is_some_and(|libraries| libraries.contains(STATEMENTS))
 }
 
-fn size_of(plan: &Plan, cell: &Cell) -> Option<(u32, u32)> {
-    Some((cell.scale?, plan.workload(cell).fillfactor.unwrap_or(100)))
-}
-
-pub fn database_of(plan: &Plan, cell: &Cell) -> String {
-    let databases = databases(plan);
-    databases.get(&size_of(plan, cell)).unwrap_or(&databases[0]).clone()
-}
-
-/// The files that set a variant up, in order, each once.
-pub fn setups<'a>(plan: &'a Plan, variant: &'a Planned) -> Vec<&'a Source> {
-    let mut setups = Vec::new();
-    for setup in
-        plan.experiment.workloads.iter().map(|w| &w.setup).chain([&variant.spec.setup]).flatten()
-    {
-        if !setups.contains(&setup) {
-            setups.push(setup);
-        }
-    }
-    setups
-}
-
-pub fn load_options((scale, fillfactor): (u32, u32)) -> [String; 4] {
-    [
-        "--initialize".into(),
-        "--quiet".into(),
-        format!("--scale={scale}"),
-        format!("--fillfactor={fillfactor}"),
-    ]
-}
-
-pub fn initdb_options(plan: &Plan, variant: &Planned) -> Vec<String> {
-    let mut options = variant.spec.initdb.clone();
-    // 18 turns checksums on, which would pass for a cost of the new version.
-    let mixed = plan.variants.iter().any(|other| other.installation.major < 18);
-    let chosen = options.iter().any(|option| option == "-k" || option.ends_with("data-checksums"));
-    if variant.installation.major >= 18 && mixed && !chosen {
-        options.push("--no-data-checksums".into());
-    }
-    options
-}
-
-/// The variant's settings, and those that the harness has to add.
-pub fn settings(plan: &Plan, variant: &Planned) -> Result<IndexMap<String, String>> {
-    let mut settings = variant.settings.clone();
-    let clients = plan.most_clients();
-    let enough = (clients + SPARE_CONNECTIONS).max(100).to_string();
-    let connections = settings.entry("max_connections".into()).or_insert(enough);
-    if connections.parse::<u32>().is_ok_and(|connections| connections < clients + 2) {
-        refuse!(
-            "max_connections = {connections} is too few for {clients} clients; leave it out to have it sized"
-        );
-    }
-    Ok(settings)
-}
-
-impl<'plan> Target<'plan> {
+impl<'plan> Owned<'plan> {
     /// Makes the cluster, and finds out whether its server accepts the settings.
     pub fn create(
         plan: &'plan Plan,
         variant: &'plan Planned,
+        build: &Installation,
         folder: &Path,
         account: &Account,
     ) -> Result<Self> {
-        let mut cluster = Cluster::at(folder, &variant.installation, account)?;
-        cluster.settings = settings(plan, variant)?;
+        let mut cluster = Cluster::at(folder, build, account)?;
+        cluster.settings = layout::settings(plan, variant)?;
         cluster.provide_extension()?;
-        cluster.initdb(&initdb_options(plan, variant))?;
+        cluster.initdb(&layout::initdb_options(plan, variant))?;
         cluster.check_settings()?;
-        let instruments = Instruments { extension: false, prewarm: false };
-        Ok(Self { plan, variant, cluster, instruments, has_jit: false, written: false })
+        Ok(Self { plan, variant, cluster, written: false })
     }
 
     /// Starts the server, and says what it could be given.
-    pub fn offer(&mut self) -> Result<Instruments> {
-        self.cluster.start(None)?;
-        let connection = self.admin("postgres")?;
+    pub fn offer(&mut self) -> Result<(Instruments, Connection)> {
+        self.cluster.start(None, &[])?;
+        let connection = self.admin("postgres").connect()?;
         // A module built for a newer minor release may be there and still not load.
-        let loads = |name| {
+        let loads = |name: &str| {
             let created = connection.execute(&format!("BEGIN; CREATE EXTENSION {name}"));
             connection.execute("ROLLBACK").and(created).is_ok()
         };
-        let workloads = &self.plan.experiment.workloads;
-        let extension =
-            workloads.iter().any(|workload| workload.calls_extension()) && loads("benchprobe");
-        if workloads.iter().any(|workload| workload.probe == Some(Probe::Jit)) {
-            self.has_jit = connection.value(
-                "SELECT to_json(pg_jit_available()) FROM set_config('jit', 'on', true)",
-                &[],
-            )?;
-        }
-        Ok(Instruments { extension, prewarm: loads("pg_prewarm") })
+        // Where it is what the variants differ in, adding it to all would hide its cost.
+        let uses_query_ids = |other: &Planned| {
+            preloads_statements(other) || other.settings.contains_key("compute_query_id")
+        };
+        let ours_to_add = !self.plan.variants.iter().any(uses_query_ids);
+        let instruments = Instruments {
+            extension: self.plan.calls_extension() && loads("benchprobe"),
+            prewarm: loads("pg_prewarm"),
+            statements: (ours_to_add || preloads_statements(self.variant)) && loads(STATEMENTS),
+        };
+        Ok((instruments, connection))
     }
 
-    /// A connection that may write, whatever the variant's settings.
-    fn admin(&self, database: &str) -> Result<Connection> {
-        self.cluster.endpoint(database).with_settings(&SETUP_SETTINGS).connect()
+    fn admin(&self, database: &str) -> Endpoint {
+        self.cluster.endpoint(database).with_settings(&SETUP_SETTINGS)
     }
 
     /// Loads the running server and stops it. Returns its environment.
-    pub fn load(&mut self, instruments: Instruments) -> Result<Value> {
-        self.instruments = instruments;
-        let databases = databases(self.plan);
-        for (size, database) in &databases {
-            self.admin("postgres")?.execute(&format!("CREATE DATABASE {database}"))?;
-            self.fill(database, *size)?;
+    pub fn load(&mut self, instruments: Instruments, has_jit: bool) -> Result<Value> {
+        let databases = layout::databases(self.plan);
+        for (dataset, database) in &databases {
+            self.admin("postgres").connect()?.execute(&format!("CREATE DATABASE {database}"))?;
+            let endpoint = self.admin(database);
+            dataset.iter().try_for_each(|&dataset| {
+                fill::dataset(self.plan, self.variant, &endpoint, dataset)
+            })?;
+            fill::setups(self.plan, self.variant, &endpoint)?;
+            self.instrument(&endpoint.connect()?, instruments, has_jit)?;
         }
         // ALTER SYSTEM in a setup file shows only after a restart.
-        if setups(self.plan, self.variant)
+        if layout::setups(self.plan, self.variant)
             .iter()
             .any(|setup| setup.text.to_lowercase().contains("system"))
         {
             self.cluster.stop()?;
-            self.cluster.start(None)?;
+            self.cluster.start(None, &[])?;
         }
-        let environment =
-            environment::describe(self.variant, &self.cluster.endpoint(&databases[0]).connect()?)?;
+        let connection = self.cluster.endpoint(&databases[0]).connect()?;
+        let overridden = "SELECT name FROM pg_settings WHERE source IN ('database', 'user', 'database user', 'global')";
+        for name in connection.column(overridden, &[])? {
+            let asked = self.variant.settings.contains_key(&name.to_lowercase());
+            ensure!(
+                !asked,
+                "a setup file overrides {name} with ALTER DATABASE or ALTER ROLE; set it in one place"
+            );
+        }
+        let environment = environment::of_cluster(self.variant, &connection, &self.cluster)?;
         self.cluster.stop()?;
         if self.plan.experiment.workloads.iter().any(|workload| workload.may_write_rows()) {
             self.cluster.take_snapshot()?;
@@ -184,68 +113,62 @@ impl<'plan> Target<'plan> {
         Ok(environment)
     }
 
-    fn fill(&self, database: &str, size: Option<(u32, u32)>) -> Result<()> {
-        let endpoint = self.cluster.endpoint(database).with_settings(&SETUP_SETTINGS);
-        if let Some(size) = size {
-            progress::status(format_args!(
-                "{}: loading pgbench's tables at scale {}",
-                self.variant.spec.name, size.0
-            ));
-            let mut pgbench =
-                endpoint.client(self.plan.pgbench.clone(), load_options(size).map(OsString::from));
-            child::run(&mut pgbench).context("loading pgbench's tables failed")?;
+    fn instrument(
+        &self,
+        connection: &Connection,
+        instruments: Instruments,
+        has_jit: bool,
+    ) -> Result<()> {
+        connection.execute("CREATE SCHEMA benchprobe_tools")?;
+        for (wanted, name) in
+            [(instruments.prewarm, "pg_prewarm"), (instruments.statements, STATEMENTS)]
+        {
+            if wanted {
+                connection.execute(&format!(
+                    "CREATE EXTENSION IF NOT EXISTS {name} SCHEMA benchprobe_tools"
+                ))?;
+            }
         }
-        for setup in setups(self.plan, self.variant) {
-            progress::status(format_args!(
-                "{}: running {}",
-                self.variant.spec.name,
-                setup.path.display()
-            ));
-            self.run_setup(&endpoint, setup)?;
-        }
-        let connection = endpoint.connect()?;
-        if self.instruments.prewarm {
-            connection.execute("CREATE SCHEMA benchprobe_tools; CREATE EXTENSION IF NOT EXISTS pg_prewarm SCHEMA benchprobe_tools")?;
-        }
-        if self.instruments.extension {
+        let needs_fixture = has_jit && self.plan.probes_jit();
+        if instruments.extension {
             connection
                 .execute("CREATE EXTENSION IF NOT EXISTS benchprobe; SELECT benchprobe.reset()")?;
-        } else if self.has_jit {
+        } else if needs_fixture {
             connection.execute(&format!("CREATE SCHEMA benchprobe; {JIT_FIXTURE}"))?;
         }
-        if self.instruments.extension || self.has_jit {
+        if instruments.extension || needs_fixture {
             connection.execute("VACUUM benchprobe.jit_fixture")?;
         }
         Ok(())
     }
 
-    /// Through psql, in the file's own folder, so that `\i` and `\copy` work as they do by hand.
-    fn run_setup(&self, endpoint: &Endpoint, setup: &Source) -> Result<()> {
-        let copy = self.cluster.log().with_file_name("setup.sql");
-        scratch::private_file(&copy)?;
-        fs::write(&copy, &setup.text)?;
-        let options =
-            ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--output=/dev/null", "--file=-"];
-        let mut psql =
-            endpoint.client(self.variant.installation.program("psql"), options.map(OsString::from));
-        psql.current_dir(setup.path.parent().unwrap_or(Path::new("/")));
-        let outcome = child::run_with_input(&mut psql, fs::File::open(&copy)?.into());
-        let name = setup.path.display().to_string();
-        outcome
-            .map(drop)
-            .map_err(|error| anyhow::anyhow!(error.to_string().replace("psql:<stdin>", &name)))
-    }
-
     /// Starts the server as it was after loading, and returns where the cell's clients connect.
-    pub fn wake(&mut self, cell: &Cell, cores: Option<u32>) -> Result<Endpoint> {
+    pub fn wake(
+        &mut self,
+        cell: &Cell,
+        cores: Option<u32>,
+        instruments: Instruments,
+    ) -> Result<Endpoint> {
         if std::mem::take(&mut self.written) {
             self.cluster.restore()?;
         }
-        self.cluster.start(cores)?;
-        let database = database_of(self.plan, cell);
-        let workload = self.plan.workload(cell);
-        if self.instruments.prewarm && (workload.script.is_some() || cell.scale.is_some()) {
-            self.admin(&database)?.execute(PREWARM)?;
+        let mut extra = Vec::new();
+        if instruments.statements && !preloads_statements(self.variant) {
+            let own =
+                self.variant.settings.get(PRELOAD).filter(|libraries| !libraries.trim().is_empty());
+            extra.push(format!(
+                "{PRELOAD}={}{STATEMENTS}",
+                own.map_or(String::new(), |own| format!("{own},"))
+            ));
+            extra.push(format!("{STATEMENTS}.save=off"));
+        }
+        self.cluster.start(cores, &extra)?;
+        self.written = true;
+        let database = layout::database_of(self.plan, cell);
+        if instruments.prewarm
+            && (self.plan.workload(cell).script.is_some() || cell.scale.is_some())
+        {
+            self.admin(&database).connect()?.execute(PREWARM)?;
         }
         Ok(self.cluster.endpoint(&database))
     }
@@ -257,6 +180,3 @@ impl<'plan> Target<'plan> {
         self.cluster.stop()
     }
 }
-
-const SETUP_SETTINGS: [&str; 3] =
-    ["default_transaction_read_only=off", "statement_timeout=0", "jit=off"];

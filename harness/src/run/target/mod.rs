@@ -1,0 +1,189 @@
+//! A variant's server: a throwaway cluster that the harness owns, or one that it borrows.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::experiment::plan::{Plan, Planned, Site};
+use crate::experiment::workload::Cell;
+use crate::server::account::Account;
+use crate::server::cluster::Cluster;
+use crate::server::connection::Endpoint;
+
+pub mod borrowed;
+mod fill;
+pub mod layout;
+mod owned;
+
+use borrowed::Borrowed;
+use owned::Owned;
+
+/// What the harness adds to targets, or reads on them. Whatever instruments one variant
+/// instruments all.
+#[derive(Clone, Copy, Default)]
+pub struct Instruments {
+    pub extension: bool,
+    /// Refills shared buffers after a restart.
+    pub prewarm: bool,
+    /// pg_stat_statements.
+    pub statements: bool,
+}
+
+impl Instruments {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            extension: self.extension && other.extension,
+            prewarm: self.prewarm && other.prewarm,
+            statements: self.statements && other.statements,
+        }
+    }
+}
+
+enum Server<'plan> {
+    Owned(Box<Owned<'plan>>),
+    Borrowed(Borrowed<'plan>),
+}
+
+pub struct Target<'plan> {
+    plan: &'plan Plan,
+    pub variant: &'plan Planned,
+    server: Server<'plan>,
+    instruments: Instruments,
+    pub has_jit: bool,
+}
+
+/// A target that is ready for one run.
+pub struct Awake {
+    pub endpoint: Endpoint,
+    /// As they apply to this cell.
+    pub instruments: Instruments,
+    /// More would spend too many of a borrowed server's transaction ids.
+    pub most_transactions: u64,
+}
+
+impl<'plan> Target<'plan> {
+    /// Refuses what cannot work there, before anything is recorded.
+    pub fn create(
+        plan: &'plan Plan,
+        variant: &'plan Planned,
+        folder: &Path,
+        account: &Account,
+    ) -> Result<Self> {
+        let server = match &variant.site {
+            Site::Build(build) => {
+                Server::Owned(Box::new(Owned::create(plan, variant, build, folder, account)?))
+            }
+            Site::Remote(endpoint) => Server::Borrowed(Borrowed::create(plan, variant, endpoint)?),
+        };
+        Ok(Self { plan, variant, server, instruments: Instruments::default(), has_jit: false })
+    }
+
+    /// What it could be instrumented with.
+    pub fn offer(&mut self) -> Result<Instruments> {
+        let (instruments, connection) = match &mut self.server {
+            Server::Owned(owned) => owned.offer()?,
+            Server::Borrowed(borrowed) => borrowed.offer()?,
+        };
+        // Asking loads LLVM, which takes a moment.
+        if self.plan.probes_jit() || self.cluster().is_none() {
+            self.has_jit = connection.value(
+                "SELECT to_json(pg_jit_available()) FROM set_config('jit', 'on', true)",
+                &[],
+            )?;
+        }
+        Ok(instruments)
+    }
+
+    /// Gets it ready to be measured, and returns its environment.
+    pub fn load(&mut self, instruments: Instruments) -> Result<Value> {
+        self.instruments = instruments;
+        match &mut self.server {
+            Server::Owned(owned) => owned.load(instruments, self.has_jit),
+            Server::Borrowed(borrowed) => borrowed.describe(),
+        }
+    }
+
+    pub fn take_notices(&mut self) -> Vec<(&'static str, String)> {
+        match &mut self.server {
+            Server::Owned(_) => Vec::new(),
+            Server::Borrowed(borrowed) => std::mem::take(&mut borrowed.notices),
+        }
+    }
+
+    /// Why this cell could not show anything here.
+    pub fn cannot_run(&self, cell: &Cell) -> Option<&'static str> {
+        match self.plan.workload(cell).probes_jit() {
+            true if !self.has_jit => Some("has no JIT compiler"),
+            true if self.cluster().is_none() && !self.instruments.extension => {
+                Some("lacks the extension, which has the JIT probe's table")
+            }
+            _ => None,
+        }
+    }
+
+    pub fn wake(&mut self, cell: &Cell, cores: Option<u32>) -> Result<Awake> {
+        let workload = self.plan.workload(cell);
+        let instruments = Instruments {
+            extension: self.instruments.extension
+                && workload.calls_extension()
+                && !self.plan.overrides_jit_probe(workload),
+            statements: self.instruments.statements
+                && self.plan.gathers_causes(self.variant)
+                && workload.suits_statement_counts(),
+            ..self.instruments
+        };
+        let (endpoint, most_transactions) = match &mut self.server {
+            Server::Owned(owned) => (owned.wake(cell, cores, instruments)?, u64::MAX),
+            Server::Borrowed(borrowed) => borrowed.wake()?,
+        };
+        Ok(Awake { endpoint, instruments, most_transactions })
+    }
+
+    /// After a run that went well. `wrote` is whether it took any transaction id.
+    pub fn rest(&mut self, wrote: bool) -> Result<()> {
+        let Server::Owned(owned) = &mut self.server else { return Ok(()) };
+        owned.written = wrote;
+        owned.rest()
+    }
+
+    /// Ends a throwaway server at once, if it is still running.
+    pub fn abandon(&mut self) {
+        if let Server::Owned(owned) = &mut self.server {
+            owned.cluster.abandon();
+        }
+    }
+
+    /// Only if the harness owns it.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        match &self.server {
+            Server::Owned(owned) => Some(&owned.cluster),
+            Server::Borrowed(_) => None,
+        }
+    }
+
+    /// An error, with what the server's log and experience add to it.
+    pub fn explain(&self, error: &anyhow::Error) -> String {
+        let mut message = format!("{error:#}");
+        let gist = |said: &str| {
+            let words = said.split_once(':').map_or(said, |(_, rest)| rest);
+            words.split(" at character").next().unwrap_or_default().trim().to_owned()
+        };
+        if let Some(said) = self
+            .cluster()
+            .and_then(Cluster::complaint)
+            .filter(|said| !message.contains(&gist(said)))
+        {
+            message += &format!("; the server's log says: {said}");
+        }
+        if message.contains("at or near \":\"") {
+            message += "; if a pgbench variable has no value, give it one with -D NAME=VALUE";
+        } else if message.contains("read-only transaction")
+            && !self.plan.allow_writes
+            && self.cluster().is_none()
+        {
+            message += "; give --allow-writes to let it write";
+        }
+        message
+    }
+}

@@ -1,0 +1,133 @@
+//! Servers that the harness does not own: as targets, and as a shared store.
+
+mod support;
+
+use serde_json::json;
+use support::{Ran, Sandbox, Server, column};
+
+const BRIEF: &str = "--rounds 1 --duration 200ms --format json";
+
+#[test]
+fn a_plain_role_gets_a_report_without_a_trace_of_its_password_or_of_this_machine() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE ROLE plain LOGIN");
+    let before = server.sql("SELECT txid_current_snapshot()");
+    // The script saves the command line of the pgbench that runs it.
+    sandbox.write("s.sql", "\\shell cat /proc/$PPID/cmdline >>argv\nSELECT 1;");
+    let line = format!(
+        "run --script s.sql --dsn '{} password=hunter2' --set work_mem=1MB,2MB --out out {BRIEF}",
+        server.dsn("plain")
+    );
+    let ran = sandbox.run(&line).exits(0);
+    let report = ran.json();
+    assert_eq!(column(&report["comparisons"], "schedule"), ["blocks"]);
+    assert_eq!(report["variants"][1]["environment"]["settings"]["work_mem"], "2MB");
+    assert_eq!(report["variants"][0]["environment"]["kernel"], json!(null));
+    assert!(
+        !(ran.stdout + &ran.stderr).contains("hunter2")
+            && !Sandbox::holds_text(&sandbox.path(""), "hunter2")
+    );
+    assert!(sandbox.read("argv").contains("user='plain'"));
+    assert_eq!(server.sql("SELECT txid_current_snapshot()"), before);
+}
+
+#[test]
+fn nothing_is_written_or_reconfigured_without_leave() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE TABLE t (n int); CREATE FUNCTION sly() RETURNS void LANGUAGE sql AS 'INSERT INTO t VALUES (1)'");
+    sandbox
+        .write("write.sql", "INSERT INTO t VALUES (1);")
+        .write("sly.sql", "SELECT sly();")
+        .write("read.sql", "TABLE t;");
+    let run = |flags: &str| {
+        sandbox.run(&format!("run --dsn '{}' {flags} {BRIEF}", server.dsn("postgres")))
+    };
+    run("").exits(2).complains("spends transaction ids");
+    run("--script write.sql").exits(2).complains("--allow-writes");
+    run("--script read.sql --set shared_buffers=1GB").exits(2).complains("per connection");
+    run("--script read.sql --clients 98").exits(2).complains("free connections");
+    run("--script read.sql --control --schedule sliced").exits(2).complains("cannot be sliced");
+    assert!(run("--script sly.sql").exits(3).stdout.contains("--allow-writes"));
+    assert_eq!(server.sql("SELECT count(*) FROM t"), "0");
+    run("--script write.sql --allow-writes").exits(0);
+    assert_ne!(server.sql("SELECT count(*) FROM t"), "0");
+}
+
+#[test]
+fn a_remote_soak_reads_memory_through_the_extension_and_keeps_its_records() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE EXTENSION benchprobe; SELECT benchprobe.empty(7)");
+    sandbox.write(
+        "e.toml",
+        "[[workload]]\nprobe = 'empty'\nmeasure = 'leak'\niterations = 10000\nleak_margin = '1kB'",
+    );
+    let report = sandbox
+        .run(&format!("run e.toml --dsn '{}' --format json", server.dsn("postgres")))
+        .exits(0)
+        .json();
+    assert_eq!(column(&report["leaks"], "verdict"), ["stable"], "{report}");
+    assert!(report["variants"][0]["environment"]["kernel"].is_string());
+    assert_eq!(server.sql("SELECT iterations FROM benchprobe.summary"), "10007");
+}
+
+#[test]
+fn counts_outlive_their_clients_a_rolled_back_flush_and_a_parallel_restore() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let succeed = |program, arguments: &[&str]| {
+        Ran::from(
+            server.client(program).args(arguments).current_dir(sandbox.path("")).output().unwrap(),
+        )
+        .exits(0);
+    };
+    server.sql("CREATE EXTENSION benchprobe");
+    sandbox.write("s.sql", "SELECT benchprobe.empty();");
+    for flush in [
+        "BEGIN; SELECT benchprobe.flush(); ROLLBACK",
+        "SELECT benchprobe.flush(), benchprobe.flush()",
+    ] {
+        succeed("pgbench", &["-n", "-c8", "-t200", "-fs.sql"]);
+        server.sql(flush);
+    }
+    let counts = "SELECT count(DISTINCT pid), sum(iterations) FROM benchprobe.backend_timing";
+    assert_eq!(server.sql(counts), "16|3200");
+    assert_eq!(server.sql("SELECT backends, iterations FROM benchprobe.summary"), "16|3200");
+
+    let store = format!("--store '{}'", server.dsn("postgres"));
+    let report = sandbox.run(&format!("run --script s.sql {store} {BRIEF}")).exits(0).json();
+    server.sql("CREATE DATABASE copy");
+    succeed("pg_dump", &["-Fc", "-fdump"]);
+    succeed("pg_restore", &["-j4", "-dcopy", "dump"]);
+    let copy = store.replace("dbname=postgres", "dbname=copy");
+    assert_eq!(sandbox.run(&format!("report {copy} --format json")).exits(0).json(), report);
+    succeed(
+        "psql",
+        &["-X", "-dcopy", "-c", &format!("SELECT 1 / (sum = 3200)::int FROM ({counts}) c")],
+    );
+}
+
+#[test]
+fn a_full_pool_drops_measurements_and_says_so_but_fails_no_query() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE EXTENSION benchprobe");
+    let data = server.sql("SHOW data_directory");
+    let mut settings =
+        std::fs::File::options().append(true).open(format!("{data}/postgresql.conf")).unwrap();
+    std::io::Write::write_all(&mut settings, b"benchprobe.max_records = 4\n").unwrap();
+    server.sql("SELECT pg_reload_conf()");
+    support::await_that("the reload", || {
+        server.sql("SELECT current_setting('benchprobe.max_records', true)") == "4"
+    });
+    sandbox.write("s.sql", "SELECT benchprobe.empty();");
+    let mut pgbench = server.client("pgbench");
+    Ran::from(
+        pgbench.args(["-n", "-c8", "-t50", "-f"]).arg(sandbox.path("s.sql")).output().unwrap(),
+    )
+    .exits(0);
+    assert_eq!(
+        server.sql(
+            "SELECT backends, evicted + dropped >= 4 FROM benchprobe.summary, benchprobe.losses"
+        ),
+        "4|t"
+    );
+    assert!(server.sql("SELECT benchprobe.report()").contains("was full"));
+}
