@@ -38,8 +38,10 @@ has_builds() {
 . "$bench/probes.sh"
 # shellcheck source=bench/verdicts.sh
 . "$bench/verdicts.sh"
+# shellcheck source=bench/leaks.sh
+. "$bench/leaks.sh"
 
-mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts}.sh)
+mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks}.sh)
 [ $# -gt 0 ] || set -- "${all[@]}"
 for name; do
     declare -F "case_$name" >/dev/null || { echo "No case \"$name\". Cases: ${all[*]}" >&2; exit 2; }

@@ -28,12 +28,12 @@ case_precision() {
 
 # Cases in which slicing the client alone gives a confident wrong answer.
 case_traps() {
-    try() { echo -n "$1: " && measure --budget 40s --clients 4 "${@:2}" | show verdicts; }
-    try "50 ms transactions, planted -18.2%" --script slow.sql -D turn=0 -D extra=0,2
+    try() { echo -n "$1: " && measure --clients 4 "${@:2}" | show verdicts; }
+    try "50 ms transactions, planted -18.2%" --script slow.sql -D turn=0 -D extra=0,2 --budget 40s
     try "frequent checkpoints, expected slower" --script update.sql --setup planted.setup.sql --protocol prepared \
-        --set synchronous_commit=off --set min_wal_size=32MB --set max_wal_size=1GB,32MB
-    try "a busy backend, expected slower" --script busy.sql --setup busy.setup.sql --protocol prepared -D busy=0,1
-    try "mostly asleep, planted -9%" --script sleep.sql -D ms=30,33
+        --set synchronous_commit=off --set min_wal_size=32MB --set max_wal_size=1GB,32MB --budget 2min
+    try "a busy backend, expected slower" --script busy.sql --setup busy.setup.sql --protocol prepared -D busy=0,1 --budget 40s
+    try "mostly asleep, planted -9%" --script sleep.sql -D ms=30,33 --budget 40s
     echo -n "256 clients, planted -4.8%: " && CLIENTS=256 planted -D extra=0,50 --budget 40s | show verdicts
 }
 
@@ -49,4 +49,10 @@ case_outer_join() {
     has_builds 16.4 16.5 || return 0
     measure --script outer-join.sql --setup outer-join.setup.sql --pg "$PG_BUILDS/16.4" --pg "$PG_BUILDS/16.5" |
         show '.comparisons[0] as $c | "16.5: \($c.verdict), \($c.ratio | r(1)) times [\($c.low | r(1)),\($c.high | r(1))], \(.wall | r(0)) s"'
+}
+
+case_minor_upgrade() {
+    has_builds 15.5 15.6 || return 0
+    benchprobe run minor-upgrade --quiet --pg "$PG_BUILDS/15.5" --pg "$PG_BUILDS/15.6" \
+        --clients 1,16,64,256,1536 --budget 6min
 }

@@ -1,0 +1,1 @@
+ALTER TABLE planted DROP CONSTRAINT planted_pkey;
