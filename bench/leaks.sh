@@ -10,7 +10,7 @@ case_known_leaks() {
 }
 
 case_jit() {
-    times 3 soak "the JIT probe"
+    repeat 3 soak "the JIT probe"
     soak "with a cursor held open" --script jit-cursor.sql
 }
 

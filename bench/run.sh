@@ -21,7 +21,7 @@ measure() {
     benchprobe run --quiet --format json "$@" >report.json || [ $? = 3 ]
     jq -c --argjson wall "$(jq -n "$EPOCHREALTIME - $start")" '. + {wall: $wall}' report.json
 }
-times() {
+repeat() {
     local count=${TRIES:-$1}
     shift
     for _ in $(seq "$count"); do "$@"; done

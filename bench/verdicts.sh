@@ -4,21 +4,21 @@
 planted() { measure --script planted.sql --setup planted.setup.sql --protocol prepared --clients "${CLIENTS:-4}" "$@"; }
 
 case_planted() {
-    times 10 planted -D extra=0,50 | tee all.json | show verdicts
+    repeat 10 planted -D extra=0,50 | tee all.json | show verdicts
     show '"right (slower, within 2 points of -4.8, in 60 s): \(map(select(.wall <= 60) | .comparisons[0] | select(.verdict == "slower" and ((.ratio | percent) + 4.8 | fabs) <= 2)) | length) of \(length); seconds: \(map(.wall) | spread); mean change \(map(.comparisons[0].ratio | percent) | mean | r(2))%"' -s <all.json
 }
 
-case_small() { times 3 planted -D extra=0,20 --margin 1% | show verdicts; }
+case_small() { repeat 3 planted -D extra=0,20 --margin 1% | show verdicts; }
 
 case_same() {
-    times 20 planted -D extra=0,0 --budget 115s | tee all.json | show verdicts
+    repeat 20 planted -D extra=0,0 --budget 115s | tee all.json | show verdicts
     show '"\(map(.comparisons[0].verdict) | group_by(.) | map("\(length) \(.[0])") | join(", ")); seconds: \(map(.wall) | spread); mean change \(map(.comparisons[0].ratio | percent) | mean | r(2))%"' -s <all.json
 }
 
 # Short experiments of each schedule in turn, so that both see the same machine.
+each_schedule() { for schedule in sliced blocks; do planted -D extra=0,0 --schedule "$schedule" --rounds 3; done; }
 case_precision() {
-    both() { for schedule in sliced blocks; do planted -D extra=0,0 --schedule $schedule --rounds 3; done; }
-    times 8 both >all.json
+    repeat 8 each_schedule >all.json
     show 'group_by(.cells[0].schedule)
         | map({schedule: .[0].cells[0].schedule, x: map(rounds("extra=0#2")) | add, seconds: map(.runs[].round_seconds) | mean}
               | .cost = (.x | variance) * .seconds)
@@ -30,8 +30,7 @@ case_precision() {
 case_traps() {
     try() { echo -n "$1: " && measure --clients 4 "${@:2}" | show verdicts; }
     try "50 ms transactions, planted -18.2%" --script slow.sql -D turn=0 -D extra=0,2 --budget 40s
-    try "frequent checkpoints, expected slower" --script update.sql --setup planted.setup.sql --protocol prepared \
-        --set synchronous_commit=off --set min_wal_size=32MB --set max_wal_size=1GB,32MB --budget 2min
+    try "frequent checkpoints, expected slower" checkpoints.toml
     try "a busy backend, expected slower" --script busy.sql --setup busy.setup.sql --protocol prepared -D busy=0,1 --budget 40s
     try "mostly asleep, planted -9%" --script sleep.sql -D ms=30,33 --budget 40s
     echo -n "256 clients, planted -4.8%: " && CLIENTS=256 planted -D extra=0,50 --budget 40s | show verdicts
@@ -40,7 +39,7 @@ case_traps() {
 # A second lookup in every transaction shows what share s of a transaction one lookup is. 50 in
 # 1,000 should then read 1 / (1 + 0.05 s); anything else would be bias.
 case_bias() {
-    times 4 planted -D extra=0,50,1000 --margin 0.001% --confidence 99.999% --rounds 8 >all.json
+    repeat 4 planted -D extra=0,50,1000 --margin 0.001% --confidence 99.999% --rounds 8 >all.json
     show '(map(rounds("extra=50")) | add) as $x | ((map(rounds("extra=1000")) | add | mean / -100 | exp) - 1) as $s
         | "one lookup is \($s | r(3)) of a transaction, so 50 should read \(1 / (1 + 0.05 * $s) | percent | r(2))%; it reads \($x | mean / 100 | exp | percent | r(2))% +- \($x | variance / length | sqrt | r(2)) (standard error, \($x | length) rounds)"' -s <all.json
 }
@@ -54,5 +53,5 @@ case_outer_join() {
 case_minor_upgrade() {
     has_builds 15.5 15.6 || return 0
     benchprobe run minor-upgrade --quiet --pg "$PG_BUILDS/15.5" --pg "$PG_BUILDS/15.6" \
-        --clients 1,16,64,256,1536 --budget 6min
+        --clients 1,64,512,1536 --budget 4min
 }

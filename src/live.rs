@@ -96,6 +96,18 @@ fn _live_memory() -> TableIterator<
     }))
 }
 
+fn is_server_process(pid: i32) -> bool {
+    // SAFETY: both take their own locks, and the results are only compared with null.
+    unsafe {
+        !pg_sys::BackendPidGetProc(pid).is_null() || !pg_sys::AuxiliaryPidGetProc(pid).is_null()
+    }
+}
+
+#[pg_extern]
+fn _has_loaded_jit(pid: i32) -> Option<bool> {
+    is_server_process(pid).then(|| benchprobe_host::process::has_loaded(pid, "llvmjit")).flatten()
+}
+
 #[pg_extern]
 fn _process_memory(
     pid: i32,
@@ -103,11 +115,7 @@ fn _process_memory(
     'static,
     (name!(rss_anon_bytes, i64), name!(swap_bytes, i64), name!(rss_bytes, i64)),
 > {
-    // SAFETY: both take their own locks, and the results are only compared with null.
-    let ours = unsafe {
-        !pg_sys::BackendPidGetProc(pid).is_null() || !pg_sys::AuxiliaryPidGetProc(pid).is_null()
-    };
-    let memory = ours.then(|| Memory::of(pid)).flatten();
+    let memory = is_server_process(pid).then(|| Memory::of(pid)).flatten();
     TableIterator::new(memory.map(|m| (m.rss_anon as i64, m.swap as i64, m.rss as i64)))
 }
 

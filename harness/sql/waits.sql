@@ -6,5 +6,5 @@ FROM (SELECT CASE WHEN backend_type = 'parallel worker' THEN 'Worker'
                   ELSE 'Client:ClientRead' END AS doing,
              count(*) AS backends
       FROM pg_stat_get_activity(NULL)
-      WHERE application_name = $1 AND state <> 'disabled'
+      WHERE application_name = :name AND state <> 'disabled'
       GROUP BY 1) sample

@@ -34,6 +34,15 @@ pub fn redact(text: &str) -> String {
     }
 }
 
+/// For a connection string or a word of a command, where a password may have any character.
+pub fn redact_argument(text: &str) -> String {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"(?i)({NAME}\s*=\s*)(?:'(?:[^'\\]|\\.)*'|(?:\\.|\S)+)"))
+            .expect("the pattern is valid")
+    });
+    redact(&VALUE.replace_all(text, "${1}***"))
+}
+
 /// Redacts every string, and drops the zero bytes that PostgreSQL's jsonb cannot hold.
 pub fn redact_json(value: &mut Value) {
     match value {
@@ -45,6 +54,7 @@ pub fn redact_json(value: &mut Value) {
                     Value::String(text) if redact(&format!("{name}=x")).ends_with(HIDDEN) => {
                         *text = HIDDEN.into()
                     }
+                    Value::String(text) if name == "dsn" => *text = redact_argument(text),
                     _ => redact_json(field),
                 }
             }
@@ -71,6 +81,16 @@ mod tests {
             assert_eq!(redact(given), shown);
         }
         assert!(!redact("dblink('password=''s3 cret'' user=u')").contains("cret"));
+    }
+
+    #[test]
+    fn in_a_connection_string_any_character_may_be_part_of_it() {
+        for password in ["$3cret", ":abc", "ab&cd", r"a\ b", "it's"] {
+            assert_eq!(
+                redact_argument(&format!("password={password} user=u")),
+                "password=*** user=u"
+            );
+        }
     }
 
     #[test]

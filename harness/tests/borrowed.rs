@@ -47,6 +47,9 @@ fn nothing_is_written_or_reconfigured_without_leave() {
     run("--script read.sql --set shared_buffers=1GB").exits(2).complains("per connection");
     run("--script read.sql --clients 98").exits(2).complains("free connections");
     run("--script read.sql --control --schedule sliced").exits(2).complains("cannot be sliced");
+    run("--script sly.sql --set default_transaction_read_only=off")
+        .exits(2)
+        .complains("--allow-writes");
     assert!(run("--script sly.sql").exits(3).stdout.contains("--allow-writes"));
     assert_eq!(server.sql("SELECT count(*) FROM t"), "0");
     run("--script write.sql --allow-writes").exits(0);

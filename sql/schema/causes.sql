@@ -17,7 +17,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM total, run, jsonb_each(metrics->'usage') GROUP BY key, measured
         UNION ALL
         SELECT key, sum(value::float8) / nullif(everything, 0)
-        FROM total, run, jsonb_each(metrics->'counters') GROUP BY key, everything)
+        FROM total, run, jsonb_each(metrics->'counters') GROUP BY key, everything
+        UNION ALL
+        SELECT key, value::float8 / nullif((metrics->'all_transactions')::float8, 0)
+        FROM benchprobe.explanation, jsonb_each(metrics->'counters')
+        WHERE (experiment_id, cell, variant) = (id, wanted, side) AND key LIKE 'statements.%')
     SELECT jsonb_strip_nulls(jsonb_object_agg(name, value)) FROM figure
 $$;
 COMMENT ON FUNCTION _per_transaction IS 'Internal: what one transaction took and did.';
@@ -28,8 +32,10 @@ CREATE FUNCTION _changed_waits(id text, wanted integer, base text, other text)
 RETURNS TABLE (event text, before float8, after float8)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH run AS (
-        SELECT variant = base AS old, metrics FROM benchprobe.run
-        WHERE (experiment_id, cell, status) = (id, wanted, 'ok') AND variant IN (base, other)),
+        SELECT variant = base AS old, metrics
+        FROM (SELECT experiment_id, cell, variant, metrics FROM benchprobe.run WHERE status = 'ok'
+              UNION ALL TABLE benchprobe.explanation) seen
+        WHERE (experiment_id, cell) = (id, wanted) AND variant IN (base, other)),
     seen AS (SELECT old, key, value::float8 AS n FROM run, jsonb_each(metrics->'waits') WHERE key <> 'Worker'),
     size AS (
         SELECT (SELECT sum(n) FROM seen WHERE old) AS all_old, (SELECT sum(n) FROM seen WHERE NOT old) AS all_new,
@@ -85,8 +91,16 @@ COMMENT ON FUNCTION _plan_changes IS 'Internal: the statements whose plans diffe
 CREATE FUNCTION _split(id text, wanted integer, base text, other text)
 RETURNS TABLE (rank bigint, cause text, change_us float8, share float8, detail text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH raw AS MATERIALIZED (
+    WITH gathered AS MATERIALIZED (
         SELECT benchprobe._per_transaction(id, wanted, base) AS b, benchprobe._per_transaction(id, wanted, other) AS v),
+    -- Counters say nothing if only one side has them, or if they hold other people's work.
+    unusable AS (
+        SELECT ARRAY(SELECT key FROM jsonb_object_keys(b || v) AS key
+                     WHERE (key LIKE 'statements.%' AND NOT (b ? 'statements.calls' AND v ? 'statements.calls'))
+                        OR (key LIKE '%.%' AND EXISTS (SELECT FROM benchprobe.notice
+                                                       WHERE experiment_id = id AND code = 'other_activity'))) AS keys
+        FROM gathered),
+    raw AS MATERIALIZED (SELECT b - keys AS b, v - keys AS v FROM gathered, unusable),
     wait AS MATERIALIZED (SELECT * FROM benchprobe._changed_waits(id, wanted, base, other)),
     side AS (
         SELECT f, (f->'time')::float8 AS time, cpu, queued, (f->'client_cpu_us')::float8 AS client,
@@ -166,14 +180,12 @@ COMMENT ON VIEW causes IS 'The parts of each proven change in a transaction''s t
 
 CREATE VIEW statements AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, cell, variant, s.key AS statement,
-       sum((s.value->'calls')::float8) AS calls,
-       sum((s.value->'total_exec_time')::float8) / sum((s.value->'calls')::float8) AS mean_exec_ms,
-       sum(coalesce((s.value->'shared_blks_hit')::float8, 0) + coalesce((s.value->'shared_blks_read')::float8, 0))
-           / sum((s.value->'calls')::float8) AS buffers_per_call,
-       sum(coalesce((s.value->'temp_blks_written')::float8, 0)) / sum((s.value->'calls')::float8) AS temp_blocks_per_call,
-       sum(coalesce((s.value->'wal_bytes')::float8, 0)) / sum((s.value->'calls')::float8) AS wal_bytes_per_call,
-       sum(coalesce((s.value->'plans')::float8, 0)) / sum((s.value->'calls')::float8) AS plans_per_call,
-       sum(coalesce((s.value->'jit_functions')::float8, 0)) / sum((s.value->'calls')::float8) AS jit_functions_per_call
-FROM experiments e JOIN run r ON r.experiment_id = e.id, jsonb_each(metrics->'statements') s
-WHERE s.value ? 'calls' GROUP BY 1, 2, 3, 4, 5, 6;
+       calls, coalesce(total_exec_time, 0) / calls AS mean_exec_ms, plans / calls AS plans_per_call,
+       (coalesce(shared_blks_hit, 0) + coalesce(shared_blks_read, 0)) / calls AS buffers_per_call,
+       coalesce(temp_blks_written, 0) / calls AS temp_blocks_per_call,
+       coalesce(wal_bytes, 0) / calls AS wal_bytes_per_call, jit_functions / calls AS jit_functions_per_call
+FROM experiments e JOIN explanation r ON r.experiment_id = e.id, jsonb_each(metrics->'statements') s,
+     jsonb_to_record(s.value) AS rise (calls float8, total_exec_time float8, plans float8, shared_blks_hit float8,
+         shared_blks_read float8, temp_blks_written float8, wal_bytes float8, jit_functions float8)
+WHERE calls > 0;
 COMMENT ON VIEW statements IS 'What pg_stat_statements counted for each statement, cell and variant.';

@@ -98,6 +98,10 @@ BEGIN
         INSERT INTO benchprobe.soak SELECT * FROM jsonb_populate_record(NULL::benchprobe.soak,
             '{"used_jit": false}' || record || jsonb_build_object('experiment_id', this))
         ON CONFLICT DO NOTHING;
+    WHEN 'explanation' THEN
+        INSERT INTO benchprobe.explanation
+        VALUES (this, (record->>'cell')::integer, record->>'variant', record->'metrics')
+        ON CONFLICT DO NOTHING;
     WHEN 'plans' THEN
         INSERT INTO benchprobe.plan_shape
         SELECT this, (record->>'cell')::integer, record->>'variant', plan->>'statement', plan->>'shape'

@@ -15,16 +15,20 @@ CREATE TYPE leak AS (
 );
 COMMENT ON TYPE leak IS 'The verdict on one soak.';
 
--- `censuses` is an array of {at, private, total, by_name} in order of `at`. This compares the last
--- with the first after the warm-up.
+-- `censuses` is an array of {at, private, total, by_name} in order of `at`. Of those after the
+-- warm-up, this compares an early one with a late one: in each half the smallest, since a census may
+-- fall in the middle of a sort.
 CREATE FUNCTION _leak_place(censuses jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    WITH pair AS (
-        SELECT first, last, (last->'private')::float8 - (first->'private')::float8 AS grown,
-               (last->'total')::float8 - (first->'total')::float8 AS inside
-        FROM (SELECT censuses->-1 AS last) l, jsonb_array_elements(censuses) AS first
-        WHERE (first->'at')::float8 >= (last->'at')::float8 / 4 AND first <> last
-        ORDER BY (first->'at')::float8 LIMIT 1),
+    WITH later AS (
+        SELECT census, ntile(2) OVER (ORDER BY n) AS half
+        FROM jsonb_array_elements(censuses) WITH ORDINALITY AS c (census, n)
+        WHERE (census->'at')::float8 >= (censuses->-1->'at')::float8 / 4),
+    least_of AS (SELECT DISTINCT ON (half) half, census FROM later ORDER BY half, (census->'total')::float8),
+    pair AS (
+        SELECT a.census AS first, z.census AS last, (z.census->'private')::float8 - (a.census->'private')::float8 AS grown,
+               (z.census->'total')::float8 - (a.census->'total')::float8 AS inside
+        FROM least_of a, least_of z WHERE a.half = 1 AND z.half = 2),
     growing AS (
         SELECT key, growth FROM pair, jsonb_each(last->'by_name'),
                LATERAL (SELECT value::float8 - coalesce((first->'by_name'->key)::float8, 0) AS growth) g
@@ -48,8 +52,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                CASE WHEN s.status IS NULL THEN 'no soak was run'
                     WHEN s.status <> 'ok' THEN s.message
                     WHEN j.verdict IS NULL THEN 'the soak was too short' END AS reason,
-               -- Memory has come back if it is nearer its start than its peak.
-               (private_bytes[1] + (SELECT max(b) FROM unnest(private_bytes) AS b)) / 2 AS halfway
+               -- Memory has come back if it is nearer its level after the warm-up than its last.
+               ((SELECT min(b) FROM unnest(private_bytes[cardinality(private_bytes) / 4:]) AS b)
+                + private_bytes[cardinality(private_bytes)]) / 2 AS halfway
         FROM e JOIN benchprobe.cell c ON c.experiment_id = e.id AND c.measure = 'leak'
                JOIN benchprobe.variant v ON v.experiment_id = e.id AND NOT v.is_control
                LEFT JOIN benchprobe.soak s ON (s.experiment_id, s.cell, s.variant) = (e.id, c.cell, v.name)
@@ -65,15 +70,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                 WHEN v.after_transaction < v.halfway THEN 'transaction'
                 WHEN v.after_transaction IS NOT NULL THEN 'no' END,
            CASE WHEN v.is_base THEN NULL
-                WHEN (b.verdict, v.verdict) = ('stable', 'leak') THEN 'new'
-                WHEN (b.verdict, v.verdict) = ('leak', 'stable') THEN 'fixed'
                 WHEN (b.verdict, v.verdict) = ('stable', 'stable') THEN 'same'
+                WHEN (b.verdict, v.verdict) = ('stable', 'leak')
+                THEN CASE WHEN v.low > b.high OR b.by_clock <> v.by_clock THEN 'new' ELSE 'same' END
+                WHEN (b.verdict, v.verdict) = ('leak', 'stable')
+                THEN CASE WHEN v.high < b.low OR b.by_clock <> v.by_clock THEN 'fixed' ELSE 'same' END
                 WHEN v.verdict <> 'leak' OR b.by_clock <> v.by_clock THEN NULL
-                WHEN v.low > b.high AND v.rate > 1.1 * b.rate THEN 'worse'
+                WHEN v.low > b.high AND v.rate > apart * b.rate THEN 'worse'
                 WHEN b.verdict <> 'leak' THEN NULL
-                WHEN v.high < b.low AND 1.1 * v.rate < b.rate THEN 'smaller'
+                WHEN v.high < b.low AND apart * v.rate < b.rate THEN 'smaller'
                 ELSE 'same' END
-    FROM judged v JOIN judged b ON b.cell = v.cell AND b.is_base
+    FROM judged v JOIN judged b ON b.cell = v.cell AND b.is_base,
+         -- By the clock, a faster build leaks faster.
+         LATERAL (SELECT CASE WHEN v.by_clock THEN 2 ELSE 1.1 END AS apart) a
     ORDER BY v.cell, NOT v.is_base, v.position
 $$;
 COMMENT ON FUNCTION find_leaks IS 'The verdict on each of an experiment''s soaks, against a baseline.';

@@ -126,6 +126,15 @@ CREATE TABLE soak (
 );
 COMMENT ON TABLE soak IS 'One backend''s memory over one long run.';
 
+CREATE TABLE explanation (
+    experiment_id text,
+    cell          integer,
+    variant       text,
+    metrics       jsonb NOT NULL,  -- as a run's
+    PRIMARY KEY (experiment_id, cell, variant)
+);
+COMMENT ON TABLE explanation IS 'A run with costly instruments, which counts towards no verdict.';
+
 CREATE TABLE plan_shape (
     experiment_id text,
     cell          integer,
@@ -200,7 +209,7 @@ DECLARE
     part   text;
 BEGIN
     DELETE FROM benchprobe.experiment WHERE id = doomed;
-    FOREACH part IN ARRAY '{variant,cell,run,run_backend,run_probe,soak,plan_shape,notice}'::text[] LOOP
+    FOREACH part IN ARRAY '{variant,cell,run,run_backend,run_probe,soak,explanation,plan_shape,notice}'::text[] LOOP
         EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
     END LOOP;
 END $$;

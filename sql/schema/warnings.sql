@@ -66,6 +66,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         WHERE verdict IN ('inconclusive', 'not_tested') OR change IN ('new', 'worse')
            OR verdict = 'leak' AND (SELECT count(*) = 1 FROM benchprobe.variant WHERE experiment_id = id AND NOT is_control)
         UNION
+        -- A leak that cannot be set against the baseline's may be new.
+        SELECT 'inconclusive' FROM benchprobe.find_leaks(id, baseline)
+        WHERE verdict = 'leak' AND change IS NULL AND variant <> benchprobe._baseline(id, baseline)
+        UNION
         SELECT verdict FROM c WHERE verdict IN ('slower', 'inconclusive', 'not_tested')
            AND (NOT is_control OR (SELECT bool_and(is_control) FROM c))
         UNION

@@ -14,7 +14,7 @@ const JIT_WARMUP_BYTES: f64 = 16.0 * 1024.0 * 1024.0;
 const JIT_WANDER_BYTES: f64 = 4.0 * 1024.0 * 1024.0;
 const LEAST_ITERATIONS: f64 = 300.0;
 /// So much growth is a leak however few iterations it took.
-const GROSS_BYTES: f64 = 64.0 * 1024.0 * 1024.0;
+const GROSS_BYTES: f64 = 24.0 * 1024.0 * 1024.0;
 /// A soak by the clock is stable if it was this long, and its last three windows grew by less than this.
 const LEAST_SECONDS: f64 = 5.0;
 const LEVEL_BYTES: f64 = 1.5 * 1024.0 * 1024.0;

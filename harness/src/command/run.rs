@@ -53,7 +53,7 @@ pub fn measure(
 pub fn command_line() -> String {
     let mut words = vec!["benchprobe".to_owned()];
     let mut arguments =
-        std::env::args_os().skip(1).map(|word| secret::redact(&word.to_string_lossy()));
+        std::env::args_os().skip(1).map(|word| secret::redact_argument(&word.to_string_lossy()));
     while let Some(word) = arguments.next() {
         let plain = !word.is_empty()
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c));

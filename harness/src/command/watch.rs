@@ -77,8 +77,8 @@ fn follow(
             .or_else(|error| if interrupt::happened() { Ok(None) } else { Err(error) })?;
         let Some(look) = look.filter(|_| same) else { break };
         trace.add(clock.now(), look);
-        if loaded_jit != Some(true) {
-            loaded_jit = gauge.sees_jit(pid).or(loaded_jit);
+        if loaded_jit != Some(true) && trace.samples.len() % 16 == 2 {
+            loaded_jit = gauge.sees_jit(pid, connection).or(loaded_jit);
         }
         let left = duration.saturating_sub(start.elapsed());
         progress::status(format_args!(

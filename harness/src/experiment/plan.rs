@@ -129,6 +129,13 @@ impl Plan {
                 "{name} cannot be sliced: a paused client would keep its locks; use --schedule blocks"
             );
         }
+        let unguards = |v: &Planned| {
+            v.installation().is_none()
+                && v.settings.keys().any(|name| name.ends_with("transaction_read_only"))
+        };
+        if !self.allow_writes && self.variants.iter().any(unguards) {
+            refuse!("setting default_transaction_read_only on {name} needs --allow-writes");
+        }
         let has_setup = self
             .variants
             .iter()

@@ -39,6 +39,10 @@ impl Workload {
         self.says(r"(^|;)\s*(do|call)\s|\bbenchprobe\.\w+\(\s*[^)\s]")
     }
 
+    pub fn shows_a_loop(&self) -> bool {
+        self.says(r"\bloop\b")
+    }
+
     pub fn fits_in_a_transaction(&self) -> bool {
         !self.says(r"\b(commit|rollback|call|vacuum|concurrently)\b|\b(begin|start\s+transaction)\s*(;|isolation|read|transaction|work)")
     }
@@ -57,7 +61,7 @@ impl Workload {
 
     /// pg_stat_statements takes a lock at each statement, which could mask contention for ids.
     pub fn suits_statement_counts(&self) -> bool {
-        !self.takes_ids() && self.measure == super::file::Measure::Throughput
+        !self.takes_ids()
     }
 
     /// What it would change on a server.

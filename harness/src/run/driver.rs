@@ -75,7 +75,13 @@ impl<'plan> Driver<'_, 'plan> {
                 }
             }
         }
-        cells.iter().try_for_each(|progress| self.capture_plans(progress, rng.u32(..)))
+        for progress in
+            cells.iter().filter(|progress| progress.rounds > 0 && plan.experiment.causes)
+        {
+            let has_time = start.elapsed() + 2 * progress.round_time < plan.experiment.budget.0;
+            self.explain(progress, has_time, rng.u32(..))?;
+        }
+        Ok(())
     }
 
     /// Soaks come first. They share the budget, or half of it if there are rounds to run too.
@@ -105,21 +111,45 @@ impl<'plan> Driver<'_, 'plan> {
             };
             let soak = soak::run(target, setting, limit, &keeper(self.keepsake, setting, 0))?;
             self.recorder.add_soak(cell.number, name, &soak)?;
+            self.record_notices()?;
         }
         Ok(())
     }
 
-    /// Only where there is a change to explain.
-    fn capture_plans(&mut self, progress: &Progress, seed: u32) -> Result<()> {
+    /// One more round, outside the verdict and with every instrument: always where there is a change
+    /// to explain, and for the user's own statements if there is time.
+    fn explain(&mut self, progress: &Progress, has_time: bool, seed: u32) -> Result<()> {
         let (plan, cell) = (self.plan, progress.cell);
-        let has_plans = plan.workload(cell).script.is_some() || cell.scale.is_some();
-        if !has_plans
-            || !plan.experiment.causes
-            || plan.has_remote()
-            || self.variants_where(cell, "verdict IN ('slower', 'faster')")?.is_empty()
-        {
+        let workload = plan.workload(cell);
+        let has_plans = workload.script.is_some() || cell.scale.is_some();
+        let changed = !self.variants_where(cell, "verdict IN ('slower', 'faster')")?.is_empty();
+        let is_sound = progress.failures.iter().all(|&failures| failures == 0);
+        if !(changed || (has_plans && has_time && is_sound && workload.iterations.is_none())) {
             return Ok(());
         }
+        progress::status(format_args!("looking into {}", cell.title()));
+        let round = progress.rounds + 1;
+        let runs = self.play(progress, &progress.method.explaining(), round, seed)?;
+        for run in &runs {
+            let (kind, record) = match run.measured() {
+                Some(measured) => (
+                    "explanation",
+                    json!({"cell": cell.number, "variant": run.variant, "metrics": measured.metrics}),
+                ),
+                // A crash counts wherever it happens.
+                None => ("round", json!({"cell": cell.number, "round": round, "runs": [run]})),
+            };
+            self.recorder.add(kind, record)?;
+        }
+        self.record_notices()?;
+        if changed && has_plans && !plan.has_remote() {
+            self.capture_plans(progress, seed)?;
+        }
+        Ok(())
+    }
+
+    fn capture_plans(&mut self, progress: &Progress, seed: u32) -> Result<()> {
+        let (plan, cell) = (self.plan, progress.cell);
         for &index in &progress.order {
             let target = &mut self.targets[index];
             let captured = plans::capture(
@@ -247,6 +277,7 @@ impl<'plan> Driver<'_, 'plan> {
         let seconds = progress.round_time.as_secs_f64();
         let round = json!({"cell": progress.cell.number, "round": progress.rounds, "seconds": seconds, "runs": runs});
         self.recorder.add("round", round)?;
+        self.record_notices()?;
         for (index, variant) in self.plan.variants.iter().enumerate() {
             if runs.iter().any(|run| run.variant == variant.spec.name && run.measured().is_none()) {
                 // What fails at once will fail again.
@@ -257,6 +288,11 @@ impl<'plan> Driver<'_, 'plan> {
         progress.closed |=
             !progress.order.contains(&0) || (self.plan.compares() && progress.order.len() < 2);
         Ok(())
+    }
+
+    fn record_notices(&mut self) -> Result<()> {
+        let mut notices = self.targets.iter_mut().flat_map(Target::take_notices);
+        notices.try_for_each(|(code, message)| self.recorder.warn(code, message))
     }
 
     fn is_settled(&self, progress: &Progress) -> Result<bool> {

@@ -20,13 +20,25 @@ const DEFAULT_WARMUP: Duration = Duration::from_millis(100);
 const PILOT_DURATION: Duration = Duration::from_millis(200);
 /// More clients do not each get a turn within a slice.
 const MOST_SLICED_CLIENTS: u32 = 64;
+/// How much more often wait events are sampled in a run that is not measured.
+const DENSER: u32 = 25;
 /// Starting a server and its clients, and stopping them.
 const RESTART: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// To choose the method. Its figures are discarded.
+    Pilot,
+    /// To count towards a verdict, so it is watched only lightly.
+    Measure,
+    /// To see where the time goes, with instruments that cost a few percent.
+    Explain,
+}
 
 #[derive(Clone, Debug)]
 pub struct Method {
     pub sliced: bool,
-    pub is_pilot: bool,
+    pub purpose: Purpose,
     /// Why, where the harness chose.
     pub reason: Option<&'static str>,
     /// `None` leaves the processes free to use every core.
@@ -91,7 +103,7 @@ impl Method {
         let usual = if sliced { SLICED_DURATION } else { BLOCK_DURATION };
         Self {
             sliced,
-            is_pilot: false,
+            purpose: Purpose::Measure,
             reason,
             cores: plan
                 .experiment
@@ -99,7 +111,7 @@ impl Method {
                 .or(sliced.then(|| cell.clients.min(placement::working_cores()))),
             warmup: workload.warmup.map_or(DEFAULT_WARMUP + crowd, |warmup| warmup.0),
             duration: workload.duration.map_or(usual.max(2 * crowd), |duration| duration.0),
-            sampling: Duration::from_millis(50) + crowd,
+            sampling: Duration::from_millis(250) + 5 * crowd,
         }
     }
 
@@ -107,7 +119,7 @@ impl Method {
     pub fn pilot(&self, plan: &Plan, cell: &Cell) -> Option<Self> {
         (plan.compares() && plan.workload(cell).iterations.is_none()).then(|| Self {
             sliced: false,
-            is_pilot: true,
+            purpose: Purpose::Pilot,
             warmup: self.warmup.min(PILOT_DURATION / 4),
             // Long enough to see past the first full-page images, where the rate of WAL matters.
             duration: if wal_between_checkpoints(plan).is_some() {
@@ -115,9 +127,18 @@ impl Method {
             } else {
                 PILOT_DURATION
             },
-            sampling: self.sampling / 5,
+            sampling: self.sampling / DENSER,
             ..self.clone()
         })
+    }
+
+    pub fn explaining(&self) -> Self {
+        Self {
+            purpose: Purpose::Explain,
+            duration: self.duration.max(BLOCK_DURATION),
+            sampling: self.sampling / DENSER,
+            ..self.clone()
+        }
     }
 
     /// The method in the light of each variant's pilot.

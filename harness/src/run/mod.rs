@@ -114,9 +114,6 @@ fn measure<'plan>(
                 recorder.warn("unknown_setting", message)?;
             }
         }
-        for (code, message) in target.take_notices() {
-            recorder.warn(code, message)?;
-        }
         recorder.add("variant", json!({"name": name, "environment": environment}))?;
     }
     if !shared.statements

@@ -1,13 +1,14 @@
 //! The harness's own connection to a target, which watches a run.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::target::Awake;
 use crate::interrupt;
-use crate::server::connection::{Connection, Endpoint};
+use crate::server::connection::Connection;
 
 /// A variant's settings are for its workload. They must not make watching it costly, or stop it.
 const OWN_SETTINGS: &str = "
@@ -34,19 +35,54 @@ pub struct Monitor {
     connection: Connection,
     /// The `application_name` of the run's clients.
     pub clients_name: String,
+    /// The query for one sample of wait events.
+    sample: String,
     sampling: bool,
+    last_xid: Option<i64>,
+    xids_checked: Option<Instant>,
     pub waits: Waits,
     pub samples: u64,
 }
 
 impl Monitor {
-    pub fn connect(endpoint: &Endpoint) -> Result<Self> {
-        // With JIT forced, even the first query would be compiled.
-        let connection = endpoint.connect()?;
-        connection.execute("SET jit = off")?;
-        connection.execute(OWN_SETTINGS)?;
+    pub fn connect(awake: &Awake) -> Result<Self> {
+        let connection = awake.watcher.connect()?;
         let clients_name = format!("benchprobe load {:08x}", fastrand::u32(..));
-        Ok(Self { connection, clients_name, sampling: false, waits: Waits::default(), samples: 0 })
+        let mut sample =
+            include_str!("../../sql/waits.sql").replace(":name", &format!("'{clients_name}'"));
+        // Behind a pooler, session state would stay with someone else's connection.
+        if awake.last_xid.is_none() {
+            // With JIT forced, even the first query would be compiled.
+            connection.execute("SET jit = off")?;
+            connection.execute(OWN_SETTINGS)?;
+            connection.execute(&format!("PREPARE sample AS {sample}"))?;
+            sample = "EXECUTE sample".into();
+        }
+        let mut monitor = Self {
+            connection,
+            clients_name,
+            sample,
+            sampling: false,
+            waits: Waits::default(),
+            samples: 0,
+            last_xid: awake.last_xid,
+            xids_checked: None,
+        };
+        // The first sample loads catalogs and makes a plan, which must not fall in the measured time.
+        monitor.connection.execute(&monitor.sample)?;
+        monitor.check_xids()?;
+        Ok(monitor)
+    }
+
+    /// Fails once a borrowed server has spent its allowance of transaction ids. It asks once a second.
+    pub fn check_xids(&mut self) -> Result<()> {
+        let is_due = self.xids_checked.is_none_or(|at| at.elapsed() >= Duration::from_secs(1));
+        let Some(last) = self.last_xid.filter(|_| is_due) else { return Ok(()) };
+        self.xids_checked = Some(Instant::now());
+        let next: i64 =
+            self.connection()?.value("SELECT txid_snapshot_xmax(txid_current_snapshot())", &[])?;
+        ensure!(next < last, "stopped before spending too many of the server's transaction ids");
+        Ok(())
     }
 
     pub fn pid(&self) -> i32 {
@@ -69,8 +105,8 @@ impl Monitor {
     /// Asks what the clients' backends are doing. It never waits, so it cannot stretch a slice.
     pub fn sample_waits(&mut self) -> Result<()> {
         if !self.sampling || self.connection.has_answer() {
-            let name = self.clients_name.clone();
-            self.connection()?.send(include_str!("../../sql/waits.sql"), &[Some(&name)])?;
+            self.connection()?;
+            self.connection.send(&self.sample, &[])?;
             self.sampling = true;
         }
         Ok(())
@@ -84,11 +120,11 @@ impl Monitor {
         self.connection()?.value(sql, &[Some(&name)])
     }
 
-    /// Ends the clients' backends, which no other session shares a name with.
-    pub fn end_backends(&mut self) -> Result<()> {
-        let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL) WHERE application_name = $1";
-        let name = self.clients_name.clone();
-        self.connection()?.column(sql, &[Some(&name)]).map(drop)
+    /// Ends a client's backend, which is younger than this connection.
+    pub fn end_backend(&mut self, pid: i32) -> Result<()> {
+        let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity($1)
+                   WHERE backend_start > (SELECT backend_start FROM pg_stat_get_activity(pg_backend_pid()))";
+        self.connection()?.column(sql, &[Some(&pid.to_string())]).map(drop)
     }
 
     /// Backends report their statistics as they exit. A pooler's never do, so this gives up.

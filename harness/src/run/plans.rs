@@ -30,7 +30,7 @@ const MOST_PLANS: usize = 50;
 pub fn capture(target: &mut Target, setting: Setting) -> Result<Vec<Value>> {
     let Setting { plan, seed, scratch, .. } = setting;
     let cell = Cell { clients: 1, threads: 1, ..setting.cell.clone() };
-    let awake = target.wake(&cell, None)?;
+    let awake = target.wake(&cell, None, false)?;
     let iterations = if cell.protocol == Protocol::Prepared { PREPARED_ITERATIONS } else { 1 };
     let order = Order {
         endpoint: &awake.endpoint.with_settings(&AUTO_EXPLAIN),

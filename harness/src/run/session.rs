@@ -9,7 +9,7 @@ use benchprobe_host::process::{Usage, family};
 
 use super::clock::Clock;
 use super::counters::Counters;
-use super::method::Method;
+use super::method::{Method, Purpose};
 use super::monitor::Monitor;
 use super::outcome::{Gathered, Measured, Reading};
 use super::statements::Statements;
@@ -50,7 +50,6 @@ pub struct Session<'a> {
     counters: Counters,
     statements: Option<Statements>,
     samples_waits: bool,
-    most_transactions: u64,
     readings: Vec<Reading>,
     /// Awake time until the next sample of wait events.
     until_sample: Duration,
@@ -60,8 +59,8 @@ impl<'a> Session<'a> {
     /// Starts the server and the clients, and returns once all are connected.
     pub fn begin(target: &mut Target, setting: Setting<'a>) -> Result<Self> {
         let Setting { plan, cell, method, seed, scratch } = setting;
-        let awake = target.wake(cell, method.cores)?;
-        let mut monitor = Monitor::connect(&awake.endpoint)?;
+        let awake = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
+        let mut monitor = Monitor::connect(&awake)?;
         let connection = monitor.connection()?;
         let statements =
             awake.instruments.statements.then(|| Statements::read(connection)).transpose()?;
@@ -91,12 +90,11 @@ impl<'a> Session<'a> {
             server: target.cluster().and_then(Cluster::pid),
             with_extension,
             statements,
-            samples_waits: method.is_pilot || plan.gathers_causes(target.variant),
-            most_transactions: awake.most_transactions,
+            samples_waits: method.purpose == Purpose::Pilot || plan.gathers_causes(target.variant),
             clock,
             counters,
             readings: Vec::new(),
-            until_sample: Duration::ZERO,
+            until_sample: method.sampling.mul_f64(fastrand::f64()),
         })
     }
 
@@ -161,10 +159,7 @@ impl<'a> Session<'a> {
             let step = DRAIN_INTERVAL.max(Duration::from_millis(self.setting.cell.threads.into()));
             self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
             self.pgbench.count_into(&mut self.tally)?;
-            ensure!(
-                self.tally.done < self.most_transactions,
-                "stopped before spending too many of the server's transaction ids"
-            );
+            self.monitor.check_xids()?;
         }
         Ok(())
     }
@@ -174,9 +169,9 @@ impl<'a> Session<'a> {
         loop {
             interrupt::check()?;
             let left = end.saturating_duration_since(Instant::now());
-            // A pilot must see the whole of a slow transaction, however late it ends.
+            // Unmeasured runs must see the whole of a slow transaction, however late it ends.
             let measuring = self.readings.len() == 1
-                || (self.setting.method.is_pilot && !self.readings.is_empty());
+                || (self.setting.method.purpose != Purpose::Measure && !self.readings.is_empty());
             if !measuring || !self.samples_waits || left <= self.until_sample {
                 std::thread::sleep(left);
                 self.until_sample = self.until_sample.saturating_sub(left);

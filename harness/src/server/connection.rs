@@ -86,8 +86,10 @@ impl Endpoint {
         })?;
         let given = options.into_iter().filter_map(|option| Some((option.keyword, option.val?)));
         let keywords: IndexMap<_, _> = given.collect();
-        if keywords.contains_key("sslpassword") {
-            refuse!("sslpassword would show on pgbench's command line; put it in a service file");
+        let secrets =
+            ["sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key"];
+        if let Some(secret) = secrets.iter().find(|&&secret| keywords.contains_key(secret)) {
+            refuse!("{secret} would show on pgbench's command line; put it in a service file");
         }
         Ok(Self { keywords, private: false })
     }

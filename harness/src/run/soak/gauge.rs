@@ -32,7 +32,8 @@ pub enum Gauge {
 const THROUGH_EXTENSION: &str = "
     SELECT json_build_object('private', rss_anon_bytes + swap_bytes,
         'state', CASE WHEN state = 'idle' THEN 'idle' WHEN state LIKE 'idle%' THEN 'in_transaction' ELSE 'busy' END,
-        'progress', coalesce((extract(epoch FROM state_change) * 1e6)::bigint, rss_bytes))
+        'progress', coalesce((1e6 * extract(epoch FROM CASE WHEN state = 'active' AND wait_event IS NULL
+                                        THEN clock_timestamp() ELSE state_change END))::bigint, 0))
     FROM pg_stat_get_activity($1) a, benchprobe._process_memory(a.pid)";
 
 pub fn is_server_process(pid: i32) -> bool {
@@ -89,7 +90,12 @@ impl Gauge {
     }
 
     /// Whether the backend has loaded the JIT compiler; `None` if that cannot be seen.
-    pub fn sees_jit(self, pid: i32) -> Option<bool> {
-        matches!(self, Self::Proc).then(|| process::has_loaded(pid, "llvmjit")).flatten()
+    pub fn sees_jit(self, pid: i32, connection: Option<&Connection>) -> Option<bool> {
+        match (self, connection) {
+            (Self::Extension, Some(connection)) => connection
+                .value("SELECT to_json(benchprobe._has_loaded_jit($1))", &[Some(&pid.to_string())])
+                .ok()?,
+            _ => process::has_loaded(pid, "llvmjit"),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use benchprobe_formats::context_log;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,6 +25,7 @@ pub mod trace;
 use gauge::Gauge;
 use trace::{Soak, Trace};
 
+const FINDING_TIME: Duration = Duration::from_secs(3);
 const DEFAULT_CAP: u64 = 1 << 30;
 /// One execution of a script is a soak in itself if it lasts this long, or grows by this much.
 const LONG_SECONDS: f64 = 5.0;
@@ -71,22 +72,23 @@ pub fn run(target: &mut Target, setting: Setting, limit: Duration, keep: Keeper)
     };
     if iterations > 1 && workload.may_loop() {
         let once = attempt(1)?;
-        let growth = once
-            .private_bytes
-            .last()
-            .zip(once.private_bytes.first())
-            .map_or(0, |(z, a)| z.saturating_sub(*a));
-        let looped = once.iterations.is_some_and(|inside| inside >= 300);
-        if once.status != "ok"
-            || once.ended_by != Some("completion")
-            || looped
-            || growth >= LONG_GROWTH
-            || once.seconds >= Some(LONG_SECONDS)
-        {
+        if is_a_soak_in_itself(&once, workload) {
             return Ok(once);
         }
     }
     attempt(iterations)
+}
+
+/// Without a loop in sight, memory that comes back may be a sort's or a hash's, and a long call may
+/// leak once; only repeating it tells.
+fn is_a_soak_in_itself(once: &Soak, workload: &Workload) -> bool {
+    let start = once.private_bytes.first().copied().unwrap_or(0);
+    let grew = |bytes: Option<u64>| bytes.is_some_and(|bytes| bytes >= start + LONG_GROWTH);
+    let was_long = once.seconds >= Some(LONG_SECONDS) || grew(once.private_bytes.last().copied());
+    once.ended_by != Some("completion")
+        || once.margin_bytes.is_some()
+        || grew(once.after_transaction)
+        || (was_long && workload.shows_a_loop())
 }
 
 fn unseen() -> Soak {
@@ -112,21 +114,19 @@ struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     fn begin(target: &mut Target, setting: Setting<'a>, iterations: u32) -> Result<Option<Self>> {
         let Setting { plan, cell, seed, scratch, .. } = setting;
-        let awake = target.wake(cell, None)?;
-        let mut monitor = Monitor::connect(&awake.endpoint)?;
+        let awake = target.wake(cell, None, false)?;
+        let mut monitor = Monitor::connect(&awake)?;
         let (owned, connection) = (target.cluster().is_some(), monitor.connection()?);
         let gauge = if owned { Some(Gauge::Proc) } else { Gauge::for_remote(connection)? };
         let Some(gauge) = gauge else { return Ok(None) };
         let censuses = (owned && connection.version() >= 140000).then(Vec::new);
-        let once = iterations == 1;
+        let once = iterations == 1 && plan.workload(cell).may_loop();
         let order = Order {
             endpoint: &awake.endpoint.with("application_name", &monitor.clients_name),
             with_extension: awake.instruments.extension,
             cores: None,
             seed,
-            iterations: Some(
-                iterations.min(awake.most_transactions.try_into().unwrap_or(u32::MAX)),
-            ),
+            iterations: Some(iterations),
             frame: match once {
                 true if plan.workload(cell).fits_in_a_transaction() => IN_A_TRANSACTION,
                 true => AFTERWARDS,
@@ -170,6 +170,13 @@ impl<'a> Attempt<'a> {
             if self.backend.is_none() && self.pgbench.has_begun() {
                 self.backend = self.monitor.backends()?.pop();
             }
+            self.monitor.check_xids()?;
+            ensure!(
+                self.backend.is_some()
+                    || !self.trace.samples.is_empty()
+                    || start.elapsed() < FINDING_TIME,
+                "the soak's backend was not found; its script must not change application_name"
+            );
             if let Some(pid) = self.backend {
                 match self.gauge.read(pid, Some(self.monitor.connection()?))? {
                     Some(look) if look.private > cap => return Ok("memory_cap"),
@@ -200,7 +207,8 @@ impl<'a> Attempt<'a> {
     }
 
     fn take_census(&mut self, pid: i32, private: u64) -> Result<()> {
-        self.loaded_jit = self.gauge.sees_jit(pid).or(self.loaded_jit);
+        self.loaded_jit =
+            self.gauge.sees_jit(pid, Some(self.monitor.connection()?)).or(self.loaded_jit);
         if let Some(censuses) = &mut self.censuses {
             self.monitor
                 .connection()?
@@ -221,8 +229,10 @@ impl<'a> Attempt<'a> {
         let followed = self.follow(limit);
         if !matches!(followed, Ok("completion")) {
             // Its client then fails, but writes the rest of its log, which a kill would lose.
-            self.monitor.end_backends()?;
-            self.pgbench.wait(Duration::from_secs(30))?.context("the backend did not end")?;
+            if let Some(pid) = self.backend {
+                self.monitor.end_backend(pid)?;
+                self.pgbench.wait(Duration::from_secs(5))?.context("the backend did not end")?;
+            }
         }
         let ended_by = followed?;
         self.count()?;

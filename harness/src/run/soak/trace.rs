@@ -68,18 +68,18 @@ impl Trace {
         }
     }
 
-    /// Keeps a look at a backend that is working, or has worked since the last. Time in which it
-    /// does nothing must not pass for stable memory.
+    /// Keeps a look at a backend that has worked since the last. Time in which it is idle or
+    /// blocked must not pass for stable memory.
     pub fn add(&mut self, at: u64, look: Look) {
         let last = self.samples.last();
-        if look.state != State::Busy && last.is_some_and(|last| last.look.progress == look.progress)
-        {
-            let after = if look.state == State::Idle {
-                &mut self.after_transaction
-            } else {
-                &mut self.after_statement
-            };
-            *after = Some(look.private);
+        if last.is_some_and(|last| {
+            (last.look.progress, last.look.private) == (look.progress, look.private)
+        }) {
+            match look.state {
+                State::Idle => self.after_transaction = Some(look.private),
+                State::InTransaction => self.after_statement = Some(look.private),
+                State::Busy => {}
+            }
             return;
         }
         if look.state == State::Busy {
@@ -181,6 +181,13 @@ mod tests {
         assert!(
             soak.positions.iter().zip(&soak.private_bytes).all(|(&x, &bytes)| x == bytes as f64)
         );
+    }
+
+    #[test]
+    fn a_blocked_backend_gives_no_series() {
+        let mut trace = Trace::new(Duration::ZERO);
+        (0..100).for_each(|n| trace.add(n, look(5, State::Busy, 1)));
+        assert_eq!(trace.samples.len(), 1);
     }
 
     #[test]

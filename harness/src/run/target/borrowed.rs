@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Instruments;
+use super::{Awake, Instruments};
 use crate::error::{bad_input, refuse};
 use crate::experiment::plan::{Plan, Planned};
 use crate::run::environment;
@@ -37,10 +37,11 @@ impl Survey {
 }
 
 pub struct Borrowed<'plan> {
-    plan: &'plan Plan,
     variant: &'plan Planned,
     /// With the guards and the variant's settings.
     endpoint: Endpoint,
+    /// With the guards alone.
+    watcher: Endpoint,
     /// The id at which to stop.
     last_xid: i64,
     pub notices: Vec<(&'static str, String)>,
@@ -76,7 +77,7 @@ fn connect_with(base: &Endpoint, settings: &[String]) -> Result<Endpoint> {
 
 impl<'plan> Borrowed<'plan> {
     /// Checks that the plan can run there without harm. It changes nothing.
-    pub fn create(plan: &'plan Plan, variant: &'plan Planned, given: &Endpoint) -> Result<Self> {
+    pub fn create(plan: &Plan, variant: &'plan Planned, given: &Endpoint) -> Result<Self> {
         let name = &variant.spec.name;
         let connection = given.connect().context("cannot connect")?;
         if connection.version() < 130000 {
@@ -91,10 +92,6 @@ impl<'plan> Borrowed<'plan> {
             );
         }
         let mut notices = Vec::new();
-        if survey.others_active > 0 {
-            let others = survey.others_active;
-            notices.push(("other_activity", format!("{others} other sessions were at work on {name}, which disturbs both them and the result.")));
-        }
 
         // The user's own options, from wherever libpq found them, stay in force.
         let base = given.with("options", &connection.options());
@@ -109,6 +106,7 @@ impl<'plan> Borrowed<'plan> {
             notices.push(("no_timeouts", format!("{name} takes no settings per connection, as with a pooler, so statements have no time limit.")));
             Ok(base)
         })?;
+        let watcher = endpoint.clone();
         if !variant.settings.is_empty() {
             let settings: Vec<_> =
                 variant.settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
@@ -116,13 +114,8 @@ impl<'plan> Borrowed<'plan> {
                 bad_input!("a connection string takes only settings that this role can set per connection: {error}")
             })?;
         }
-        Ok(Self {
-            plan,
-            variant,
-            endpoint,
-            last_xid: survey.next_xid + survey.xid_allowance(),
-            notices,
-        })
+        let last_xid = survey.next_xid + survey.xid_allowance();
+        Ok(Self { variant, endpoint, watcher, last_xid, notices })
     }
 
     pub fn offer(&self) -> Result<(Instruments, Connection)> {
@@ -139,15 +132,15 @@ impl<'plan> Borrowed<'plan> {
         environment::of_remote(self.variant, &self.endpoint.connect()?)
     }
 
-    /// Where clients connect, and how many transaction ids they may still spend.
-    pub fn wake(&self) -> Result<(Endpoint, u64)> {
-        let left = self.last_xid - Survey::take(&self.endpoint.connect()?)?.next_xid;
-        let may_write = self.plan.allow_writes;
-        ensure!(
-            left > 0 || !may_write,
-            "stopped: {}% of the server's remaining transaction ids are spent",
-            XID_SHARE * 100.0
-        );
-        Ok((self.endpoint.clone(), if may_write { left as u64 } else { u64::MAX }))
+    pub fn wake(&mut self, instruments: Instruments) -> Result<Awake> {
+        if Survey::take(&self.watcher.connect()?)?.others_active > 0 {
+            let name = &self.variant.spec.name;
+            let message = format!(
+                "Other sessions were at work on {name}, which disturbs both them and the result."
+            );
+            self.notices.push(("other_activity", message));
+        }
+        let (endpoint, watcher) = (self.endpoint.clone(), self.watcher.clone());
+        Ok(Awake { endpoint, watcher, instruments, last_xid: Some(self.last_xid) })
     }
 }

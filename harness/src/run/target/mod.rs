@@ -58,8 +58,10 @@ pub struct Awake {
     pub endpoint: Endpoint,
     /// As they apply to this cell.
     pub instruments: Instruments,
-    /// More would spend too many of a borrowed server's transaction ids.
-    pub most_transactions: u64,
+    /// For the harness's own queries.
+    pub watcher: Endpoint,
+    /// On a borrowed server, the transaction id at which to stop.
+    pub last_xid: Option<i64>,
 }
 
 impl<'plan> Target<'plan> {
@@ -122,22 +124,29 @@ impl<'plan> Target<'plan> {
         }
     }
 
-    pub fn wake(&mut self, cell: &Cell, cores: Option<u32>) -> Result<Awake> {
+    pub fn wake(
+        &mut self,
+        cell: &Cell,
+        cores: Option<u32>,
+        with_statements: bool,
+    ) -> Result<Awake> {
         let workload = self.plan.workload(cell);
         let instruments = Instruments {
             extension: self.instruments.extension
                 && workload.calls_extension()
                 && !self.plan.overrides_jit_probe(workload),
             statements: self.instruments.statements
-                && self.plan.gathers_causes(self.variant)
+                && with_statements
                 && workload.suits_statement_counts(),
             ..self.instruments
         };
-        let (endpoint, most_transactions) = match &mut self.server {
-            Server::Owned(owned) => (owned.wake(cell, cores, instruments)?, u64::MAX),
-            Server::Borrowed(borrowed) => borrowed.wake()?,
-        };
-        Ok(Awake { endpoint, instruments, most_transactions })
+        match &mut self.server {
+            Server::Owned(owned) => {
+                let endpoint = owned.wake(cell, cores, instruments)?;
+                Ok(Awake { watcher: endpoint.clone(), endpoint, instruments, last_xid: None })
+            }
+            Server::Borrowed(borrowed) => borrowed.wake(instruments),
+        }
     }
 
     /// After a run that went well. `wrote` is whether it took any transaction id.
