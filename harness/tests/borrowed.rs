@@ -62,7 +62,7 @@ fn a_remote_soak_reads_memory_through_the_extension_and_keeps_its_records() {
     server.sql("CREATE EXTENSION benchprobe; SELECT benchprobe.empty(7)");
     sandbox.write(
         "e.toml",
-        "[[workload]]\nprobe = 'empty'\nmeasure = 'leak'\niterations = 10000\nleak_margin = '1kB'",
+        "[[workload]]\nprobe = 'empty'\nmeasure = 'leak'\niterations = 40000\nleak_margin = '1kB'",
     );
     let report = sandbox
         .run(&format!("run e.toml --dsn '{}' --format json", server.dsn("postgres")))
@@ -70,7 +70,7 @@ fn a_remote_soak_reads_memory_through_the_extension_and_keeps_its_records() {
         .json();
     assert_eq!(column(&report["leaks"], "verdict"), ["stable"], "{report}");
     assert!(report["variants"][0]["environment"]["kernel"].is_string());
-    assert_eq!(server.sql("SELECT iterations FROM benchprobe.summary"), "10007");
+    assert_eq!(server.sql("SELECT iterations FROM benchprobe.summary"), "40007");
 }
 
 #[test]

@@ -15,11 +15,11 @@ fn a_new_leak_is_found_placed_and_fails_the_gate() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "s.sql",
-        format!("\\if :leak\nDO $$BEGIN {HOARD}; END$$;\n\\else\nSELECT 1;\n\\endif\n"),
+        format!("\\if :leak = 1 and random(1, 4) = 1\nDO $$BEGIN {HOARD}; END$$;\n\\else\nSELECT 1;\n\\endif\n"),
     );
     sandbox.write(
         "e.toml",
-        "[[workload]]\nscript = 's.sql'\nmeasure = 'leak'\niterations = 10000\nleak_margin = '1kB'",
+        "[[workload]]\nscript = 's.sql'\nmeasure = 'leak'\niterations = 40000\nleak_margin = '1kB'",
     );
     let leaks = &sandbox.run("run e.toml -D leak=0,1 --fail-on leak --format json").exits(1).json()
         ["leaks"];
