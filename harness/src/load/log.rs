@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use benchprobe_formats::pgbench_log::{self, Transaction};
@@ -47,48 +48,57 @@ impl Logs {
         self.logs[0].path.exists()
     }
 
-    /// Gives `take` each transaction that was written since the last call.
-    pub fn drain(&mut self, mut take: impl FnMut(Transaction)) -> Result<()> {
-        self.logs.iter_mut().try_for_each(|log| log.drain(&mut self.buffer, &mut take))
+    /// Gives `take` each transaction that was written since the last call. What is not read by
+    /// `deadline` waits for the next.
+    pub fn drain(
+        &mut self,
+        mut take: impl FnMut(Transaction),
+        deadline: Option<Instant>,
+    ) -> Result<()> {
+        let has_time = || deadline.is_none_or(|deadline| Instant::now() < deadline);
+        for log in &mut self.logs {
+            while has_time() && log.read_chunk(&mut self.buffer, &mut take)? {}
+        }
+        Ok(())
     }
 }
 
 impl Log {
-    fn drain(&mut self, buffer: &mut [u8], take: &mut impl FnMut(Transaction)) -> Result<()> {
+    /// Returns whether there may be more.
+    fn read_chunk(
+        &mut self,
+        buffer: &mut [u8],
+        take: &mut impl FnMut(Transaction),
+    ) -> Result<bool> {
         let file = match &mut self.file {
             Some(file) => file,
             closed => match File::options().read(true).write(true).open(&self.path) {
                 Ok(file) => closed.insert(file),
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
                 Err(error) => return Err(error).context("cannot read pgbench's log"),
             },
         };
-        loop {
-            let kept = self.partial.len();
-            buffer[..kept].copy_from_slice(&self.partial);
-            let length = file.read(&mut buffer[kept..])?;
-            self.read += length as i64;
-            let text = &buffer[..kept + length];
-            let whole = text.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
-            for line in text[..whole].split_inclusive(|&byte| byte == b'\n') {
-                take(
-                    pgbench_log::parse_line(line)
-                        .context("pgbench's log is damaged; is the disk full?")?,
-                );
-            }
-            self.partial.clear();
-            self.partial.extend(&text[whole..]);
-            if self.read - self.punched >= PUNCH_BYTES {
-                let flags =
-                    FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-                // Where a file system cannot, the log only lasts until the end of the run.
-                self.punched = self.read / PUNCH_BYTES * PUNCH_BYTES;
-                _ = fallocate(&*file, flags, 0, self.punched);
-            }
-            if length == 0 || text.len() < buffer.len() {
-                return Ok(());
-            }
+        let kept = self.partial.len();
+        buffer[..kept].copy_from_slice(&self.partial);
+        let length = file.read(&mut buffer[kept..])?;
+        self.read += length as i64;
+        let text = &buffer[..kept + length];
+        let whole = text.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+        for line in text[..whole].split_inclusive(|&byte| byte == b'\n') {
+            take(
+                pgbench_log::parse_line(line)
+                    .context("pgbench's log is damaged; is the disk full?")?,
+            );
         }
+        self.partial.clear();
+        self.partial.extend(&text[whole..]);
+        if self.read - self.punched >= PUNCH_BYTES {
+            let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+            // Where a file system cannot, the log only lasts until the end of the run.
+            self.punched = self.read / PUNCH_BYTES * PUNCH_BYTES;
+            _ = fallocate(&*file, flags, 0, self.punched);
+        }
+        Ok(length > 0 && text.len() == buffer.len())
     }
 }
 
@@ -109,7 +119,9 @@ mod tests {
         while !rest.is_empty() {
             let (piece, later) = rest.split_at(rng.usize(1..400_000).min(rest.len()));
             file.write_all(piece).unwrap();
-            logs.drain(|transaction| seen.push(transaction.ended_us % 1_000_000)).unwrap();
+            let deadline = (rng.bool() && !later.is_empty()).then(Instant::now);
+            logs.drain(|transaction| seen.push(transaction.ended_us % 1_000_000), deadline)
+                .unwrap();
             rest = later;
         }
         assert!(seen.into_iter().eq(0..60_000));

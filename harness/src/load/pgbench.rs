@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use benchprobe_formats::pgbench_log::Transaction;
@@ -129,6 +129,11 @@ impl Pgbench {
         self.process.signal(Signal::SIGALRM);
     }
 
+    /// Stops it at once. Thawing its family lets it go on.
+    pub fn halt(&mut self) {
+        self.process.signal(Signal::SIGSTOP);
+    }
+
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
         self.process.status()
     }
@@ -137,8 +142,14 @@ impl Pgbench {
         self.drain(|transaction| tally.add(transaction))
     }
 
+    /// Counts what it can before `deadline`. Among many busy threads, the harness may read more
+    /// slowly than they write.
+    pub fn count_until(&mut self, tally: &mut Tally, deadline: Instant) -> Result<()> {
+        self.logs.drain(|transaction| tally.add(transaction), Some(deadline))
+    }
+
     pub fn drain(&mut self, take: impl FnMut(Transaction)) -> Result<()> {
-        self.logs.drain(take)
+        self.logs.drain(take, None)
     }
 
     pub fn wait(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {

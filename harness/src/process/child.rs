@@ -25,7 +25,15 @@ impl Child {
 
     fn spawn_with_input(command: &mut Command, input: Stdio, ender: Signal) -> Result<Self> {
         // In a group of its own, Ctrl-C reaches the harness alone, which ends things in order.
-        command.process_group(0).stdin(input);
+        if ender == Signal::SIGKILL {
+            // The scheduler shares the cores between sessions, so in ours a pgbench with a thousand
+            // threads would starve us. A postmaster stays, to be woken if its group is orphaned.
+            // SAFETY: setsid is safe between fork and exec.
+            unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        } else {
+            command.process_group(0);
+        }
+        command.stdin(input);
         // SAFETY: prctl is safe between fork and exec. This runs after the change of user, which
         // would clear the setting.
         unsafe { command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(ender)?)) };

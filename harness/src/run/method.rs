@@ -24,6 +24,7 @@ const MOST_SLICED_CLIENTS: u32 = 64;
 const DENSER: u32 = 25;
 /// Starting a server and its clients, and stopping them.
 const RESTART: Duration = Duration::from_millis(200);
+const CONNECTION: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -47,6 +48,8 @@ pub struct Method {
     pub duration: Duration,
     /// The mean time between samples of wait events.
     pub sampling: Duration,
+    /// What a run takes beyond its warm-up and duration.
+    overhead: Duration,
 }
 
 /// What rules slices out before anything has run.
@@ -112,6 +115,7 @@ impl Method {
             warmup: workload.warmup.map_or(DEFAULT_WARMUP + crowd, |warmup| warmup.0),
             duration: workload.duration.map_or(usual.max(2 * crowd), |duration| duration.0),
             sampling: Duration::from_millis(250) + 5 * crowd,
+            overhead: RESTART + CONNECTION * cell.clients,
         }
     }
 
@@ -192,6 +196,6 @@ impl Method {
 
     /// About how long a round takes.
     pub fn round_time(&self, variants: usize) -> Duration {
-        (self.warmup + self.duration + RESTART) * variants as u32
+        (self.warmup + self.duration + self.overhead) * variants as u32
     }
 }

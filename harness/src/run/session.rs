@@ -158,7 +158,7 @@ impl<'a> Session<'a> {
         while start.elapsed() < time && !self.has_ended()? {
             let step = DRAIN_INTERVAL.max(Duration::from_millis(self.setting.cell.threads.into()));
             self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
-            self.pgbench.count_into(&mut self.tally)?;
+            self.pgbench.count_until(&mut self.tally, start + time)?;
             self.monitor.check_xids()?;
         }
         Ok(())
@@ -186,7 +186,10 @@ impl<'a> Session<'a> {
     /// The first call opens the measured window, and the second closes it.
     pub fn mark_edge(&mut self) -> Result<()> {
         let hold = self.frozen.is_none() && self.setting.cell.clients > CROWD;
-        if hold {
+        if hold && self.server.is_some() {
+            // With the clients stopped, there is a core on which to find the server's processes.
+            self.pgbench.halt();
+            self.tally.pause(self.clock.now());
             self.freeze()?;
         }
         self.take_reading(Some(self.pgbench.pid()));
