@@ -52,6 +52,6 @@ case_outer_join() {
 
 case_minor_upgrade() {
     has_builds 15.5 15.6 || return 0
-    benchprobe run minor-upgrade --quiet --pg "$PG_BUILDS/15.5" --pg "$PG_BUILDS/15.6" \
-        --clients 1,64,512,1536 --budget 3min
+    ln -s "$PG_BUILDS" pg
+    benchprobe run txid-sweep.toml --quiet --pg pg/15.5 --pg pg/15.6
 }

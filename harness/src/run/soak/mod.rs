@@ -25,7 +25,8 @@ pub mod trace;
 use gauge::Gauge;
 use trace::{Soak, Trace};
 
-const FINDING_TIME: Duration = Duration::from_secs(3);
+/// From when pgbench has begun.
+const FINDING_TIME: Duration = Duration::from_secs(10);
 const DEFAULT_CAP: u64 = 1 << 30;
 /// One execution of a script is a soak in itself if it lasts this long, or grows by this much.
 const LONG_SECONDS: f64 = 5.0;
@@ -165,16 +166,18 @@ impl<'a> Attempt<'a> {
     fn follow(&mut self, limit: Duration) -> Result<&'static str> {
         let (start, cap) = (Instant::now(), self.cap());
         let (mut next_sample, mut next_census) = (Duration::ZERO, Duration::from_millis(50));
+        let mut begun = None;
         while self.pgbench.status()?.is_none() {
             interrupt::check()?;
             if self.backend.is_none() && self.pgbench.has_begun() {
+                begun.get_or_insert_with(Instant::now);
                 self.backend = self.monitor.backends()?.pop();
             }
             self.monitor.check_xids()?;
             ensure!(
                 self.backend.is_some()
                     || !self.trace.samples.is_empty()
-                    || start.elapsed() < FINDING_TIME,
+                    || begun.is_none_or(|at| at.elapsed() < FINDING_TIME),
                 "the soak's backend was not found; its script must not change application_name"
             );
             if let Some(pid) = self.backend {
