@@ -1,5 +1,6 @@
 -- How much room someone else's server has. Any role can run this.
 SELECT json_build_object(
+    'version', current_setting('server_version'), 'role', current_user, 'pid', pg_backend_pid(),
     'free_connections', least(
         current_setting('max_connections')::integer
             - current_setting('superuser_reserved_connections')::integer

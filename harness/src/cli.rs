@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::experiment::file::{Protocol, Schedule};
 use crate::experiment::flags::Sweep;
-use crate::experiment::units::{Count, Percent, Size, Span};
+use crate::experiment::units::{Count, Percent, Scale, Size, Span};
 
 const EXIT_CODES: &str = "\
 Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed.
@@ -35,11 +35,18 @@ pub enum Command {
     Watch(Watch),
     /// Check the set-up, and measure the smallest change that this machine can see
     Doctor(Doctor),
+    /// Write a suite as a commented experiment file
+    Init(Init),
+    /// List loaded data, and remove it if you agree; experiments stay
+    Clean(Clean),
+    /// Print a dataset as a script for psql
+    #[command(subcommand)]
+    Generate(Generate),
 }
 
 #[derive(Args, Default)]
 pub struct Run {
-    /// A suite (probes, minor-upgrade, leak) or an experiment file [default: probes]
+    /// A suite (probes, minor-upgrade, leak, syscalls, oltp, olap, cloud) or an experiment file [default: probes]
     #[arg(value_name = "SUITE | FILE.toml")]
     pub experiment: Option<String>,
     /// Run a suite at the size of the study that it comes from
@@ -48,7 +55,7 @@ pub struct Run {
     /// The experiment's name; a name means the latest experiment that has it
     #[arg(long)]
     pub name: Option<String>,
-    /// Print the plan, and run nothing
+    /// Print the targets, statements, connections, disk and time, and run nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Keep the reports, raw output, logs and a script that repeats the run, in a new folder
@@ -72,6 +79,9 @@ pub struct Run {
     /// A pgbench variable; several values make a variant each
     #[arg(long, short = 'D', value_name = "NAME=A,B", help_heading = "Variants")]
     pub define: Vec<Sweep>,
+    /// What each variant costs, for tps per dollar
+    #[arg(long, value_name = "0.5,1.0", value_delimiter = ',', help_heading = "Variants")]
+    pub cost_per_hour: Vec<f64>,
     /// Also compare the baseline with itself
     #[arg(long, help_heading = "Variants")]
     pub control: bool,
@@ -88,6 +98,15 @@ pub struct Run {
     /// How pgbench sends statements
     #[arg(long, value_delimiter = ',', help_heading = "Workload")]
     pub protocol: Vec<Protocol>,
+    /// Sizes of pgbench's tables: numbers, or buffers, ram, disk
+    #[arg(long, value_name = "10,ram", value_delimiter = ',', help_heading = "Workload")]
+    pub scale: Vec<Scale>,
+    /// Size of olap's tables; 1 is about 1.7 GB [default: 0.1]
+    #[arg(long, value_name = "N", help_heading = "Workload")]
+    pub scale_factor: Option<f64>,
+    /// Fixed loads in transactions a second; latency is then what is compared
+    #[arg(long, value_name = "TPS", value_delimiter = ',', help_heading = "Workload")]
+    pub rate: Vec<u32>,
     /// Measured time of one run [default: 400ms to 2s, or more for slow transactions]
     #[arg(long, value_name = "TIME", help_heading = "Workload")]
     pub duration: Option<Span>,
@@ -164,6 +183,51 @@ pub struct Doctor {
     /// How long to measure
     #[arg(long, value_name = "TIME", default_value = "1min")]
     pub budget: Span,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// probes, minor-upgrade, leak, syscalls, oltp, olap or cloud
+    pub suite: String,
+    /// Where to write it [default: SUITE.toml]
+    pub file: Option<PathBuf>,
+    /// At the size of the study that it comes from
+    #[arg(long)]
+    pub full: bool,
+}
+
+#[derive(Args)]
+pub struct Clean {
+    /// Remove benchprobe's schemas from this database, in place of the data in the home
+    #[arg(long, value_name = "CONNINFO")]
+    pub dsn: Option<String>,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Only list
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Generate {
+    /// The tables of `pgbench -i`
+    Pgbench {
+        #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+        scale: u32,
+        #[arg(long, default_value = "100", value_parser = clap::value_parser!(u32).range(10..=100))]
+        fillfactor: u32,
+        /// Where the tables go; it must exist
+        #[arg(long, default_value = "public")]
+        schema: String,
+    },
+    /// The tables of the suite olap
+    Tpch {
+        scale_factor: f64,
+        /// Where the tables go; it must exist
+        #[arg(long, default_value = "public")]
+        schema: String,
+    },
 }
 
 #[derive(Args, Default)]

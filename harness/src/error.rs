@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+const FULL_DISK: &str = "the disk is full: free some space (\"benchprobe clean\" removes loaded data), or use a smaller scale";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -43,4 +45,17 @@ pub(crate) use {bad_input, refuse};
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let likeness = |candidate: &str| strsim::jaro_winkler(&word.to_lowercase(), candidate);
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// An error's whole chain, with a remedy where its cause is a common one.
+pub fn describe(error: &anyhow::Error) -> String {
+    let message = format!("{error:#}");
+    let is_full = ["No space left on device", "Disk quota exceeded"]
+        .iter()
+        .any(|words| message.contains(words));
+    if is_full && !message.contains(FULL_DISK) {
+        format!("{message}; {FULL_DISK}")
+    } else {
+        message
+    }
 }

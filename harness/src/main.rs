@@ -6,6 +6,7 @@ use clap::Parser;
 
 mod cli;
 mod command;
+mod dataset;
 mod error;
 mod experiment;
 mod interrupt;
@@ -30,7 +31,7 @@ fn main() -> ExitCode {
     process::janitor::dismiss();
     interrupt::die_if_signalled();
     let exit = result.unwrap_or_else(|error| {
-        progress::warn(format_args!("error: {error:#}"));
+        progress::warn(format_args!("error: {}", error::describe(&error)));
         Exit::from(&error)
     });
     ExitCode::from(exit as u8)

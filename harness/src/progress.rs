@@ -66,3 +66,11 @@ pub fn roughly(time: Duration) -> String {
         seconds => format!("{:.1} h", seconds / 3600.0),
     }
 }
+
+/// A size as people say it, in PostgreSQL's units.
+pub fn bytes(bytes: u64) -> String {
+    match bytes as f64 / f64::from(1 << 20) {
+        mb if mb < 1024.0 => format!("{:.0} MB", mb.ceil()),
+        mb => format!("{:.1} GB", mb / 1024.0),
+    }
+}

@@ -4,11 +4,11 @@
 CREATE FUNCTION _per_transaction(id text, wanted integer, side text) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH run AS (
-        SELECT r.*, clients FROM benchprobe.run r JOIN benchprobe.cell USING (experiment_id, cell)
+        SELECT r.*, clients, rate FROM benchprobe.run r JOIN benchprobe.cell USING (experiment_id, cell)
         WHERE (experiment_id, cell, variant, status) = (id, wanted, side, 'ok')),
     total AS (
         SELECT sum(transactions) AS measured, sum((metrics->'all_transactions')::float8) AS everything,
-               exp(avg(ln(1e6 * clients / tps))) AS time_us
+               exp(avg(ln(CASE WHEN rate IS NULL THEN 1e6 * clients / tps ELSE nullif(1e3 * latency_ms, 0) END))) AS time_us
         FROM run),
     figure (name, value) AS (
         SELECT 'time', time_us FROM total

@@ -3,7 +3,9 @@
 CREATE FUNCTION _results(id text)
 RETURNS TABLE (cell integer, variant text, runs bigint, failed bigint, message text, tps float8,
                tps_min float8, tps_max float8, errors bigint, latency_ms float8, p50_ms float8,
-               p95_ms float8, p99_ms float8, latency_left_out float8, server_cpu_us float8)
+               p95_ms float8, p99_ms float8, latency_left_out float8, server_cpu_us float8,
+               tps_per_dollar float8, progress_min float8, progress_max float8, round_trip_ms float8,
+               database_bytes bigint, checkpoints bigint, checkpoint_minutes float8, writing_seconds float8)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH total AS (
         SELECT cell, variant, count(*) FILTER (WHERE ok) AS runs,
@@ -14,8 +16,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                min(tps) FILTER (WHERE ok) AS tps_min, max(tps) FILTER (WHERE ok) AS tps_max,
                sum(errors)::bigint AS errors, avg(latency_ms) FILTER (WHERE ok) AS latency_ms,
                avg(latency_left_out) FILTER (WHERE ok) AS latency_left_out,
-               avg(server_cpu_us) FILTER (WHERE ok) AS server_cpu_us
-        FROM benchprobe.run, LATERAL (SELECT status = 'ok' AS ok) o
+               avg(server_cpu_us) FILTER (WHERE ok) AS server_cpu_us,
+               min(least_tps) AS progress_min, max(most_tps) AS progress_max,
+               percentile_cont(0.5) WITHIN GROUP (ORDER BY (metrics->'round_trip_ms')::float8) AS round_trip_ms,
+               max((metrics->>'database_bytes')::bigint) AS database_bytes,
+               sum((metrics->'checkpoints')::bigint)::bigint AS checkpoints,
+               sum((metrics->'all_seconds')::float8) FILTER (WHERE (metrics->'wrote_rows')::boolean) AS writing_seconds
+        FROM benchprobe.run, LATERAL (SELECT status = 'ok' AS ok) o,
+             LATERAL (SELECT min(x) AS least_tps, max(x) AS most_tps FROM unnest(progress_tps) AS x) p
         WHERE experiment_id = id GROUP BY cell, variant),
     histogram AS (
         SELECT cell, variant, array_agg(us ORDER BY us) AS us, array_agg(n ORDER BY us) AS n
@@ -26,14 +34,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT cell, variant, runs, failed, message, tps, tps_min, tps_max, errors, latency_ms,
            benchprobe._percentile(us, n, 0.50)::float8 / 1000,
            benchprobe._percentile(us, n, 0.95)::float8 / 1000,
-           benchprobe._percentile(us, n, 0.99)::float8 / 1000, latency_left_out, server_cpu_us
+           benchprobe._percentile(us, n, 0.99)::float8 / 1000, latency_left_out, server_cpu_us,
+           tps / cost_per_hour, progress_min, progress_max, round_trip_ms, database_bytes, checkpoints,
+           writing_seconds / 60 / nullif(checkpoints, 0), writing_seconds
     FROM total LEFT JOIN histogram USING (cell, variant)
+         JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (id, variant)
 $$;
 COMMENT ON FUNCTION _results IS 'Internal: the view results, for one experiment.';
 
 CREATE VIEW results AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest,
-       c.workload, c.clients, c.threads, c.protocol, c.scale, c.schedule, r.*
+       c.workload, c.clients, c.threads, c.protocol, c.scale, c.size, c.rate, c.schedule, r.*
 FROM experiments e, _results(e.id) r, cell c
 WHERE (c.experiment_id, c.cell) = (e.id, r.cell);
 COMMENT ON VIEW results IS 'Throughput and latency of each variant in each cell, over all rounds.';
@@ -129,7 +140,9 @@ CREATE TYPE comparison AS (
     settled boolean,       -- more rounds would change nothing
     schedule text, rounds bigint,
     seconds_needed float8, -- all the time that this cell would need for a decision
-    cpu_ratio float8, cpu_disagrees boolean
+    cpu_ratio float8, cpu_disagrees boolean,
+    size text,
+    rate float8            -- if set, ratio is the baseline's mean latency over the variant's
 );
 COMMENT ON TYPE comparison IS 'One variant against the baseline in one cell.';
 
@@ -144,15 +157,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM e JOIN benchprobe.cell c ON c.experiment_id = e.id AND c.measure = 'throughput'
                JOIN benchprobe.variant v ON v.experiment_id = e.id AND v.name <> e.base),
     run AS MATERIALIZED (
-        SELECT cell, round, variant, status, tps, server_cpu_us, round_seconds
-        FROM benchprobe.run WHERE experiment_id = (SELECT id FROM e)),
+        -- At a fixed rate every variant has the same tps, and the faster one answers sooner.
+        SELECT cell, round, variant, status, server_cpu_us, round_seconds,
+               CASE WHEN rate IS NULL THEN tps ELSE 1 / nullif(latency_ms, 0) END AS pace
+        FROM benchprobe.run JOIN benchprobe.cell USING (experiment_id, cell)
+        WHERE experiment_id = (SELECT id FROM e)),
     paired AS (
         SELECT v.cell, v.variant, count(*) AS rounds, avg(v.round_seconds) AS round_seconds,
-               array_agg(ln(v.tps / b.tps) ORDER BY v.round) AS speed,
+               array_agg(ln(v.pace / b.pace) ORDER BY v.round) AS speed,
                array_agg(ln(b.server_cpu_us / v.server_cpu_us) ORDER BY v.round)
                    FILTER (WHERE b.server_cpu_us > 0 AND v.server_cpu_us > 0) AS thrift
         FROM run v JOIN run b USING (cell, round)
         WHERE b.variant = (SELECT base FROM e) AND v.status = 'ok' AND b.status = 'ok'
+          AND v.pace > 0 AND b.pace > 0
         GROUP BY v.cell, v.variant),
     failed AS (SELECT cell, array_agg(DISTINCT variant) AS variants FROM run WHERE status <> 'ok' GROUP BY cell),
     idle AS MATERIALIZED (
@@ -180,7 +197,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                 THEN 'throughput is level, but server CPU per transaction is not' END,
            coalesce(settled, false), schedule, rounds,
            CASE WHEN untested IS NULL THEN ceil(rounds_needed * round_seconds) END,
-           (SELECT exp(-avg(x)) FROM unnest(thrift) AS x), coalesce(witness_disagrees, false)
+           (SELECT exp(-avg(x)) FROM unnest(thrift) AS x), coalesce(witness_disagrees, false), size, rate
     -- An interval of more than a millionfold says nothing, and exp() could overflow.
     FROM judged, LATERAL (SELECT CASE WHEN half_width < ln(1e6) THEN half_width END AS h) bounded
     ORDER BY position, cell
@@ -191,3 +208,22 @@ CREATE VIEW comparisons AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
 FROM experiments e, compare(e.id) c;
 COMMENT ON VIEW comparisons IS 'Each variant against its experiment''s first, with interval and verdict.';
+
+-- The queries' intervals hold all together, so the means of their ends bound the mean.
+CREATE FUNCTION _geometric_means(id text, base text)
+RETURNS TABLE (baseline text, variant text, queries bigint, left_out bigint, ratio float8, low float8, high float8)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT c.baseline, variant, count(*) FILTER (WHERE tested), count(*) FILTER (WHERE NOT tested),
+           exp(avg(ln(ratio)) FILTER (WHERE tested)),
+           CASE WHEN bool_and(low > 0 IS TRUE) FILTER (WHERE tested) THEN exp(avg(ln(low)) FILTER (WHERE tested)) END,
+           CASE WHEN bool_and(low > 0 IS TRUE) FILTER (WHERE tested) THEN exp(avg(ln(high)) FILTER (WHERE tested)) END
+    FROM benchprobe.compare(id, base) c JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (id, c.variant),
+         LATERAL (SELECT verdict <> 'not_tested' AS tested) t
+    WHERE cell IN (SELECT cell FROM benchprobe.cell WHERE experiment_id = id AND family = 'tpch')
+    GROUP BY c.baseline, variant, position ORDER BY position
+$$;
+COMMENT ON FUNCTION _geometric_means IS 'Internal: the view geometric_means, for one experiment.';
+
+CREATE VIEW geometric_means AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.* FROM experiments e, _geometric_means(e.id, NULL) g;
+COMMENT ON VIEW geometric_means IS 'Each variant against the first, over all TPC-H-derived queries.';

@@ -146,6 +146,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
            || coalesce('[' || shown[2] || ',' || shown[3] || ']', '[unbounded]')
     FROM (SELECT ratio >= 2 OR ratio < 0.1 AS factor) f,
          LATERAL (SELECT array_agg(CASE WHEN factor THEN replace(benchprobe._number(x), ',', '')
+                                        WHEN n > 1 AND high - low > 0.2 THEN to_char((x - 1) * 100, 'FMS999999999999990')
                                         ELSE to_char((x - 1) * 100, 'FMS999999999999990.0') END ORDER BY n)
                   FROM unnest(ARRAY[ratio, low, high]) WITH ORDINALITY AS u (x, n)) s (shown)
 $$;

@@ -27,8 +27,9 @@ COMMENT ON FUNCTION _ingest_round IS 'Internal: stores the runs of one round.';
 
 CREATE FUNCTION _ingest_plan(id text, record jsonb) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    INSERT INTO benchprobe.variant (experiment_id, name, position, is_control)
-    SELECT id, v->>'name', (v->>'position')::integer, coalesce((v->>'is_control')::boolean, false)
+    INSERT INTO benchprobe.variant (experiment_id, name, position, is_control, cost_per_hour)
+    SELECT id, v->>'name', (v->>'position')::integer, coalesce((v->>'is_control')::boolean, false),
+           (v->>'cost_per_hour')::float8
     FROM jsonb_array_elements(record->'variants') AS v
     ON CONFLICT DO NOTHING;
     INSERT INTO benchprobe.cell

@@ -5,10 +5,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH e AS MATERIALIZED (SELECT x.*, benchprobe._status(x) AS outcome FROM benchprobe._experiment($1) x),
     cell AS MATERIALIZED (
         SELECT cell, jsonb_build_object('workload', workload, 'clients', clients, 'threads', threads,
-                                        'protocol', protocol, 'scale', scale) AS axes
+                                        'protocol', protocol, 'scale', scale, 'size', size, 'rate', rate) AS axes
         FROM benchprobe.cell WHERE experiment_id = (SELECT id FROM e)),
     variant AS MATERIALIZED (
-        SELECT name AS variant, position, is_control, environment
+        SELECT name AS variant, position, is_control, environment, cost_per_hour
         FROM benchprobe.variant WHERE experiment_id = (SELECT id FROM e)),
     result AS MATERIALIZED (SELECT r.* FROM e, benchprobe._results(e.id) r)
     SELECT jsonb_build_object(
@@ -17,7 +17,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         'command', e.command, 'headline', benchprobe._headline(e.id, $2),
         'findings', benchprobe._findings(e.id, $2),
         'variants', ARRAY(
-            SELECT jsonb_build_object('name', variant, 'is_control', is_control, 'environment', environment)
+            SELECT jsonb_build_object('name', variant, 'is_control', is_control, 'environment', environment,
+                                      'cost_per_hour', cost_per_hour)
             FROM variant ORDER BY position),
         'cells', ARRAY(
             SELECT to_jsonb(c) - 'experiment_id' FROM benchprobe.cell c
@@ -26,7 +27,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             SELECT axes || to_jsonb(r)
             FROM (SELECT cell, variant, round, status, message, tps, transactions, seconds,
                          round_seconds, errors, latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out,
-                         server_cpu_us
+                         server_cpu_us, progress_seconds, progress_tps
                   FROM benchprobe.run WHERE experiment_id = e.id) r
                  JOIN cell USING (cell) JOIN variant USING (variant)
             ORDER BY cell, round, position),
@@ -38,6 +39,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             FROM benchprobe._probe_results(e.id) p JOIN cell USING (cell) JOIN variant USING (variant)
             ORDER BY cell, position, probe, detail),
         'comparisons', ARRAY(SELECT to_jsonb(c) FROM benchprobe.compare(e.id, $2) c),
+        'geometric_means', ARRAY(SELECT to_jsonb(g) FROM benchprobe._geometric_means(e.id, $2) g),
         'leaks', ARRAY(SELECT to_jsonb(l) FROM benchprobe.find_leaks(e.id, $2) l),
         'causes', ARRAY(SELECT to_jsonb(c) FROM benchprobe.find_causes(e.id, $2) c),
         'plan_changes', ARRAY(

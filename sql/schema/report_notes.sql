@@ -41,6 +41,10 @@ BEGIN
                                         benchprobe._list(array_agg(title ORDER BY cell)), message)
         FROM benchprobe._results(e.id) JOIN benchprobe._cells(e.id) USING (cell)
         WHERE failed > 0 GROUP BY variant, message ORDER BY min(cell), variant LIMIT 10;
+    RETURN QUERY SELECT 'Overall', concat(CASE WHEN several THEN variant || ': ' END, benchprobe._change(ratio, low, high),
+            ', the geometric mean of ', queries, CASE queries WHEN 1 THEN ' query' ELSE ' queries' END,
+            '; ' || nullif(left_out, 0) || ' left out', '. This is no official TPC result.')
+        FROM benchprobe._geometric_means(e.id, base) WHERE queries > 0;
     RETURN QUERY SELECT * FROM benchprobe._cause_notes(e, base);
     RETURN QUERY SELECT * FROM benchprobe._leak_notes(e, base);
     RETURN QUERY SELECT 'Untested', benchprobe._list(array_agg(title ORDER BY cell)) || ': '
@@ -60,6 +64,14 @@ BEGIN
         WHERE verdict = 'inconclusive' AND ordinality IN (
             SELECT ordinality FROM unnest(compared) WITH ORDINALITY WHERE verdict = 'inconclusive' LIMIT 12)
         HAVING count(*) > 0;
+    RETURN QUERY SELECT 'Writes', title || ': ' || string_agg(
+            concat(variant, ' ', benchprobe._count(checkpoints, 'checkpoint'), ' in ', benchprobe._duration(writing_seconds * 1e6),
+                   ', one every ' || benchprobe._number(checkpoint_minutes) || ' min'), '; ' ORDER BY position)
+        FROM benchprobe._results(e.id) r JOIN benchprobe._cells(e.id) USING (cell)
+             JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, r.variant)
+        WHERE writing_seconds > 0 GROUP BY cell, title HAVING sum(checkpoints) > 0 ORDER BY cell;
+    RETURN QUERY SELECT 'Sizes', string_agg(DISTINCT format('%s is scale %s', size, scale), ', ')
+        FROM benchprobe.cell WHERE experiment_id = e.id AND size IS NOT NULL AND scale IS NOT NULL HAVING count(*) > 0;
     RETURN QUERY SELECT 'Method', concat(
             CASE WHEN count(*) < sum(count(*)) OVER ()
                  THEN benchprobe._list(array_agg(title ORDER BY cell)) || ': ' END,

@@ -11,17 +11,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                      benchprobe._change(ratio, low, high),
                      CASE WHEN verdict IN ('slower', 'faster') THEN upper(verdict) ELSE verdict END] AS figures,
                nullif(concat_ws(', ',
-                   'p50 ' || benchprobe._number(b.p50_ms) || ' to ' || benchprobe._number(v.p50_ms),
-                   'p99 ' || benchprobe._number(b.p99_ms) || ' to ' || benchprobe._number(v.p99_ms) || ' ms'
-                       || CASE WHEN c.schedule <> 'sliced' THEN ''
-                               ELSE to_char(100 * greatest(b.latency_left_out, v.latency_left_out),
-                                            'FM" ("990.0"% unseen)"') END,
-                   CASE WHEN b.p99_ms + v.p99_ms IS NULL AND c.schedule = 'sliced' AND ratio > 0
-                        THEN 'latency unseen: transactions outlast a slice' END,
+                   CASE WHEN c.rate > 0 THEN 'judged on mean ' || benchprobe._number(b.latency_ms) || ' to '
+                                             || benchprobe._number(v.latency_ms)
+                        WHEN is_long THEN 'mean ' || benchprobe._duration(1e6 * clients / b.tps) || ' to '
+                                          || benchprobe._duration(1e6 * clients / v.tps)
+                        ELSE 'p50 ' || benchprobe._number(b.p50_ms) || ' to ' || benchprobe._number(v.p50_ms) END,
+                   CASE WHEN NOT is_long
+                        THEN 'p99 ' || benchprobe._number(b.p99_ms) || ' to ' || benchprobe._number(v.p99_ms) || ' ms'
+                             || CASE WHEN c.schedule = 'sliced' THEN to_char(100 * unseen, 'FM" ("990.0"% unseen)"') ELSE '' END
+                        WHEN ratio > 0 THEN 'too long for percentiles in slices' END,
                    benchprobe._count(b.errors + v.errors, 'error')), '') AS latency
         FROM benchprobe.compare(e.id, base) c JOIN benchprobe._cells(e.id) USING (cell)
              LEFT JOIN result b ON (b.cell, b.variant) = (c.cell, base)
-             LEFT JOIN result v ON (v.cell, v.variant) = (c.cell, other)
+             LEFT JOIN result v ON (v.cell, v.variant) = (c.cell, other),
+             LATERAL (SELECT greatest(b.latency_left_out, v.latency_left_out) AS unseen) u,
+             LATERAL (SELECT coalesce(c.schedule = 'sliced' AND unseen > 0.25, false) AS is_long) l
         WHERE c.variant = other),
     grid AS (
         SELECT * FROM benchprobe._table(
@@ -54,6 +58,24 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE c.experiment_id = e.id
 $$;
 COMMENT ON FUNCTION _report_results IS 'Internal: the table of an experiment with one variant.';
+
+-- What sizing a server takes. It is printed if there is a running server, a cost, or sysbench.
+CREATE FUNCTION _report_capacity(e experiment, md boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT benchprobe._section(c.title, ARRAY(SELECT benchprobe._table(
+        '{variant,tps by interval,p95,p99,size,round trip,tps/$}', 'lrrrrrr',
+        array_agg(ARRAY[variant, benchprobe._number(progress_min) || '-' || benchprobe._number(progress_max),
+                        benchprobe._duration(p95_ms * 1000), benchprobe._duration(p99_ms * 1000),
+                        benchprobe._bytes(database_bytes), benchprobe._duration(round_trip_ms * 1000),
+                        benchprobe._number(tps_per_dollar)] ORDER BY position), md)), md)
+    FROM benchprobe._results(e.id) r JOIN benchprobe._cells(e.id) c USING (cell)
+         JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, r.variant)
+    WHERE runs > 0 AND cell IN (SELECT cell FROM benchprobe.cell WHERE experiment_id = e.id AND family IS DISTINCT FROM 'tpch')
+      AND e.plan @? '$ ? (exists(@.variant[*] ? (@.dsn != null || @.cost_per_hour != null))
+                          || exists(@.workload[*] ? (@.sysbench != null)))'
+    GROUP BY cell, c.title ORDER BY cell
+$$;
+COMMENT ON FUNCTION _report_capacity IS 'Internal: for each cell, the figures that size a server.';
 
 CREATE FUNCTION _report_probe_results(e experiment, md boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$

@@ -79,6 +79,7 @@ BEGIN
             'Inside the server (memory is the largest backend''s private memory)',
             ARRAY(SELECT benchprobe._report_probe_results(e, md)), md);
     END IF;
+    RETURN QUERY SELECT benchprobe._report_capacity(e, md);
     RETURN NEXT '';
     RETURN QUERY SELECT benchprobe._note(label, body, md) FROM benchprobe._notes(e, base);
     RETURN QUERY SELECT benchprobe._command('Repeat', e.command, md);

@@ -24,6 +24,7 @@ CREATE TABLE variant (
     position      integer NOT NULL,  -- the lowest is the baseline
     is_control    boolean NOT NULL,
     environment   jsonb NOT NULL DEFAULT '{}',  -- name to value; null where it could not be seen
+    cost_per_hour float8 CHECK (cost_per_hour > 0),
     PRIMARY KEY (experiment_id, name)
 );
 COMMENT ON TABLE variant IS 'One of the servers or configurations that an experiment compares.';
@@ -36,6 +37,9 @@ CREATE TABLE cell (
     threads         integer,
     protocol        text,
     scale           integer,
+    size            text,     -- buffers, ram or disk, if the scale was worked out from that
+    rate            float8,   -- a fixed load, in transactions a second
+    family          text,     -- tpch or sysbench
     measure         text NOT NULL,
     schedule        text,
     schedule_reason text,
@@ -44,7 +48,7 @@ CREATE TABLE cell (
     skipped         text,     -- why the cell could not have shown anything
     PRIMARY KEY (experiment_id, cell)
 );
-COMMENT ON TABLE cell IS 'One workload at one client count, thread count, protocol and scale.';
+COMMENT ON TABLE cell IS 'One workload at one client count, thread count, protocol, scale and rate.';
 
 CREATE TABLE run (
     experiment_id    text,
@@ -65,6 +69,8 @@ CREATE TABLE run (
     latency_left_out float8,  -- the share of transactions that spanned a pause
     bucket_us        bigint[],
     bucket_count     bigint[],
+    progress_seconds float8,  -- the length of each interval of progress_tps
+    progress_tps     float8[],
     server_cpu_us    float8,  -- for one transaction
     metrics          jsonb NOT NULL,
     PRIMARY KEY (experiment_id, cell, round, variant)
@@ -221,7 +227,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT cell, label, label || coalesce('/' || clients, '')
     FROM (SELECT cell, clients, concat_ws(' ', workload,
                  CASE WHEN min(protocol) OVER w <> max(protocol) OVER w THEN protocol END,
-                 CASE WHEN min(scale) OVER w <> max(scale) OVER w THEN 's' || scale END,
+                 coalesce(size, CASE WHEN min(scale) OVER w <> max(scale) OVER w THEN 's' || scale END),
+                 '@' || rate,
                  CASE WHEN min(threads) OVER wc <> max(threads) OVER wc THEN 'j' || threads END) AS label
           FROM benchprobe.cell WHERE experiment_id = id
           WINDOW w AS (PARTITION BY workload), wc AS (PARTITION BY workload, clients)) labelled

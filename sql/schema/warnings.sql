@@ -14,7 +14,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                bool_or(jsonb_path_exists(metrics, '$.waits.keyvalue() ? (@.key == "Timeout:PgSleep")')) AS slept,
                avg((metrics->'steal')::float8) AS steal,
                bool_or((metrics->'wrote_rows')::boolean AND metrics->'checkpoints' = '0') AS unchecked,
-               sum((metrics->'records_lost')::bigint) AS records_lost
+               sum((metrics->'records_lost')::bigint) AS records_lost,
+               sum(transactions) AS transactions, sum(seconds) AS seconds
         FROM benchprobe.run WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant),
     doubt (code, place, rank) AS (
         SELECT 'client_saturated', title, cell FROM seen JOIN cell USING (cell)
@@ -22,6 +23,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION SELECT 'sliced_sleep', title, cell FROM seen JOIN cell USING (cell) WHERE slept AND schedule = 'sliced'
         UNION SELECT 'cpu_steal', title, cell FROM seen JOIN cell USING (cell) WHERE steal > 0.05
         UNION SELECT 'no_checkpoint', title, cell FROM seen JOIN cell USING (cell) WHERE unchecked
+        -- Arrivals are random, so their count is good only to its square root.
+        UNION SELECT 'rate_not_reached', title, cell FROM seen JOIN cell USING (cell)
+              WHERE transactions < least(0.95 * rate * seconds, rate * seconds - 4 * sqrt(rate * seconds))
         UNION SELECT 'records_lost', title, cell FROM seen JOIN cell USING (cell) WHERE records_lost > 0
         UNION SELECT 'few_cores', title, cell FROM comparison JOIN cell c USING (cell)
               WHERE c.cores < least(c.clients, 8) AND verdict IN ('equivalent', 'inconclusive')
@@ -39,6 +43,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ('sliced_sleep', 'Backends slept in %s, and timers do not freeze. Use --schedule blocks.'),
         ('cpu_steal', 'Over 5%% of CPU time went to other virtual machines in %s. Repeat on a quieter host.'),
         ('no_checkpoint', 'Writes ran without a checkpoint in %s, so its cost is not in the result. Lengthen duration, or lower max_wal_size.'),
+        ('rate_not_reached', 'A variant fell behind the rate in %s, so its latency grows with the length of a run. Lower the rate, or add clients.'),
         ('records_lost', 'The target''s pool of records was full in %s, so backends are missing. Raise benchprobe.max_records.'),
         ('few_cores', 'Too few cores to show contention between clients in %s. For that, repeat on 8 cores or more.'),
         ('cpu_disagrees', 'Server CPU per transaction disagrees with throughput in %s. The limit may lie outside the server''s CPU.'),

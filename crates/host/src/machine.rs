@@ -29,16 +29,29 @@ impl CpuTicks {
     }
 }
 
+pub fn memory_total() -> Option<u64> {
+    Some(Meminfo::current().ok()?.mem_total)
+}
+
+/// This process's cgroups that may control memory, each with the name of its file for the limit.
+pub fn memory_cgroups() -> Vec<(PathBuf, &'static str)> {
+    let own = Process::myself().and_then(|process| process.cgroups()).into_iter().flatten();
+    let groups = own.filter_map(|group| match group.controllers.as_slice() {
+        [] => Some((format!("/sys/fs/cgroup{}", group.pathname), "memory.max")),
+        named if named.iter().any(|name| name == "memory") => {
+            Some((format!("/sys/fs/cgroup/memory{}", group.pathname), "memory.limit_in_bytes"))
+        }
+        _ => None,
+    });
+    groups.map(|(folder, limit)| (folder.into(), limit)).collect()
+}
+
 /// Bytes that could still be taken before the OOM killer acts: the machine's, or this cgroup's.
 pub fn memory_available() -> Option<u64> {
     let machine = Meminfo::current().ok()?.mem_available?;
-    let own = Process::myself().and_then(|process| process.cgroups()).ok();
-    let room = own.into_iter().flatten().flat_map(|group| {
-        let (root, files) = match group.controllers.as_slice() {
-            [] => ("/sys/fs/cgroup", ["memory.max", "memory.current"]),
-            _ => ("/sys/fs/cgroup/memory", ["memory.limit_in_bytes", "memory.usage_in_bytes"]),
-        };
-        let folder = PathBuf::from(format!("{root}{}", group.pathname));
+    let room = memory_cgroups().into_iter().flat_map(|(folder, limit)| {
+        let files =
+            [limit, if limit == "memory.max" { "memory.current" } else { "memory.usage_in_bytes" }];
         let room_in = |folder: &Path| {
             let [limit, used] = files
                 .map(|file| fs::read_to_string(folder.join(file)).ok()?.trim().parse::<u64>().ok());

@@ -8,7 +8,10 @@ use crate::cli::Command;
 use crate::error::Exit;
 use crate::progress;
 
+mod clean;
 mod doctor;
+mod generate;
+mod init;
 mod list;
 mod preview;
 mod report;
@@ -22,6 +25,9 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::List(flags) => list::execute(&flags),
         Command::Watch(flags) => watch::execute(&flags),
         Command::Doctor(flags) => doctor::execute(&flags),
+        Command::Init(flags) => init::execute(&flags),
+        Command::Clean(flags) => clean::execute(&flags),
+        Command::Generate(flags) => generate::execute(&flags),
     }
 }
 

@@ -14,9 +14,10 @@ use crate::store::home::Home;
 use crate::{run, secret};
 
 pub fn execute(flags: &cli::Run) -> Result<Exit> {
-    let plan = Plan::new(flags::experiment(flags)?, flags.allow_writes)?;
+    // A dry run writes nothing, and is how one learns what writing would mean.
+    let plan = Plan::new(flags::experiment(flags)?, flags.allow_writes || flags.dry_run)?;
     if flags.dry_run {
-        return super::print(&preview::outline(&plan)?).map(|()| Exit::Done);
+        return super::print(&preview::in_full(&plan, flags.allow_writes)?).map(|()| Exit::Done);
     }
     let keepsake = flags.out.as_deref().map(Keepsake::create).transpose()?;
     let (store, id) = measure(&plan, flags.output.store.as_deref(), keepsake.as_ref())?;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{report, run};
 use crate::cli;
 use crate::error::{Exit, refuse};
-use crate::run::clock::Clock;
+use crate::load::clock::Clock;
 use crate::run::recorder::Recorder;
 use crate::run::soak::gauge::{self, Gauge};
 use crate::run::soak::trace::{Soak, Trace};

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::source::{self, Source};
-use super::units::{Assignments, Axis, Count, Percent, Size, Span};
+use super::units::{Assignments, Axis, Count, Percent, Scale, Size, Span};
 use crate::error::{bad_input, nearest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +26,7 @@ pub struct Experiment {
     pub control: bool,
     pub causes: bool,
     pub pgbench: Option<PathBuf>,
+    pub memory_limit: Option<Size>,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
     pub settings: Assignments,
     #[serde(rename = "variant")]
@@ -49,6 +50,7 @@ impl Default for Experiment {
             control: false,
             causes: true,
             pgbench: None,
+            memory_limit: None,
             settings: Assignments::default(),
             variants: Vec::new(),
             workloads: Vec::new(),
@@ -62,6 +64,8 @@ pub struct Variant {
     pub name: String,
     pub pg: Option<PathBuf>,
     pub dsn: Option<String>,
+    pub memory: Option<Size>,
+    pub cost_per_hour: Option<f64>,
     pub causes: Option<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub initdb: Vec<String>,
@@ -84,6 +88,10 @@ pub struct Workload {
     pub script: Option<Source>,
     pub probe: Option<Probe>,
     pub builtin: Option<Builtin>,
+    pub sysbench: Option<String>,
+    /// In a plan, each query is a workload of its own.
+    #[serde(skip_serializing_if = "Axis::is_empty")]
+    pub tpch: Axis<u32>,
     pub setup: Option<Source>,
     pub measure: Measure,
     #[serde(skip_serializing_if = "Axis::is_empty")]
@@ -93,14 +101,19 @@ pub struct Workload {
     #[serde(skip_serializing_if = "Axis::is_empty")]
     pub protocol: Axis<Protocol>,
     #[serde(skip_serializing_if = "Axis::is_empty")]
-    pub scale: Axis<u32>,
+    pub scale: Axis<Scale>,
+    #[serde(skip_serializing_if = "Axis::is_empty")]
+    pub rate: Axis<u32>,
     pub fillfactor: Option<u32>,
+    pub scale_factor: Option<f64>,
+    pub tables: Option<u32>,
+    pub timeout: Option<Span>,
     pub duration: Option<Span>,
     pub warmup: Option<Span>,
     pub iterations: Option<u32>,
     pub leak_margin: Option<Size>,
     pub memory_cap: Option<Size>,
-    /// For the JIT probe.
+    /// For the JIT probe, or in each of sysbench's tables.
     pub rows: Option<u32>,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
     pub variables: Assignments,
@@ -125,6 +138,7 @@ macro_rules! keywords {
 keywords! {
     Schedule { Auto, Sliced, Blocks }
     Protocol { Simple, Extended, Prepared }
+    Fit { Buffers, Ram, Disk }
     Probe { Empty, Txid, Jit }
     Builtin { Noop, #[serde(rename = "select-1")] Select1, TxidCurrent, SelectOnly, SimpleUpdate, TpcbLike }
     #[derive(Default)]

@@ -9,6 +9,7 @@ use super::plan::MAX_VARIANTS;
 use super::source::Source;
 use super::suite;
 use super::units::{Assignments, Axis};
+use super::workload::Script;
 use crate::cli::Run;
 use crate::error::refuse;
 use crate::secret;
@@ -55,7 +56,25 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
     experiment.rounds = flags.rounds.or(experiment.rounds);
     experiment.control |= flags.control;
     apply_to_workloads(flags, &mut experiment.workloads);
+    let workloads = || experiment.workloads.iter();
+    if !flags.scale.is_empty() && workloads().all(|workload| workload.scale.is_empty()) {
+        refuse!(
+            "--scale sizes pgbench's tables, which no workload here uses; olap takes --scale-factor"
+        );
+    } else if flags.scale_factor.is_some() && workloads().all(|workload| workload.tpch.is_empty()) {
+        refuse!(
+            "--scale-factor sizes the tables of olap, which no workload here uses; pgbench's take --scale"
+        );
+    }
     apply_to_variants(flags, &mut experiment.variants)?;
+    let (costs, variants) = (&flags.cost_per_hour, &mut experiment.variants);
+    if !costs.is_empty() && costs.len() != variants.len() {
+        refuse!(
+            "--cost-per-hour needs one cost for each variant, in order; there are {}",
+            variants.len()
+        );
+    }
+    variants.iter_mut().zip(costs).for_each(|(variant, &cost)| variant.cost_per_hour = Some(cost));
     Ok(experiment)
 }
 
@@ -73,6 +92,10 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
                     script,
                     probe: None,
                     builtin: None,
+                    sysbench: None,
+                    tables: None,
+                    tpch: Axis::default(),
+                    scale_factor: None,
                     rows: None,
                     iterations,
                     ..model
@@ -87,6 +110,14 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
         if !flags.protocol.is_empty() {
             workload.protocol = Axis(flags.protocol.clone());
         }
+        let may_read_pgbench_tables =
+            workload.script.is_some() || matches!(workload.script(false), Script::Named(_));
+        if !flags.scale.is_empty() && may_read_pgbench_tables {
+            workload.scale = Axis(flags.scale.clone());
+        }
+        if !workload.tpch.is_empty() {
+            workload.scale_factor = flags.scale_factor.or(workload.scale_factor);
+        }
         if workload.measure == Measure::Leak {
             workload.iterations = flags.iterations.or(workload.iterations);
             workload.memory_cap = flags.memory_cap.or(workload.memory_cap);
@@ -94,6 +125,9 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
         }
         if !flags.clients.is_empty() {
             workload.clients = Axis(flags.clients.clone());
+        }
+        if !flags.rate.is_empty() {
+            workload.rate = Axis(flags.rate.clone());
         }
         if flags.duration.is_some() || flags.iterations.is_some() {
             (workload.duration, workload.iterations) = (flags.duration, flags.iterations);

@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod flags;
+mod guard;
 pub mod plan;
 mod reading;
 pub mod source;

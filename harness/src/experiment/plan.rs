@@ -6,9 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::file::{Experiment, Measure, Schedule, Variant, Workload};
+use super::file::{Experiment, Measure, Variant, Workload};
+use super::units::{Scale, Size};
 use super::workload::{Cell, JIT_SETTINGS};
+use crate::dataset::fit::Memories;
 use crate::error::refuse;
+use crate::load::sysbench;
+use crate::process::cgroup::MemoryLimit;
 use crate::process::placement;
 use crate::server::cluster;
 use crate::server::connection::Endpoint;
@@ -30,6 +34,8 @@ pub struct Plan {
     pub pgbench: PathBuf,
     /// On servers that the harness does not own. Only a flag can give this, never a file.
     pub allow_writes: bool,
+    /// The experiment's, if it can be had for every variant.
+    pub memory_limit: Option<Size>,
 }
 
 /// Where a variant runs.
@@ -57,6 +63,15 @@ impl Planned {
         }
     }
 
+    /// A setting that is a size; a bare number counts in `unit`.
+    pub fn bytes_of(&self, setting: &str, unit: u64) -> Option<u64> {
+        let size = self.settings.get(setting)?;
+        size.parse::<u64>()
+            .map(|units| units.saturating_mul(unit))
+            .or(size.parse().map(|size: Size| size.0))
+            .ok()
+    }
+
     /// What a workload's connections need, as `name=value`. The variant's own settings stand.
     pub fn session_settings(&self, workload: &Workload, with_extension: bool) -> Vec<String> {
         let needed = JIT_SETTINGS.iter().filter(|_| workload.probes_jit() && !with_extension);
@@ -72,6 +87,12 @@ impl Site {
                 refuse!("variant \"{}\" has dsn, so it cannot have pg or initdb", variant.name)
             }
             Some(dsn) => Endpoint::parse(dsn).map(Self::Remote),
+            None if variant.memory.is_some() => {
+                refuse!(
+                    "variant \"{}\": memory describes a running server; for a throwaway cluster, use memory_limit",
+                    variant.name
+                )
+            }
             None => {
                 let installation = Installation::find(variant.pg.as_deref())?;
                 variant.pg = Some(installation.bindir.clone());
@@ -92,15 +113,26 @@ impl Plan {
     pub fn new(mut experiment: Experiment, allow_writes: bool) -> Result<Self> {
         check_method(&experiment)?;
         experiment.sources().try_for_each(|source| source.load())?;
+        experiment.workloads = std::mem::take(&mut experiment.workloads)
+            .into_iter()
+            .flat_map(Workload::split)
+            .collect();
         experiment.workloads.iter_mut().try_for_each(Workload::resolve)?;
         experiment.seed.get_or_insert_with(|| fastrand::u32(..));
-        let cells = cells(&experiment)?;
 
         let sites = experiment.variants.iter_mut().map(Site::of).collect::<Result<Vec<_>>>()?;
         name_variants(&mut experiment.variants, &sites)?;
+        let are_all_owned = sites.iter().all(|site| matches!(site, Site::Build(_)));
+        let memory_limit =
+            experiment.memory_limit.filter(|_| are_all_owned && MemoryLimit::is_available());
         let mut variants = Vec::new();
         for (spec, site) in experiment.variants.iter().zip(sites) {
-            let settings = settings(&experiment, spec)?;
+            let mut settings = settings(&experiment, spec)?;
+            if let Some(limit) = memory_limit {
+                settings
+                    .entry("shared_buffers".into())
+                    .or_insert(format!("{}kB", limit.0 / 4 / 1024));
+            }
             variants.push(Planned { spec: spec.clone(), site, settings, is_control: false });
         }
         if experiment.control {
@@ -113,52 +145,14 @@ impl Plan {
 
         let pgbench = pgbench(&experiment, &variants)?;
         experiment.pgbench = Some(pgbench.clone());
-        let plan = Self { experiment, variants, cells, pgbench, allow_writes };
+        if experiment.workloads.iter().any(|workload| workload.sysbench.is_some()) {
+            sysbench::program()?;
+        }
+        let mut plan =
+            Self { experiment, variants, cells: Vec::new(), pgbench, allow_writes, memory_limit };
         plan.check_remote()?;
+        plan.cells = cells(&plan)?;
         Ok(plan)
-    }
-
-    fn check_remote(&self) -> Result<()> {
-        let Some(remote) = self.variants.iter().find(|variant| variant.installation().is_none())
-        else {
-            return Ok(());
-        };
-        let name = &remote.spec.name;
-        if self.experiment.schedule == Schedule::Sliced {
-            refuse!(
-                "{name} cannot be sliced: a paused client would keep its locks; use --schedule blocks"
-            );
-        }
-        let unguards = |v: &Planned| {
-            v.installation().is_none()
-                && v.settings.keys().any(|name| name.ends_with("transaction_read_only"))
-        };
-        if !self.allow_writes && self.variants.iter().any(unguards) {
-            refuse!("setting default_transaction_read_only on {name} needs --allow-writes");
-        }
-        let has_setup = self
-            .variants
-            .iter()
-            .any(|variant| variant.installation().is_none() && variant.spec.setup.is_some());
-        for workload in &self.experiment.workloads {
-            if let Some(deed) = workload
-                .writes()
-                .or(has_setup.then_some("loads tables"))
-                .filter(|_| !self.allow_writes)
-            {
-                refuse!(
-                    "workload \"{}\" {deed}, and {name} is not benchprobe's own server; give --allow-writes if it may",
-                    workload.name
-                );
-            }
-            if has_setup || workload.setup.is_some() || !workload.scale.is_empty() {
-                refuse!(
-                    "workload \"{}\" needs tables, which are not loaded over a connection string; load them yourself, and name them with their schema in a --script",
-                    workload.name
-                );
-            }
-        }
-        Ok(())
     }
 
     pub fn installations(&self) -> impl Iterator<Item = &Installation> {
@@ -195,7 +189,10 @@ impl Plan {
 
     /// How long a transaction in flight may take to end.
     pub fn patience(&self) -> Duration {
-        self.experiment.budget.0.max(Duration::from_secs(60))
+        let timeouts = self.experiment.workloads.iter().flat_map(|workload| workload.timeout);
+        timeouts
+            .map(|timeout| timeout.0)
+            .fold(self.experiment.budget.0.max(Duration::from_secs(60)), Duration::max)
     }
 
     pub fn workload(&self, cell: &Cell) -> &Workload {
@@ -235,11 +232,21 @@ fn check_method(experiment: &Experiment) -> Result<()> {
         refuse!("cores must be from 1 to {cores} on this machine");
     } else if experiment.variants.len() > MAX_VARIANTS {
         refuse!("there are more than {MAX_VARIANTS} variants; split the experiment");
+    } else if experiment.memory_limit.is_some_and(|limit| limit.0 < 128 << 20) {
+        refuse!("memory_limit is under what a server needs; give 128MB or more");
+    } else if experiment
+        .variants
+        .iter()
+        .flat_map(|v| v.cost_per_hour)
+        .any(|cost| !(1e-9..1e9).contains(&cost))
+    {
+        refuse!("cost_per_hour must be a number above zero");
     }
     Ok(())
 }
 
-fn cells(experiment: &Experiment) -> Result<Vec<Cell>> {
+fn cells(plan: &Plan) -> Result<Vec<Cell>> {
+    let experiment = &plan.experiment;
     let workloads = &experiment.workloads;
     if workloads.is_empty() {
         refuse!("there is nothing to run; add a [[workload]] to the file, or give --script");
@@ -249,7 +256,20 @@ fn cells(experiment: &Experiment) -> Result<Vec<Cell>> {
     let threads =
         experiment.cores.unwrap_or(if compares { placement::working_cores() } else { cores });
     let mut cells: Vec<Cell> = Vec::new();
-    let all = workloads.iter().enumerate().flat_map(|(index, w)| w.cells(index, cores, threads));
+    let (mut scales, mut memories) = (IndexMap::new(), None);
+    for scale in workloads.iter().flat_map(|workload| &workload.scale.0) {
+        if let &Scale::Fitting(fit) = scale {
+            let known = memories
+                .take()
+                .map_or_else(|| Memories::of(experiment, &plan.variants, plan.memory_limit), Ok)?;
+            scales.insert(fit as usize, memories.insert(known).scale(fit)?);
+        }
+    }
+    let scale_of = |fit| scales[&(fit as usize)].clone();
+    let all = workloads
+        .iter()
+        .enumerate()
+        .flat_map(|(index, w)| w.cells(index, cores, threads, &scale_of));
     for (seen, cell) in all.enumerate() {
         let alike = |c: &&Cell| {
             Cell { number: 0, workload_index: cell.workload_index, ..(*c).clone() } == cell

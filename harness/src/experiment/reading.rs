@@ -9,13 +9,35 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
+/// The first match outside comments and strings, in any case.
+fn find(script: &str, words: &str) -> Option<String> {
+    let code = pattern(r"(?s)--[^\n]*|/\*.*?\*/|'[^']*'").replace_all(script, " ");
+    let found = pattern(&format!("(?im){words}")).find(&code)?;
+    Some(found.as_str().trim_start_matches(';').split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// What would change the server itself, and not just some tables.
+pub fn reconfigures(script: &str) -> Option<String> {
+    let statements = r"alter\s+(system|database|role|user)|(create|drop|alter)\s+extension|drop\s+(database|role|user|owned)";
+    find(
+        script,
+        &format!(
+            r"\b({statements}|pg_stat\w*_reset\w*|pg_reload_conf)\b|(^|;)\s*checkpoint\s*(;|$)"
+        ),
+    )
+}
+
+/// What would take a setup file outside the schema that it is given.
+pub fn leaves_its_schema(script: &str) -> Option<String> {
+    let verbs = r"(table|view|index|sequence|function|procedure|type|truncate|into|update|copy)";
+    let named = format!(r#"\b{verbs}(\s+(if|not|exists|only))*\s+("[^"]+"|\w+)\.\S+"#);
+    find(script, &format!(r"{named}|\b(create|drop)\s+schema\b|\b(re)?set\s+(\w+\s+)?(search_path|schema)\b|^\s*\\c(onnect)?\s"))
+        .or_else(|| Some(pattern(r"(?i)set_config\(\s*'search_path'").find(script)?.as_str().to_owned()))
+}
+
 impl Workload {
-    /// Whether its script matches, outside comments and strings, in any case.
     fn says(&self, words: &str) -> bool {
-        self.script.as_ref().is_some_and(|script| {
-            let code = pattern(r"(?s)--[^\n]*|/\*.*?\*/|'[^']*'").replace_all(&script.text, " ");
-            pattern(&format!("(?im){words}")).is_match(&code)
-        })
+        self.script.as_ref().is_some_and(|script| find(&script.text, words).is_some())
     }
 
     pub fn probes_jit(&self) -> bool {
@@ -50,6 +72,7 @@ impl Workload {
     /// False only where it is known to leave every table as it was.
     pub fn may_write_rows(&self) -> bool {
         self.script.is_some()
+            || self.sysbench.is_some()
             || matches!(self.builtin, Some(Builtin::SimpleUpdate | Builtin::TpcbLike))
     }
 
@@ -69,7 +92,7 @@ impl Workload {
         let verbs = r"(^|[;(])\s*(insert\s+into|update\s+\S+(\s+\w+){0,2}\s+set|delete\s+from|merge\s+into|truncate|create|drop|alter|grant|revoke|vacuum|analyze|reindex|cluster|checkpoint)\b";
         if self.takes_ids() {
             Some("spends transaction ids")
-        } else if self.setup.is_some() || !self.scale.is_empty() {
+        } else if self.setup.is_some() || self.has_dataset() {
             Some("loads tables")
         } else if self.says(verbs) || self.says(r"\bread\s+write\b|transaction_read_only|\b(nextval|setval|pg_stat\w*_reset\w*)\s*\(") {
             Some("writes")
@@ -108,6 +131,29 @@ mod tests {
         for text in ["SELECT :n_rows;", "SELECT 1::n;", "\\set n 10\nSELECT :n;"] {
             assert!(!script(text).reads_variable("n"), "{text}");
         }
+    }
+
+    #[test]
+    fn what_reaches_beyond_its_own_tables_is_found() {
+        for text in [
+            "alter\nSYSTEM set x = 1",
+            "SELECT 1; CHECKPOINT;",
+            "CREATE EXTENSION x",
+            "SELECT pg_stat_reset()",
+        ] {
+            assert!(reconfigures(text).is_some(), "{text}");
+        }
+        for text in [
+            "DROP TABLE IF EXISTS public.t",
+            "SET search_path = public",
+            "\\c other",
+            "insert into \"a b\".t",
+        ] {
+            assert!(leaves_its_schema(text).is_some(), "{text}");
+        }
+        let harmless =
+            "CREATE TABLE checkpoint AS SELECT t.x FROM public.t; -- alter system\n\\copy t from f";
+        assert_eq!((reconfigures(harmless), leaves_its_schema(harmless)), (None, None));
     }
 
     #[test]

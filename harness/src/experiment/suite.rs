@@ -24,25 +24,36 @@ macro_rules! suites {
     };
 }
 
-const SUITES: &[Suite] = suites!["probes", "minor-upgrade", "leak"];
+const SUITES: &[Suite] =
+    suites!["probes", "minor-upgrade", "leak", "syscalls", "oltp", "olap", "cloud"];
+
+fn text(name: &str, full: bool) -> Result<&'static str> {
+    let Some(suite) = SUITES.iter().find(|suite| suite.name == name) else {
+        let names: Vec<_> = SUITES.iter().map(|suite| suite.name).collect();
+        let near = nearest(name, names.iter().copied()).unwrap_or_default();
+        refuse!(
+            "there is no suite \"{name}\"; did you mean \"{near}\"? Suites: {}",
+            names.join(", ")
+        )
+    };
+    Ok(if full { suite.full } else { suite.text })
+}
+
+/// A suite's file, with comments on what can be added.
+pub fn template(name: &str, full: bool) -> Result<String> {
+    Ok(text(name, full)?.to_owned() + include_str!("../../suites/variants.toml"))
+}
 
 /// A suite by its name, or else a file by its path.
 pub fn load(name: &str, full: bool) -> Result<Experiment> {
-    match SUITES.iter().find(|suite| suite.name == name) {
-        Some(suite) => Experiment::parse(if full { suite.full } else { suite.text }, name),
-        None if !name.contains(['.', '/']) && !Path::new(name).is_file() => {
-            let names: Vec<_> = SUITES.iter().map(|suite| suite.name).collect();
-            let near = nearest(name, names.iter().copied()).unwrap_or_default();
-            refuse!(
-                "there is no suite \"{name}\"; did you mean \"{near}\"? Suites: {}",
-                names.join(", ")
-            )
-        }
-        None if name.ends_with(".sql") => {
+    match text(name, full) {
+        Ok(text) => Experiment::parse(text, name),
+        Err(error) if !name.contains(['.', '/']) && !Path::new(name).is_file() => Err(error),
+        _ if name.ends_with(".sql") => {
             refuse!("{name} looks like a script; run it with --script {name}")
         }
-        None if full => refuse!("--full is for the built-in suites; set the sizes in {name}"),
-        None => Experiment::read(Path::new(name)),
+        _ if full => refuse!("--full is for the built-in suites; set the sizes in {name}"),
+        _ => Experiment::read(Path::new(name)),
     }
 }
 
@@ -54,7 +65,9 @@ mod tests {
     fn every_suite_parses_at_both_sizes() {
         for suite in SUITES {
             for full in [false, true] {
-                assert_eq!(load(suite.name, full).unwrap().name, suite.name);
+                let mut experiment = load(suite.name, full).unwrap();
+                assert_eq!(experiment.name, suite.name);
+                experiment.workloads.iter_mut().for_each(|workload| workload.resolve().unwrap());
             }
         }
     }

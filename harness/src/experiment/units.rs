@@ -5,9 +5,12 @@ use std::marker::PhantomData;
 use std::str::FromStr;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use indexmap::IndexMap;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::file::Fit;
 
 fn scalar_text(value: toml::Value) -> Result<String, String> {
     match value {
@@ -38,7 +41,7 @@ macro_rules! as_text {
     )*};
 }
 
-as_text!(Span, Percent, Count, Size);
+as_text!(Span, Percent, Count, Scale, Size);
 
 /// A length of time. A bare number is seconds, as in pgbench.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -153,6 +156,36 @@ impl Display for Count {
             Self::Exactly(count) => write!(f, "{count}"),
             Self::PerCore(factor) => write!(f, "{factor}x"),
             Self::Clients => f.write_str("clients"),
+        }
+    }
+}
+
+/// The size of pgbench's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scale {
+    Exactly(u32),
+    Fitting(Fit),
+}
+
+impl FromStr for Scale {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim().parse().ok().filter(|n| (1..=1_000_000).contains(n));
+        number
+            .map(Self::Exactly)
+            .or(Fit::from_str(text.trim(), true).ok().map(Self::Fitting))
+            .ok_or_else(|| {
+                format!("\"{text}\" is not a scale; give 1 to 1000000, or buffers, ram or disk")
+            })
+    }
+}
+
+impl Display for Scale {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exactly(scale) => scale.fmt(f),
+            Self::Fitting(fit) => fit.fmt(f),
         }
     }
 }

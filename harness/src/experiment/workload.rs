@@ -3,11 +3,16 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::file::{Builtin, Measure, Probe, Protocol, Workload};
-use super::units::Count;
+use super::file::{Builtin, Fit, Measure, Probe, Protocol, Workload};
+use super::units::{Axis, Count, Scale};
+use crate::dataset::{Dataset, tpch};
 use crate::error::refuse;
+use crate::load::sysbench;
 
-const DEFAULT_SCALE: u32 = 1;
+const DEFAULT_SCALE: Scale = Scale::Exactly(1);
+const DEFAULT_SCALE_FACTOR: f64 = 0.1;
+const DEFAULT_TABLES: u32 = 1;
+const DEFAULT_ROWS: u32 = 10_000;
 const JIT_QUERY: &str = include_str!("../../../sql/jit/query.sql");
 pub const JIT_FIXTURE: &str = include_str!("../../../sql/jit/fixture.sql");
 /// What the extension's probe forces, for targets that run it as plain SQL.
@@ -30,12 +35,22 @@ pub struct Cell {
     pub threads: u32,
     pub protocol: Protocol,
     pub scale: Option<u32>,
+    /// What the scale was worked out from.
+    pub size: Option<Fit>,
+    pub rate: Option<u32>,
     pub measure: Measure,
+    /// `tpch` or `sysbench`.
+    pub family: Option<&'static str>,
+    /// Why it is out of reach.
+    pub skipped: Option<String>,
+    #[serde(skip)]
+    pub dataset: Option<Dataset>,
 }
 
 impl Cell {
     pub fn title(&self) -> String {
-        format!("{}/{}", self.workload, self.clients)
+        let size = self.size.map_or(String::new(), |size| format!(" {size}"));
+        format!("{}{size}/{}", self.workload, self.clients)
     }
 }
 
@@ -47,15 +62,33 @@ pub enum Script {
 }
 
 impl Workload {
+    /// Itself, or a workload for each of its TPC-H-derived queries.
+    pub fn split(self) -> Vec<Self> {
+        if self.tpch.0.len() <= 1 {
+            return vec![self];
+        }
+        let name = |query| format!("{} q{query:02}", self.name).trim_start().to_owned();
+        self.tpch
+            .0
+            .iter()
+            .map(|&query| Self { name: name(query), tpch: Axis(vec![query]), ..self.clone() })
+            .collect()
+    }
+
     /// Checks the keys against each other, and fills in what was left out.
     pub fn resolve(&mut self) -> Result<()> {
         let script = self.script.as_ref().map(|script| script.stem());
-        let kinds =
-            [script, self.probe.map(|p| p.to_string()), self.builtin.map(|b| b.to_string())];
+        let kinds = [
+            script,
+            self.probe.map(|p| p.to_string()),
+            self.builtin.map(|b| b.to_string()),
+            self.sysbench.as_ref().map(|test| test.replace("oltp_", "sb-").replace('_', "-")),
+            self.tpch.0.first().map(|query| format!("q{query:02}")),
+        ];
         let mut given = kinds.into_iter().flatten();
         let (Some(kind), None) = (given.next(), given.next()) else {
             refuse!(
-                "workload \"{}\" needs exactly one of the keys script, probe and builtin",
+                "workload \"{}\" needs exactly one of the keys script, probe, builtin, sysbench and tpch",
                 self.name
             );
         };
@@ -71,11 +104,16 @@ impl Workload {
         };
         within("iterations", self.iterations, 1, 1_000_000_000)?;
         within("fillfactor", self.fillfactor, 10, 100)?;
-        within("rows", self.rows, 1, 100_000)?;
-        self.scale.0.iter().try_for_each(|&scale| within("scale", Some(scale), 1, 1_000_000))?;
-        if self.rows.is_some() && self.probe != Some(Probe::Jit) {
-            refuse!("workload \"{name}\": rows is for probe = \"jit\"; remove it");
-        }
+        within(
+            "rows",
+            self.rows,
+            1,
+            if self.sysbench.is_some() { 2_000_000_000 } else { 100_000 },
+        )?;
+        within("tables", self.tables, 1, 10_000)?;
+        self.rate.0.iter().try_for_each(|&rate| within("rate", Some(rate), 1, 100_000_000))?;
+        self.tpch.0.iter().try_for_each(|&query| within("tpch", Some(query), 1, tpch::QUERIES))?;
+        self.check_keys()?;
         if self.duration.is_some() && self.iterations.is_some() {
             refuse!("workload \"{name}\" has both duration and iterations; keep one");
         }
@@ -113,6 +151,64 @@ impl Workload {
         Ok(())
     }
 
+    /// Refuses a key that its kind of workload would ignore.
+    fn check_keys(&self) -> Result<()> {
+        let name = &self.name;
+        let (is_sysbench, is_tpch) = (self.sysbench.is_some(), !self.tpch.is_empty());
+        let is_soak = self.measure == Measure::Leak;
+        for (key, is_given, applies) in [
+            ("rows", self.rows.is_some(), is_sysbench || self.probes_jit()),
+            ("tables", self.tables.is_some(), is_sysbench),
+            ("scale_factor", self.scale_factor.is_some(), is_tpch),
+            ("scale", !self.scale.is_empty(), !is_sysbench && !is_tpch),
+            ("fillfactor", self.fillfactor.is_some(), !is_sysbench && !is_tpch),
+            ("threads", !self.threads.is_empty(), !is_sysbench),
+            ("iterations", self.iterations.is_some(), !is_sysbench),
+            ("measure", is_soak, !is_sysbench),
+            ("rate", !self.rate.is_empty(), !is_soak),
+        ] {
+            if is_given && !applies {
+                refuse!(
+                    "workload \"{name}\": {key} does not apply to this kind of workload; remove it"
+                );
+            }
+        }
+        if let Some(test) =
+            self.sysbench.as_ref().filter(|test| !sysbench::TESTS.contains(&test.as_str()))
+        {
+            refuse!(
+                "workload \"{name}\": sysbench has no test \"{test}\" here; use one of: {}",
+                sysbench::TESTS.join(", ")
+            );
+        } else if self.scale_factor.is_some_and(|factor| !tpch::FACTORS.contains(&factor)) {
+            refuse!("workload \"{name}\": scale_factor must be from 0.01 to 10000");
+        } else if self.timeout.is_some_and(|timeout| timeout.0.as_millis() == 0) {
+            refuse!("workload \"{name}\": the timeout must be 1ms or more");
+        }
+        Ok(())
+    }
+
+    pub fn has_dataset(&self) -> bool {
+        !self.scale.is_empty() || self.sysbench.is_some() || !self.tpch.is_empty()
+    }
+
+    fn dataset(&self, scale: Option<u32>) -> Option<Dataset> {
+        if self.sysbench.is_some() {
+            Some(Dataset::Sysbench {
+                tables: self.tables.unwrap_or(DEFAULT_TABLES),
+                rows: self.rows.unwrap_or(DEFAULT_ROWS),
+            })
+        } else if !self.tpch.is_empty() {
+            Some(Dataset::Tpch { factor: self.scale_factor.unwrap_or(DEFAULT_SCALE_FACTOR) })
+        } else {
+            Some(Dataset::Pgbench { scale: scale?, fillfactor: self.fillfactor.unwrap_or(100) })
+        }
+    }
+
+    pub fn tpch_query(&self) -> Option<String> {
+        Some(tpch::query(*self.tpch.0.first()?, self.scale_factor.unwrap_or(DEFAULT_SCALE_FACTOR)))
+    }
+
     fn reads_pgbench_tables(&self) -> bool {
         matches!(self.script(false), Script::Named(_))
             || (self.names_pgbench_tables() && self.setup.is_none())
@@ -124,6 +220,7 @@ impl Workload {
         workload_index: usize,
         cores: u32,
         most_threads: u32,
+        scale_of: &dyn Fn(Fit) -> Result<u32, String>,
     ) -> impl Iterator<Item = Cell> {
         let count = move |count: Count, clients: u32| match count {
             Count::Exactly(count) => count,
@@ -133,19 +230,36 @@ impl Workload {
         let outer = self.scale.each().flat_map(|s| self.protocol.each().map(move |p| (s, p)));
         let inner = || self.clients.each().flat_map(|c| self.threads.each().map(move |t| (c, t)));
         let all = outer.flat_map(move |outer| inner().map(move |inner| (outer, inner)));
-        all.map(move |((scale, protocol), (clients, threads))| {
+        let all = all.flat_map(|axes| self.rate.each().map(move |rate| (axes, rate)));
+        let is_sysbench = self.sysbench.is_some();
+        all.map(move |(((scale, protocol), (clients, threads)), rate)| {
             let clients = clients.map_or(1, |&clients| count(clients, 1));
+            let threads = threads.map_or(most_threads, |&threads| count(threads, clients));
+            let (size, scale) = match scale {
+                None => (None, None),
+                Some(&Scale::Exactly(scale)) => (None, Some(Ok(scale))),
+                Some(&Scale::Fitting(fit)) => (Some(fit), Some(scale_of(fit))),
+            };
+            let (scale, skipped) =
+                scale.transpose().map_or_else(|why| (None, Some(why)), |scale| (scale, None));
             Cell {
                 number: 0,
                 workload_index,
                 workload: self.name.clone(),
                 clients,
-                threads: threads
-                    .map_or(most_threads, |&threads| count(threads, clients))
-                    .min(clients),
-                protocol: protocol.copied().unwrap_or(Protocol::Simple),
-                scale: scale.copied(),
+                threads: if is_sysbench { clients } else { threads.min(clients) },
+                protocol: protocol.copied().unwrap_or(if is_sysbench {
+                    Protocol::Prepared
+                } else {
+                    Protocol::Simple
+                }),
+                scale,
+                size,
+                rate: rate.copied(),
                 measure: self.measure,
+                family: is_sysbench.then_some("sysbench").or(self.tpch.0.first().map(|_| "tpch")),
+                skipped,
+                dataset: self.dataset(scale),
             }
         })
     }
@@ -155,6 +269,7 @@ impl Workload {
         let rows = self.rows.unwrap_or(10);
         let text = match (&self.script, self.probe, self.builtin) {
             (Some(script), ..) => return Script::Text(script.text.clone()),
+            _ if !self.tpch.is_empty() => &self.tpch_query().unwrap_or_default(),
             (_, Some(Probe::Jit), _) if with_extension => {
                 &format!("SELECT benchprobe.jit(1, {rows})")
             }

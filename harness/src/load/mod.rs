@@ -1,5 +1,84 @@
-//! The load: running pgbench, and counting what it did.
+//! The load: running pgbench or sysbench, and counting what it did.
 
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+pub mod clock;
+pub mod local;
 pub mod log;
 pub mod pgbench;
+pub mod sysbench;
 pub mod tally;
+pub mod workspace;
+
+use crate::server::connection::Endpoint;
+use workspace::Workspace;
+
+/// What one run is told, beyond its cell.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    pub endpoint: &'a Endpoint,
+    /// Where a built-in workload's tables are, if not on the search path.
+    pub schema: Option<&'a str>,
+    pub with_extension: bool,
+    pub cores: Option<u32>,
+    pub seed: u32,
+    /// Transactions for each client; `None` runs until [`Load::finish`].
+    pub iterations: Option<u32>,
+    /// What goes before and after a script's text.
+    pub frame: (&'static str, &'static str),
+}
+
+/// What a run's clients did.
+#[derive(Default)]
+pub struct Count {
+    /// Transactions in the measured window, and its length.
+    pub measured: f64,
+    pub seconds: f64,
+    /// Transactions in the whole run, warm-up and all.
+    pub done: u64,
+    pub errors: u64,
+    /// Ascending `(microseconds, count)` pairs.
+    pub latencies: Vec<(u64, u64)>,
+    pub mean_latency_us: Option<f64>,
+    /// The share of transactions that spanned a pause, and are not in the latencies.
+    pub left_out: Option<f64>,
+    /// The length of an interval in seconds, and the tps of each.
+    pub progress: Option<(f64, Vec<f64>)>,
+    /// The mean awake time of a transaction, over the whole run.
+    pub typical: Duration,
+    /// The share of the clients' time that went to slow transactions.
+    pub slow_share: f64,
+}
+
+/// One run's clients, while they are at work.
+pub trait Load {
+    /// Its process, if that is on this machine.
+    fn pid(&self) -> Option<i32>;
+    fn workspace(&self) -> &Workspace;
+    /// Whether every client is at work. `are_all_there` asks the server.
+    fn is_connected(&mut self, are_all_there: &mut dyn FnMut() -> Result<bool>) -> Result<bool>;
+    fn has_ended(&mut self) -> Result<bool>;
+    /// Why it ended, if it said.
+    fn complaint(&self) -> Option<String>;
+    /// Reads what it has written so far, or as much as can be read before `deadline`.
+    fn keep_up(&mut self, _deadline: Option<Instant>) -> Result<()> {
+        Ok(())
+    }
+    /// Only a load that can be sliced leaves pauses out of its time.
+    fn pause(&mut self, _at: Instant) {}
+    fn resume(&mut self) {}
+    /// The first call opens the measured window, and the second closes it.
+    fn mark_edge(&mut self) -> Result<()> {
+        Ok(())
+    }
+    /// Asks it to end once the transactions in flight have.
+    fn finish(&mut self) {}
+    /// Transactions that have failed so far.
+    fn errors(&self) -> u64 {
+        0
+    }
+    /// After it has ended: judges its success, and counts.
+    fn conclude(&mut self) -> Result<Count>;
+}

@@ -1,49 +1,40 @@
 //! One pgbench process.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use benchprobe_formats::pgbench_log::Transaction;
 use indexmap::IndexMap;
 use nix::sys::signal::Signal;
-use tempfile::TempDir;
 
+use super::Order;
 use super::log::Logs;
 use super::tally::Tally;
+use super::workspace::Workspace;
+use crate::experiment::file::Builtin;
 use crate::experiment::plan::{Plan, Planned};
 use crate::experiment::workload::{Cell, Script};
-use crate::process::child::Child;
+use crate::process::child::{self, Child};
 use crate::process::placement;
-use crate::server::connection::Endpoint;
 
 /// The harness ends a timed run itself, with SIGALRM, which pgbench takes as its `-T` expiring.
 const LONGER_THAN_ANY_RUN: &str = "--time=99999999";
+/// At a fixed rate only pgbench knows when a transaction was due, so its latency must be right. A
+/// last meta-command makes it read the clock after the answer has come.
+const READ_THE_CLOCK: &str = "\n\\set benchprobe 0\n";
 
 pub struct Pgbench {
     process: Child,
     logs: Logs,
-    folder: TempDir,
+    pub workspace: Workspace,
 }
 
-/// What one run is told, beyond its cell.
-pub struct Order<'a> {
-    pub endpoint: &'a Endpoint,
-    pub with_extension: bool,
-    pub cores: Option<u32>,
-    pub seed: u32,
-    /// Transactions for each client; `None` runs until [`Pgbench::finish`].
-    pub iterations: Option<u32>,
-    /// What goes before and after a script's text.
-    pub frame: (&'static str, &'static str),
-}
-
-/// The options that say what to send. `script` is where a script's text has been written.
-pub fn options(plan: &Plan, cell: &Cell, variant: &Planned, script: &Path) -> Vec<OsString> {
+/// The options that say what to send. `script` is where a script's text has been written; without
+/// one, it is a builtin of pgbench's.
+pub fn options(plan: &Plan, cell: &Cell, variant: &Planned, script: Option<&Path>) -> Vec<String> {
     let workload = plan.workload(cell);
     // Without -n, pgbench would truncate pgbench_history, even for a script.
     let mut options = vec![
@@ -52,18 +43,75 @@ pub fn options(plan: &Plan, cell: &Cell, variant: &Planned, script: &Path) -> Ve
         format!("--jobs={}", cell.threads),
         format!("--protocol={}", cell.protocol),
     ];
+    options.extend(cell.rate.map(|rate| format!("--rate={rate}")));
     let variables: IndexMap<_, _> =
         workload.variables.0.iter().chain(&variant.spec.variables.0).collect();
     options.extend(variables.iter().map(|(name, value)| format!("--define={name}={value}")));
-    match workload.script(false) {
-        Script::Named(builtin) => options.push(format!("--builtin={builtin}")),
-        Script::Text(_) => {
+    match script {
+        None => options.extend(workload.builtin.map(|builtin| format!("--builtin={builtin}"))),
+        Some(script) => {
             options.extend(cell.scale.map(|scale| format!("--scale={scale}")));
             // pgbench reads what follows the last @ as a weight.
             options.push(format!("--file={}@1", script.display()));
         }
     }
-    options.into_iter().map(OsString::from).collect()
+    options
+}
+
+/// The options that say how long to run, and where to log.
+pub fn run_options(order: Order, log_prefix: &str) -> [String; 5] {
+    [
+        order.iterations.map_or(LONGER_THAN_ANY_RUN.into(), |n| format!("--transactions={n}")),
+        format!("--random-seed={}", order.seed),
+        "--log".into(),
+        format!("--log-prefix={log_prefix}"),
+        "--progress=1".into(),
+    ]
+}
+
+pub fn builtin_text(plan: &Plan, builtin: Builtin) -> Result<String> {
+    let shown = child::run(Command::new(&plan.pgbench).arg(format!("--show-script={builtin}")));
+    shown.context("pgbench 13 or later is needed")
+}
+
+/// The script that pgbench is given; `None` where its own builtin serves as it is.
+pub fn script(plan: &Plan, cell: &Cell, order: Order) -> Result<Option<String>> {
+    let (before, after) = if cell.rate.is_some() { ("", READ_THE_CLOCK) } else { order.frame };
+    let text = match (plan.workload(cell).script(order.with_extension), order.schema) {
+        (Script::Text(text), _) => text,
+        (Script::Named(_), None) if after.is_empty() => return Ok(None),
+        (Script::Named(builtin), schema) => {
+            let shown = builtin_text(plan, builtin)?;
+            schema.map_or(shown.clone(), |schema| {
+                shown.replace(" pgbench_", &format!(" {schema}.pgbench_"))
+            })
+        }
+    };
+    // A second semicolon would be one more statement.
+    let last =
+        text.lines().map(str::trim).rfind(|line| !line.is_empty() && !line.starts_with("--"));
+    let is_open = !after.is_empty()
+        && last.is_some_and(|line| !line.ends_with(';') && !line.starts_with('\\'));
+    Ok(Some([before, &text, if is_open { "\n;" } else { "" }, after].concat()))
+}
+
+/// Success is some work, no failure and a whole log; pgbench prints a tps without them.
+pub fn check_log(tally: &Tally, mut summary: impl Iterator<Item = String>) -> Result<()> {
+    ensure!(
+        tally.failed == 0,
+        "{} transactions failed, by serialization or deadlock",
+        tally.failed
+    );
+    let processed = summary.find_map(|line| {
+        let count = line.strip_prefix("number of transactions actually processed: ")?;
+        count.split('/').next()?.parse::<u64>().ok()
+    });
+    ensure!(processed == Some(tally.done), "pgbench's log lacks transactions; is the disk full?");
+    ensure!(
+        tally.measured > 0.0 && tally.seconds() > 0.0,
+        "no transaction ran in the measured time"
+    );
+    Ok(())
 }
 
 impl Pgbench {
@@ -71,43 +119,23 @@ impl Pgbench {
         plan: &Plan,
         cell: &Cell,
         variant: &Planned,
-        order: &Order,
+        order: Order,
         scratch: &Path,
     ) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("run-").tempdir_in(scratch)?;
-        fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        let file = |name: &str| folder.path().join(name);
-        let workload = plan.workload(cell);
-        if let Script::Text(text) = workload.script(order.with_extension) {
-            let (before, after) = order.frame;
-            // A second semicolon would be one more statement.
-            let is_open = !after.is_empty() && !text.trim_end().ends_with(';');
-            fs::write(
-                file("script.sql"),
-                [before, &text, if is_open { "\n;" } else { "" }, after].concat(),
-            )?;
-        }
-        let mut options = options(plan, cell, variant, &file("script.sql"));
-        let length =
-            order.iterations.map_or(LONGER_THAN_ANY_RUN.into(), |n| format!("--transactions={n}"));
-        let prefix = file("log").display().to_string();
-        let own = [
-            length,
-            format!("--random-seed={}", order.seed),
-            "--log".into(),
-            format!("--log-prefix={prefix}"),
-        ];
-        options.extend(own.map(OsString::from));
-        options.push("--progress=1".into());
+        let workspace = Workspace::new(scratch)?;
+        let (text, path) = (script(plan, cell, order)?, workspace.file("script.sql"));
+        text.iter().try_for_each(|text| fs::write(&path, text))?;
+        let mut options = options(plan, cell, variant, text.map(|_| path.as_path()));
+        let prefix = workspace.file("log").display().to_string();
+        options.extend(run_options(order, &prefix));
 
-        let endpoint =
-            order.endpoint.with_settings(&variant.session_settings(workload, order.with_extension));
-        let mut command = endpoint.client(plan.pgbench.clone(), options);
-        command.stdout(File::create(file("stdout"))?).stderr(File::create(file("stderr"))?);
+        let settings = variant.session_settings(plan.workload(cell), order.with_extension);
+        let mut command = order.endpoint.with_settings(&settings).client(&plan.pgbench, options);
+        workspace.capture(&mut command)?;
         placement::pin(&mut command, order.cores)?;
         let process = Child::spawn(&mut command, Signal::SIGKILL)?;
         let logs = Logs::new(&format!("{prefix}.{}", process.pid()), cell.threads);
-        Ok(Self { process, logs, folder })
+        Ok(Self { process, logs, workspace })
     }
 
     pub fn pid(&self) -> i32 {
@@ -121,7 +149,7 @@ impl Pgbench {
 
     /// It reports progress only once all its clients are connected.
     pub fn has_reported(&self) -> bool {
-        self.printed("stderr").take(1000).any(|line| line.starts_with("progress:"))
+        self.workspace.lines("stderr").take(1000).any(|line| line.starts_with("progress:"))
     }
 
     /// Asks it to end once the transactions in flight have.
@@ -129,80 +157,34 @@ impl Pgbench {
         self.process.signal(Signal::SIGALRM);
     }
 
-    /// Stops it at once. Thawing its family lets it go on.
-    pub fn halt(&mut self) {
-        self.process.signal(Signal::SIGSTOP);
-    }
-
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
         self.process.status()
     }
 
-    pub fn count_into(&mut self, tally: &mut Tally) -> Result<()> {
-        self.drain(|transaction| tally.add(transaction))
-    }
-
-    /// Counts what it can before `deadline`. Among many busy threads, the harness may read more
-    /// slowly than they write.
-    pub fn count_until(&mut self, tally: &mut Tally, deadline: Instant) -> Result<()> {
-        self.logs.drain(|transaction| tally.add(transaction), Some(deadline))
-    }
-
-    pub fn drain(&mut self, take: impl FnMut(Transaction)) -> Result<()> {
-        self.logs.drain(take, None)
+    /// Among many busy threads the harness may read more slowly than they write, so what is not
+    /// read by `deadline` waits for the next call.
+    pub fn drain(
+        &mut self,
+        take: impl FnMut(Transaction),
+        deadline: Option<Instant>,
+    ) -> Result<()> {
+        self.logs.drain(take, deadline)
     }
 
     pub fn wait(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
         self.process.wait(limit)
     }
 
-    pub fn outputs(&self) -> [PathBuf; 2] {
-        ["stdout", "stderr"].map(|name| self.folder.path().join(name))
-    }
-
-    fn printed(&self, name: &str) -> impl Iterator<Item = String> + use<> {
-        let file = File::open(self.folder.path().join(name)).into_iter();
-        let lines = file.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-        lines.map(|line| String::from_utf8_lossy(&line).into_owned())
-    }
-
-    /// Its first error message.
-    pub fn complaint(&self) -> Option<String> {
-        let words = ["error:", "fatal:", "ERROR:", "FATAL:", "aborted"];
-        let line =
-            self.printed("stderr").find(|line| words.iter().any(|word| line.contains(word)))?;
-        // The server's own words are the part that matters, and are the same for every client.
-        let start = line.find("ERROR:").or(line.find("FATAL:")).unwrap_or(0);
-        let folder = format!("{}/", self.folder.path().display());
-        Some(line[start..].replace(&folder, "").chars().take(500).collect())
-    }
-
-    /// Success is exit 0, some work, no failure and a whole log; pgbench prints a tps without them.
     pub fn check(&mut self, tally: &Tally) -> Result<()> {
         match self.status()? {
-            Some(status) if status.success() => {}
+            Some(status) if status.success() => check_log(tally, self.workspace.lines("stdout")),
             Some(status) => {
-                bail!("{}", self.complaint().unwrap_or(format!("pgbench ended with {status}")))
+                bail!(
+                    "{}",
+                    self.workspace.complaint().unwrap_or(format!("pgbench ended with {status}"))
+                )
             }
             None => bail!("pgbench has not ended"),
         }
-        ensure!(
-            tally.failed == 0,
-            "{} transactions failed, by serialization or deadlock",
-            tally.failed
-        );
-        ensure!(
-            tally.measured > 0.0 && tally.seconds() > 0.0,
-            "no transaction ran in the measured time"
-        );
-        let processed = self.printed("stdout").find_map(|line| {
-            let count = line.strip_prefix("number of transactions actually processed: ")?;
-            count.split('/').next()?.parse::<u64>().ok()
-        });
-        ensure!(
-            processed == Some(tally.done),
-            "pgbench's log lacks transactions; is the disk full?"
-        );
-        Ok(())
     }
 }

@@ -7,9 +7,19 @@
 //! A client's transaction is taken to start when its previous one ended. pgbench's own latency is 0
 //! whenever the answer is there at its first look, which is common when it shares a core with the
 //! server, and it adds that time to a later transaction. Its end times are right.
+//!
+//! At a fixed rate, clients rest between transactions. There the latency is pgbench's, which counts
+//! from when a transaction was due, and a transaction belongs to the moment of its end.
+
+use std::time::Duration;
 
 use benchprobe_formats::pgbench_log::{Outcome, Transaction};
 use benchprobe_stats::histogram;
+
+use super::Count;
+
+/// The most intervals in a run's series of tps.
+pub const PROGRESS_POINTS: usize = 120;
 
 /// All times are microseconds; `from` and `to` since the epoch.
 struct Awake {
@@ -35,9 +45,13 @@ pub struct Tally {
     pub failed: u64,
     done_time: u64,
     slow_time: u64,
-    /// Transactions that take longer than this count in [`Self::slow_share`].
+    /// Transactions that take longer than this count in [`Count::slow_share`].
     slow_from: u64,
     extent: Option<(u64, u64)>,
+    pub is_paced: bool,
+    /// Transactions that ended in each interval of the window, and the length of one.
+    progress: Vec<u64>,
+    interval: u64,
 }
 
 impl Tally {
@@ -57,6 +71,9 @@ impl Tally {
             slow_time: 0,
             slow_from,
             extent: None,
+            is_paced: false,
+            progress: vec![0; PROGRESS_POINTS],
+            interval: 1_000_000,
         }
     }
 
@@ -74,12 +91,12 @@ impl Tally {
         self.spans.push(Awake { from: now, to: u64::MAX, before: self.awake_at(now) });
     }
 
-    pub fn open_window(&mut self, now: u64) {
-        self.window.0 = self.awake_at(now);
-    }
-
-    pub fn close_window(&mut self, now: u64) {
-        self.window.1 = self.awake_at(now);
+    /// The first call opens the window, and the second closes it.
+    pub fn mark_edge(&mut self, now: u64) {
+        match self.window.0 {
+            u64::MAX => self.window.0 = self.awake_at(now),
+            _ => self.window.1 = self.awake_at(now),
+        }
     }
 
     pub fn add(&mut self, transaction: Transaction) {
@@ -89,6 +106,7 @@ impl Tally {
             self.failed += 1;
             return;
         };
+        let previous = previous.filter(|_| !self.is_paced);
         let latency_us =
             previous.map_or(latency_us, |end| transaction.ended_us.saturating_sub(end));
         let start = self.awake_at(transaction.ended_us.saturating_sub(latency_us));
@@ -100,11 +118,16 @@ impl Tally {
         self.extent = Some(self.extent.map_or((start, end), |(a, b)| (a.min(start), b.max(end))));
 
         let (from, to) = self.window;
-        self.measured += match length {
-            0 => f64::from(from < end && end <= to),
-            _ => end.min(to).saturating_sub(start.max(from)) as f64 / length as f64,
+        let ended_inside = from < end && end <= to;
+        self.measured += match length == 0 || self.is_paced {
+            true => f64::from(ended_inside),
+            false => end.min(to).saturating_sub(start.max(from)) as f64 / length as f64,
         };
-        if (from..to).contains(&start) {
+        if ended_inside {
+            self.add_to_progress(end - from);
+        }
+        let is_timed = if self.is_paced { ended_inside } else { (from..to).contains(&start) };
+        if is_timed {
             if length == latency_us {
                 self.buckets[histogram::bucket_of(latency_us)] += 1;
                 self.latency_sum += latency_us;
@@ -122,32 +145,34 @@ impl Tally {
         (to - from) as f64 / 1e6
     }
 
-    /// Ascending `(microseconds, count)` pairs, without the transactions that spanned a pause.
-    pub fn latencies(&self) -> Vec<(u64, u64)> {
-        histogram::occupied(self.buckets.iter().copied())
+    fn add_to_progress(&mut self, time: u64) {
+        while time / self.interval >= PROGRESS_POINTS as u64 {
+            self.interval *= 2;
+            self.progress = self.progress.chunks(2).map(|pair| pair.iter().sum()).collect();
+            self.progress.resize(PROGRESS_POINTS, 0);
+        }
+        self.progress[(time / self.interval) as usize] += 1;
     }
 
-    fn timed(&self) -> u64 {
-        self.buckets.iter().sum()
-    }
-
-    pub fn mean_latency_us(&self) -> Option<f64> {
-        (self.timed() > 0).then(|| self.latency_sum as f64 / self.timed() as f64)
-    }
-
-    pub fn share_left_out(&self) -> Option<f64> {
-        let all = self.timed() + self.spanned_a_pause;
-        (all > 0).then(|| self.spanned_a_pause as f64 / all as f64)
-    }
-
-    /// The mean awake time of a transaction, over the whole run.
-    pub fn typical_us(&self) -> u64 {
-        self.done_time / self.done.max(1)
-    }
-
-    /// The share of the clients' time that went to slow transactions.
-    pub fn slow_share(&self) -> f64 {
-        self.slow_time as f64 / self.done_time.max(1) as f64
+    pub fn count(&self) -> Count {
+        let timed: u64 = self.buckets.iter().sum();
+        let all = timed + self.spanned_a_pause;
+        let interval = self.interval as f64 / 1e6;
+        let whole = self.progress.iter().take((self.seconds() / interval) as usize);
+        let series: Vec<_> = whole.map(|&count| count as f64 / interval).collect();
+        Count {
+            measured: self.measured,
+            seconds: self.seconds(),
+            done: self.done,
+            errors: self.failed,
+            latencies: histogram::occupied(self.buckets.iter().copied()),
+            mean_latency_us: (timed > 0).then(|| self.latency_sum as f64 / timed as f64),
+            left_out: (all > 0).then(|| self.spanned_a_pause as f64 / all as f64),
+            progress: (self.window.1 != u64::MAX && !series.is_empty())
+                .then_some((interval, series)),
+            typical: Duration::from_micros(self.done_time / self.done.max(1)),
+            slow_share: self.slow_time as f64 / self.done_time.max(1) as f64,
+        }
     }
 }
 
@@ -162,16 +187,16 @@ mod tests {
     #[test]
     fn a_pause_counts_in_neither_time_nor_latency() {
         let mut tally = Tally::new(1000, 1, 0);
-        tally.open_window(1000);
+        tally.mark_edge(1000);
         tally.pause(1100);
         tally.resume(5000);
-        tally.close_window(5100);
+        tally.mark_edge(5100);
         [done(1000, 1050), done(1050, 5050), done(5050, 5100)]
             .into_iter()
             .for_each(|t| tally.add(t));
         assert_eq!((tally.measured, tally.seconds()), (3.0, 200e-6));
         assert_eq!(
-            (tally.mean_latency_us(), tally.share_left_out()),
+            (tally.count().mean_latency_us, tally.count().left_out),
             (Some(50.0), Some(1.0 / 3.0))
         );
     }
@@ -179,15 +204,33 @@ mod tests {
     #[test]
     fn a_latency_that_pgbench_logs_as_zero_is_the_time_since_the_last() {
         let mut tally = Tally::new(0, 1, 0);
-        tally.open_window(0);
+        tally.mark_edge(0);
         [done(0, 30), done(60, 60), done(30, 90)].into_iter().for_each(|t| tally.add(t));
-        assert_eq!(tally.latencies(), [(30, 3)]);
+        assert_eq!(tally.count().latencies, [(30, 3)]);
+    }
+
+    #[test]
+    fn at_a_fixed_rate_the_rest_between_transactions_is_no_latency() {
+        let mut tally = Tally { is_paced: true, ..Tally::new(0, 1, 0) };
+        [0, 2000].into_iter().for_each(|edge| tally.mark_edge(edge));
+        [done(100, 130), done(900, 930), done(1990, 2020)].into_iter().for_each(|t| tally.add(t));
+        assert_eq!((tally.measured, tally.count().latencies), (2.0, vec![(30, 2)]));
+    }
+
+    #[test]
+    fn a_long_run_keeps_a_short_series_with_a_stall_in_its_place() {
+        let mut tally = Tally::new(0, 1, 0);
+        [0, 600_000_000].into_iter().for_each(|edge| tally.mark_edge(edge));
+        let ends = (0..6000).filter(|n| !(80..160).contains(n)).map(|n| n * 100_000 + 1);
+        ends.for_each(|end| tally.add(done(end, end)));
+        let (interval, series) = tally.count().progress.unwrap();
+        assert_eq!((interval, series.len(), &series[..3]), (8.0, 75, &[10.0, 0.0, 10.0][..]));
     }
 
     #[test]
     fn a_fixed_count_is_timed_without_connecting() {
         let mut tally = Tally::new(0, 1, 0);
-        tally.open_window(0);
+        tally.mark_edge(0);
         [done(9000, 9100), done(9100, 9400)].into_iter().for_each(|t| tally.add(t));
         assert_eq!((tally.measured, tally.seconds()), (2.0, 400e-6));
     }
@@ -208,10 +251,8 @@ mod tests {
                 }
                 (now, left) = (now + time, left - time);
                 tally.pause(now);
-                match slice {
-                    5 => tally.open_window(now),
-                    45 => tally.close_window(now),
-                    _ => {}
+                if slice == 5 || slice == 45 {
+                    tally.mark_edge(now);
                 }
                 now += rng.u64(1..50_000);
                 tally.resume(now);

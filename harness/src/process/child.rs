@@ -1,7 +1,7 @@
 //! One process that the harness started.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
 use super::{family, janitor};
-use crate::interrupt;
+use crate::{interrupt, progress};
 
 pub struct Child {
     process: std::process::Child,
@@ -77,24 +77,59 @@ impl Drop for Child {
 
 /// Runs a program to its end. If it fails, the error has the last of what it printed.
 pub fn run(command: &mut Command) -> Result<String> {
-    run_with_input(command, Stdio::null())
+    Job::start(command, Stdio::null(), None)?.finish(None)
 }
 
-pub fn run_with_input(command: &mut Command, input: Stdio) -> Result<String> {
-    let mut output = tempfile::tempfile().context("cannot make a temporary file")?;
-    command.stdout(output.try_clone()?).stderr(output.try_clone()?);
-    let status = Child::spawn_with_input(command, input, Signal::SIGKILL)?.wait(Duration::MAX)?;
-    let printed = tail(&mut output, 4096)?;
-    let lines: Vec<_> = printed.lines().filter(|line| !line.trim().is_empty()).collect();
-    let last = lines[lines.len().saturating_sub(6)..].join("\n");
-    ensure!(status.is_some_and(|status| status.success()), "{last}");
-    Ok(printed)
+/// A program that runs to its end, with what it prints in a file.
+pub struct Job {
+    child: Child,
+    printed: File,
 }
 
-/// The last `bytes` of a file.
-pub fn tail(file: &mut File, bytes: u64) -> Result<String> {
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
-    let mut tail = Vec::new();
-    file.take(bytes).read_to_end(&mut tail)?;
+impl Job {
+    /// `output` takes its standard output in the file's place.
+    pub fn start(command: &mut Command, input: Stdio, output: Option<Stdio>) -> Result<Self> {
+        let printed = tempfile::tempfile().context("cannot make a temporary file")?;
+        let output = output.map_or_else(|| printed.try_clone().map(Stdio::from), Ok)?;
+        command.stdout(output).stderr(printed.try_clone()?);
+        let child = Child::spawn_with_input(command, input, Signal::SIGKILL);
+        // The other end of a pipe sees its end only when this copy has gone too.
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        Ok(Self { child: child?, printed })
+    }
+
+    /// Waits for its end. Under `title`, the last line that it printed shows as progress.
+    pub fn finish(&mut self, title: Option<&str>) -> Result<String> {
+        let status = interrupt::poll(Duration::MAX, || {
+            if let Some(title) = title {
+                let printed = tail(&self.printed, 256)?;
+                let last = printed.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default();
+                progress::status(format!("{title}: {last}").trim_end_matches([':', ' ']));
+            }
+            self.child.status()
+        })?;
+        let status = status.context("it did not end")?;
+        let printed = tail(&self.printed, 1 << 16)?;
+        let lines: Vec<_> = printed.lines().filter(|line| !line.trim().is_empty()).collect();
+        let last = lines[lines.len().saturating_sub(6)..].join("\n");
+        ensure!(
+            status.success(),
+            "{:.4000}",
+            if last.is_empty() { format!("it ended with {status}") } else { last }
+        );
+        Ok(printed)
+    }
+
+    /// The end of what it has printed so far.
+    pub fn printed(&self) -> String {
+        tail(&self.printed, 1 << 16).unwrap_or_default()
+    }
+}
+
+/// The last `bytes` of a file. It leaves alone the offset, which a writer may share.
+pub fn tail(file: &File, bytes: u64) -> Result<String> {
+    let length = file.metadata()?.len();
+    let mut tail = vec![0; length.min(bytes) as usize];
+    file.read_exact_at(&mut tail, length.saturating_sub(bytes))?;
     Ok(String::from_utf8_lossy(&tail).into_owned())
 }

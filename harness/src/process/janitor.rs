@@ -91,6 +91,7 @@ pub fn serve() {
         }
     });
     for folder in folders {
-        _ = std::fs::remove_dir_all(folder);
+        // A cgroup goes only this way, with its files still in it.
+        _ = std::fs::remove_dir(&folder).or_else(|_| std::fs::remove_dir_all(&folder));
     }
 }

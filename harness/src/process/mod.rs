@@ -7,6 +7,7 @@
 //!    its process group is orphaned. A postmaster then ends its own children, stopped or not.
 //!    This misses only a postmaster that was just then between being sent SIGSTOP and stopping.
 
+pub mod cgroup;
 pub mod child;
 pub mod family;
 pub mod janitor;

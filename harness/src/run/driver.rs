@@ -8,15 +8,15 @@ use serde_json::json;
 
 use super::keepsake::Keepsake;
 use super::method::Method;
-use super::outcome::Run;
+use super::outcome::{Outcome, Run};
 use super::recorder::Recorder;
 use super::session::Setting;
 use super::target::Target;
-use super::{plans, round, soak};
+use super::{answers, plans, round, soak};
 use crate::experiment::file::Measure;
 use crate::experiment::plan::Plan;
 use crate::experiment::workload::Cell;
-use crate::load::pgbench::Pgbench;
+use crate::load::workspace::Workspace;
 use crate::progress;
 
 /// A variant that fails this often in a cell leaves it.
@@ -47,9 +47,10 @@ fn keeper(
     keepsake: Option<&Keepsake>,
     setting: Setting,
     round: u32,
-) -> impl Fn(&Target, Option<&Pgbench>) -> Result<()> {
-    move |target, pgbench| {
-        keepsake.map_or(Ok(()), |k| k.keep_run(setting.plan, setting.cell, round, target, pgbench))
+) -> impl Fn(&Target, Option<&Workspace>) -> Result<()> {
+    move |target, workspace| {
+        keepsake
+            .map_or(Ok(()), |k| k.keep_run(setting.plan, setting.cell, round, target, workspace))
     }
 }
 
@@ -57,12 +58,13 @@ impl<'plan> Driver<'_, 'plan> {
     pub fn run(&mut self) -> Result<()> {
         let plan = self.plan;
         let mut rng = fastrand::Rng::with_seed(plan.experiment.seed.unwrap_or_default().into());
-        let start = Instant::now();
-        self.soak(rng.u32(..))?;
         let mut cells = plan
             .cells_of(Measure::Throughput)
             .map(|cell| self.open(cell))
             .collect::<Result<Vec<_>>>()?;
+        self.check_answers(&mut cells)?;
+        let start = Instant::now();
+        self.soak(rng.u32(..))?;
         while cells.iter().any(|progress| !progress.closed) {
             for index in 0..cells.len() {
                 let left = plan.experiment.budget.0.saturating_sub(start.elapsed());
@@ -80,6 +82,49 @@ impl<'plan> Driver<'_, 'plan> {
         {
             let has_time = start.elapsed() + 2 * progress.round_time < plan.experiment.budget.0;
             self.explain(progress, has_time, rng.u32(..))?;
+        }
+        Ok(())
+    }
+
+    /// Closes the cells whose query fails, or gives one variant another answer than the baseline.
+    fn check_answers(&mut self, cells: &mut [Progress]) -> Result<()> {
+        let plan = self.plan;
+        let mut queries: Vec<_> =
+            cells.iter_mut().filter(|p| p.cell.family == Some("tpch") && plan.compares()).collect();
+        for group in queries.chunk_by_mut(|a, b| a.cell.dataset == b.cell.dataset) {
+            let asked: Vec<_> = group.iter().map(|progress| progress.cell).collect();
+            let given =
+                self.targets.iter_mut().map(|target| answers::digests(plan, target, &asked));
+            let given = given.collect::<Result<Vec<_>>>()?;
+            for (index, progress) in group.iter_mut().enumerate() {
+                let each = || {
+                    plan.variants
+                        .iter()
+                        .map(|variant| &variant.spec.name)
+                        .zip(given.iter().map(|all| &all[index]))
+                };
+                let failed = each().filter_map(|(name, digest)| {
+                    let outcome = Outcome::Failed { message: digest.clone().err()?, errors: 1 };
+                    Some(Run { variant: name.clone(), outcome })
+                });
+                let failed: Vec<_> = failed.collect();
+                if !failed.is_empty() {
+                    self.record(progress, &failed)?;
+                }
+                let digests: Vec<_> = each()
+                    .filter_map(|(name, digest)| Some((name, digest.as_ref().ok()?)))
+                    .collect();
+                if let Some((other, digest)) =
+                    digests.iter().find(|digest| digest.1 != digests[0].1)
+                {
+                    let (base, expected) = digests[0];
+                    let reason =
+                        format!("the results differ: {base} gave {expected}, and {other} {digest}");
+                    self.recorder
+                        .add("cell", json!({"cell": progress.cell.number, "skipped": reason}))?;
+                    progress.closed = true;
+                }
+            }
         }
         Ok(())
     }
@@ -121,10 +166,11 @@ impl<'plan> Driver<'_, 'plan> {
     fn explain(&mut self, progress: &Progress, has_time: bool, seed: u32) -> Result<()> {
         let (plan, cell) = (self.plan, progress.cell);
         let workload = plan.workload(cell);
-        let has_plans = workload.script.is_some() || cell.scale.is_some();
+        let has_tables = workload.script.is_some() || cell.scale.is_some();
+        let has_plans = has_tables || cell.family == Some("tpch");
         let changed = !self.variants_where(cell, "verdict IN ('slower', 'faster')")?.is_empty();
         let is_sound = progress.failures.iter().all(|&failures| failures == 0);
-        if !(changed || (has_plans && has_time && is_sound && workload.iterations.is_none())) {
+        if !(changed || (has_tables && has_time && is_sound && workload.iterations.is_none())) {
             return Ok(());
         }
         progress::status(format_args!("looking into {}", cell.title()));
@@ -175,10 +221,8 @@ impl<'plan> Driver<'_, 'plan> {
 
     fn open(&mut self, cell: &'plan Cell) -> Result<Progress<'plan>> {
         let method = Method::planned(self.plan, cell);
-        let skipped = self
-            .targets
-            .iter()
-            .find_map(|t| Some(format!("{} {}", t.variant.spec.name, t.cannot_run(cell)?)));
+        let unfit = |t: &Target| Some(format!("{} {}", t.variant.spec.name, t.cannot_run(cell)?));
+        let skipped = cell.skipped.clone().or_else(|| self.targets.iter().find_map(unfit));
         if let Some(reason) = &skipped {
             self.recorder.add("cell", json!({"cell": cell.number, "skipped": reason}))?;
         }
@@ -279,10 +323,17 @@ impl<'plan> Driver<'_, 'plan> {
         self.recorder.add("round", round)?;
         self.record_notices()?;
         for (index, variant) in self.plan.variants.iter().enumerate() {
-            if runs.iter().any(|run| run.variant == variant.spec.name && run.measured().is_none()) {
-                // What fails at once will fail again.
-                progress.failures[index] += if progress.rounds <= 1 { MOST_FAILURES } else { 1 };
-            }
+            let Some(run) = runs.iter().find(|run| run.variant == variant.spec.name) else {
+                continue;
+            };
+            let failures = &mut progress.failures[index];
+            // What fails at once will fail again, unless a network or someone else's restart did it.
+            *failures = match (run.measured(), variant.installation()) {
+                (Some(_), None) => 0,
+                (Some(_), Some(_)) => *failures,
+                (None, Some(_)) if progress.rounds <= 1 => MOST_FAILURES,
+                (None, _) => *failures + 1,
+            };
         }
         progress.order.retain(|&index| progress.failures[index] < MOST_FAILURES);
         progress.closed |=

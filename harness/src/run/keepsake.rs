@@ -12,7 +12,7 @@ use crate::error::{bad_input, refuse};
 use crate::experiment::file::Experiment;
 use crate::experiment::plan::Plan;
 use crate::experiment::workload::Cell;
-use crate::load::pgbench::Pgbench;
+use crate::load::workspace::Workspace;
 use crate::process::child;
 use crate::progress;
 use crate::secret;
@@ -81,14 +81,14 @@ impl Keepsake {
         Ok(fs::set_permissions(self.0.join("repeat.sh"), fs::Permissions::from_mode(0o755))?)
     }
 
-    /// What pgbench and the server printed during a run. Round 0 is the discarded warm-up, or a soak.
+    /// What the load and the server printed during a run. Round 0 is the discarded warm-up, or a soak.
     pub fn keep_run(
         &self,
         plan: &Plan,
         cell: &Cell,
         round: u32,
         target: &Target,
-        pgbench: Option<&Pgbench>,
+        workspace: Option<&Workspace>,
     ) -> Result<()> {
         let name = &target.variant.spec.name;
         let position =
@@ -100,10 +100,10 @@ impl Keepsake {
             slug(&cell.title())
         );
         let text = |path: &Path| {
-            child::tail(&mut File::open(path)?, LOG_BYTES).map(|text| secret::redact(&text))
+            child::tail(&File::open(path)?, LOG_BYTES).map(|text| secret::redact(&text))
         };
-        if let Some(pgbench) = pgbench {
-            let [stdout, stderr] = pgbench.outputs();
+        if let Some(workspace) = workspace {
+            let [stdout, stderr] = ["stdout", "stderr"].map(|name| workspace.file(name));
             self.write(&format!("raw/{run}.txt"), &(text(&stderr)? + &text(&stdout)?))?;
         }
         target.cluster().map_or(Ok(()), |cluster| {

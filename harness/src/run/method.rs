@@ -4,9 +4,8 @@
 use std::time::Duration;
 
 use super::outcome::Measured;
-use crate::experiment::file::Schedule;
+use crate::experiment::file::{Fit, Measure, Schedule};
 use crate::experiment::plan::{Plan, Planned};
-use crate::experiment::units::Size;
 use crate::experiment::workload::Cell;
 use crate::process::placement;
 
@@ -18,6 +17,8 @@ const BLOCK_DURATION: Duration = Duration::from_secs(1);
 const WRITE_DURATION: Duration = Duration::from_secs(2);
 const DEFAULT_WARMUP: Duration = Duration::from_millis(100);
 const PILOT_DURATION: Duration = Duration::from_millis(200);
+/// At a low fixed rate, a run lasts for this many.
+const PACED_TRANSACTIONS: u32 = 50;
 /// More clients do not each get a turn within a slice.
 const MOST_SLICED_CLIENTS: u32 = 64;
 /// How much more often wait events are sampled in a run that is not measured.
@@ -59,8 +60,14 @@ fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
         Some("a connection string is never paused")
     } else if workload.iterations.is_some() {
         Some("a fixed number of transactions")
+    } else if workload.sysbench.is_some() {
+        Some("sysbench has no log to count slices from")
+    } else if cell.rate.is_some() {
+        Some("a fixed rate would catch up after each pause")
     } else if plan.experiment.schedule == Schedule::Sliced {
         None
+    } else if cell.size == Some(Fit::Disk) {
+        Some("disks do not freeze")
     } else if cell.clients > MOST_SLICED_CLIENTS {
         Some("too many clients for a slice")
     } else if workload.sleeps_in_client() {
@@ -78,17 +85,12 @@ fn wal_between_checkpoints(plan: &Plan) -> Option<f64> {
         settings.sort();
         settings
     };
-    let bytes = |variant: &Planned| match variant.settings.get("max_wal_size") {
-        Some(size) => {
-            size.parse::<u64>().map(|mb| mb << 20).or(size.parse().map(|size: Size| size.0)).ok()
-        }
-        None => Some(1 << 30),
-    };
+    let bytes = |variant: &Planned| variant.bytes_of("max_wal_size", 1 << 20).unwrap_or(1 << 30);
     let differ = plan
         .variants
         .iter()
         .any(|variant| of_checkpoints(variant) != of_checkpoints(&plan.variants[0]));
-    plan.variants.iter().filter_map(bytes).min().filter(|_| differ).map(|bytes| bytes as f64)
+    plan.variants.iter().map(bytes).min().filter(|_| differ).map(|bytes| bytes as f64)
 }
 
 fn all_cores() -> u32 {
@@ -103,7 +105,16 @@ impl Method {
         let reason = obstacle(plan, cell).filter(|_| may_slice);
         let sliced = may_slice && reason.is_none();
         let crowd = Duration::from_millis(cell.clients.into());
-        let usual = if sliced { SLICED_DURATION } else { BLOCK_DURATION };
+        let usual = match cell.rate {
+            Some(rate) => WRITE_DURATION.max(Duration::from_secs(1) * PACED_TRANSACTIONS / rate),
+            None if sliced => SLICED_DURATION,
+            None if workload.sysbench.is_some() => WRITE_DURATION,
+            None => BLOCK_DURATION,
+        };
+        let in_steps = |time: Duration| match workload.sysbench {
+            Some(_) => Duration::from_secs(time.as_secs_f64().ceil() as u64),
+            None => time,
+        };
         Self {
             sliced,
             purpose: Purpose::Measure,
@@ -112,8 +123,10 @@ impl Method {
                 .experiment
                 .cores
                 .or(sliced.then(|| cell.clients.min(placement::working_cores()))),
-            warmup: workload.warmup.map_or(DEFAULT_WARMUP + crowd, |warmup| warmup.0),
-            duration: workload.duration.map_or(usual.max(2 * crowd), |duration| duration.0),
+            warmup: in_steps(workload.warmup.map_or(DEFAULT_WARMUP + crowd, |warmup| warmup.0)),
+            duration: in_steps(
+                workload.duration.map_or(usual.max(2 * crowd), |duration| duration.0),
+            ),
             sampling: Duration::from_millis(250) + 5 * crowd,
             overhead: RESTART + CONNECTION * cell.clients,
         }
@@ -121,7 +134,12 @@ impl Method {
 
     /// The discarded warm-up that shows how the workload behaves, where that matters.
     pub fn pilot(&self, plan: &Plan, cell: &Cell) -> Option<Self> {
-        (plan.compares() && plan.workload(cell).iterations.is_none()).then(|| Self {
+        let workload = plan.workload(cell);
+        let is_fixed = workload.iterations.is_some()
+            || workload.sysbench.is_some()
+            || cell.rate.is_some()
+            || (!self.sliced && workload.duration.is_some() && workload.warmup.is_some());
+        (plan.compares() && !is_fixed).then(|| Self {
             sliced: false,
             purpose: Purpose::Pilot,
             warmup: self.warmup.min(PILOT_DURATION / 4),
@@ -166,8 +184,8 @@ impl Method {
         }
         // A run holds some transactions of each client, as far as the budget allows.
         let slowest = pilots.iter().map(|pilot| pilot.typical).max().unwrap_or_default();
-        let affordable =
-            plan.experiment.budget.0 / (2 * plan.least_rounds() * plan.variants.len() as u32);
+        let shares = (plan.cells_of(Measure::Throughput).count() + 1) * plan.variants.len();
+        let affordable = plan.experiment.budget.0 / (plan.least_rounds() * shares as u32);
         if workload.duration.is_none() {
             let least = match any(&|pilot| pilot.metrics.wrote_rows) {
                 true => {

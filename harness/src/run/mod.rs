@@ -5,15 +5,16 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use crate::error::{self, refuse};
 use crate::experiment::file::Measure;
 use crate::experiment::plan::Plan;
-use crate::process::placement;
+use crate::process::{placement, scratch};
 use crate::store::Store;
 use crate::store::home::Home;
 use crate::store::journal::Journal;
 use crate::{interrupt, progress};
 
-pub mod clock;
+mod answers;
 mod counters;
 mod driver;
 mod environment;
@@ -28,11 +29,11 @@ mod round;
 mod session;
 pub mod soak;
 mod statements;
-mod target;
+pub mod target;
 
 use keepsake::Keepsake;
 use recorder::Recorder;
-use target::{Instruments, Target};
+use target::{Instruments, Target, layout};
 
 /// Runs the plan and records it. Once there is a record, a failure is part of it and no error.
 pub fn execute(
@@ -48,6 +49,7 @@ pub fn execute(
         u64::from(plan.most_clients() + threads * plan.variants.len() as u32) + 256,
     )?;
     let scratch = home.scratch()?;
+    check_room(plan, scratch.path())?;
     let mut targets = Vec::new();
     for (index, variant) in plan.variants.iter().enumerate() {
         progress::status(format_args!("{}: getting ready", variant.spec.name));
@@ -58,11 +60,11 @@ pub fn execute(
 
     let mut recorder =
         Recorder::begin(home, store, &plan.experiment.name, command, recorder::header(plan))?;
-    let outcome = measure(plan, &mut targets, &mut recorder, scratch.path(), keepsake);
+    let outcome = measure(plan, &mut targets, &mut recorder, home, scratch.path(), keepsake);
     let status = match &outcome {
         Ok(()) => json!({"status": "done"}),
         Err(_) if interrupt::happened() => json!({"status": "interrupted"}),
-        Err(error) => json!({"status": "failed", "message": format!("{error:#}")}),
+        Err(error) => json!({"status": "failed", "message": error::describe(error)}),
     };
     let recorded = recorder.add("status", status);
     if let Some(keepsake) = keepsake {
@@ -81,10 +83,26 @@ pub fn execute(
     recorded.map(|()| recorder.journal)
 }
 
+fn check_room(plan: &Plan, scratch: &Path) -> Result<()> {
+    let owned = plan.variants.iter().filter(|variant| variant.installation().is_some());
+    let needed: u64 = owned.map(|variant| layout::disk_bytes(plan, variant)).sum();
+    let free = scratch::free_bytes(scratch)?;
+    if needed > free {
+        refuse!(
+            "the clusters need about {} of disk, and {} has {} free; use a smaller scale, run \"benchprobe clean\", or set BENCHPROBE_HOME",
+            progress::bytes(needed),
+            scratch.parent().unwrap_or(scratch).display(),
+            progress::bytes(free)
+        );
+    }
+    Ok(())
+}
+
 fn measure<'plan>(
     plan: &'plan Plan,
     targets: &mut [Target<'plan>],
     recorder: &mut Recorder<'plan>,
+    home: &Home,
     scratch: &Path,
     keepsake: Option<&Keepsake>,
 ) -> Result<()> {
@@ -103,8 +121,9 @@ fn measure<'plan>(
     for target in targets.iter_mut() {
         let variant = target.variant;
         let name = &variant.spec.name;
-        let environment =
-            target.load(shared).with_context(|| format!("setting up {name} failed"))?;
+        let environment = target
+            .load(shared, home, scratch)
+            .with_context(|| format!("setting up {name} failed"))?;
         // A server takes any name with a dot for a module's setting, so a misspelt one does nothing.
         for setting in target.variant.settings.keys().filter(|setting| setting.contains('.')) {
             if environment["settings"].get(setting).is_none() {
@@ -123,6 +142,23 @@ fn measure<'plan>(
     {
         let message = "Causes are without pg_stat_statements, which not every variant has.";
         recorder.warn("no_statements", message.into())?;
+    }
+    let slots = 0..layout::datasets(plan).len();
+    if slots.into_iter().any(|slot| {
+        layout::is_written(plan, slot) && (plan.has_remote() || !layout::is_restored(plan, slot))
+    }) && plan.compares()
+        && plan
+            .experiment
+            .workloads
+            .iter()
+            .any(|workload| workload.may_write_rows() && workload.writes().is_some())
+    {
+        let message = "Written data was not restored between rounds, because it is large or on a running server. Tables age as the experiment goes on.";
+        recorder.warn("not_restored", message.into())?;
+    }
+    if plan.experiment.memory_limit.is_some() && plan.memory_limit.is_none() {
+        let message = "memory_limit was not applied: it needs throwaway clusters, and root or a delegated cgroup.";
+        recorder.warn("no_memory_limit", message.into())?;
     }
     if let Some(keepsake) = keepsake {
         keepsake.keep_plan(plan)?;

@@ -1,8 +1,9 @@
 //! What a run gives, in the shape of the store's table `run`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use benchprobe_host::machine::CpuTicks;
 use benchprobe_host::process::Usage;
 use benchprobe_stats::histogram;
@@ -13,7 +14,8 @@ use super::counters::Counters;
 use super::monitor::Waits;
 use super::session::Setting;
 use super::statements::Statements;
-use crate::load::tally::Tally;
+use crate::load::Count;
+use crate::server::connection::Connection;
 
 /// The kernel's counters at one edge of the measured window.
 pub struct Reading {
@@ -53,6 +55,32 @@ pub struct Probes {
     records_lost: u64,
 }
 
+/// What a run found as it began.
+#[derive(Clone, Copy, Serialize)]
+pub struct Surroundings {
+    /// The median of a few empty statements.
+    round_trip_ms: f64,
+    /// Of benchprobe's schema if it has one there, and else of the database.
+    database_bytes: Option<u64>,
+}
+
+impl Surroundings {
+    pub fn read(connection: &Connection, schema: Option<&str>) -> Result<Self> {
+        let trip = |_| {
+            let start = Instant::now();
+            connection.execute("").map(|()| start.elapsed())
+        };
+        let mut trips = (0..9).map(trip).collect::<Result<Vec<_>>>()?;
+        trips.sort();
+        let size = "SELECT CASE WHEN $1::text IS NULL THEN pg_database_size(current_database()) ELSE
+                    (SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relnamespace = to_regnamespace($1) AND relkind = 'r') END";
+        Ok(Self {
+            round_trip_ms: trips[trips.len() / 2].as_secs_f64() * 1e3,
+            database_bytes: connection.value(size, &[schema]).unwrap_or_default(),
+        })
+    }
+}
+
 /// What the server itself said about a run.
 pub struct Gathered {
     pub counters: Counters,
@@ -60,6 +88,8 @@ pub struct Gathered {
     pub waits: Waits,
     pub wait_samples: u64,
     pub probes: Probes,
+    pub surroundings: Surroundings,
+    pub all_seconds: f64,
 }
 
 #[derive(Serialize)]
@@ -75,6 +105,8 @@ pub struct Measured {
     latency_left_out: Option<f64>,
     bucket_us: Vec<u64>,
     bucket_count: Vec<u64>,
+    progress_seconds: Option<f64>,
+    progress_tps: Option<Vec<f64>>,
     server_cpu_us: Option<f64>,
     pub metrics: Metrics,
     backends: Vec<Value>,
@@ -105,15 +137,27 @@ pub struct Metrics {
     checkpoints: u64,
     records_lost: u64,
     pub waits: Waits,
-    /// Over the whole run, which had `all_transactions`.
+    #[serde(flatten)]
+    surroundings: Surroundings,
+    /// Over the whole run, which had `all_transactions` and took `all_seconds`.
     pub counters: Counters,
     pub all_transactions: u64,
+    all_seconds: f64,
 }
 
 impl Measured {
-    pub fn new(setting: Setting, tally: &Tally, readings: &[Reading], gathered: Gathered) -> Self {
-        let Gathered { counters, statements, waits, wait_samples, probes } = gathered;
-        let (seconds, latencies) = (tally.seconds(), tally.latencies());
+    pub fn new(setting: Setting, count: Count, readings: &[Reading], gathered: Gathered) -> Self {
+        let Gathered {
+            counters,
+            statements,
+            waits,
+            wait_samples,
+            probes,
+            surroundings,
+            all_seconds,
+        } = gathered;
+        let Count { seconds, latencies, .. } = count;
+        let (progress_seconds, progress_tps) = count.progress.unzip();
         let percentile =
             |fraction| histogram::percentile(&latencies, fraction).map(|us| us as f64 / 1e3);
         let edges = readings.first().zip(readings.get(1));
@@ -135,18 +179,20 @@ impl Measured {
             times.map(|(name, seconds)| (name, seconds * 1e6)).into_iter().chain(counts)
         });
         Self {
-            tps: tally.measured / seconds,
-            transactions: tally.measured,
+            tps: count.measured / seconds,
+            transactions: count.measured,
             seconds,
-            errors: tally.failed,
-            latency_ms: tally.mean_latency_us().map(|us| us / 1e3),
+            errors: count.errors,
+            latency_ms: count.mean_latency_us.map(|us| us / 1e3),
             p50_ms: percentile(0.50),
             p95_ms: percentile(0.95),
             p99_ms: percentile(0.99),
-            latency_left_out: tally.share_left_out(),
+            latency_left_out: count.left_out,
             bucket_us: latencies.iter().map(|bucket| bucket.0).collect(),
             bucket_count: latencies.iter().map(|bucket| bucket.1).collect(),
-            server_cpu_us: server.map(|server| server.cpu * 1e6 / tally.measured),
+            progress_seconds,
+            progress_tps,
+            server_cpu_us: server.map(|server| server.cpu * 1e6 / count.measured),
             metrics: Metrics {
                 client_busy: client
                     .map(|client| client.cpu / seconds / f64::from(setting.cell.threads)),
@@ -165,12 +211,14 @@ impl Measured {
                 records_lost,
                 waits,
                 counters,
-                all_transactions: tally.done,
+                all_transactions: count.done,
+                all_seconds,
+                surroundings,
             },
             backends,
             probes,
-            typical: Duration::from_micros(tally.typical_us()),
-            slow_share: tally.slow_share(),
+            typical: count.typical,
+            slow_share: count.slow_share,
         }
     }
 }

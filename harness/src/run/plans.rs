@@ -14,7 +14,8 @@ use super::session::Setting;
 use super::target::Target;
 use crate::experiment::file::Protocol;
 use crate::experiment::workload::Cell;
-use crate::load::pgbench::{Order, Pgbench};
+use crate::load::Order;
+use crate::load::pgbench::Pgbench;
 
 const AUTO_EXPLAIN: [&str; 5] = [
     "session_preload_libraries=auto_explain",
@@ -29,20 +30,14 @@ const MOST_PLANS: usize = 50;
 
 pub fn capture(target: &mut Target, setting: Setting) -> Result<Vec<Value>> {
     let Setting { plan, seed, scratch, .. } = setting;
-    let cell = Cell { clients: 1, threads: 1, ..setting.cell.clone() };
+    let cell = Cell { clients: 1, threads: 1, rate: None, ..setting.cell.clone() };
     let awake = target.wake(&cell, None, false)?;
     let iterations = if cell.protocol == Protocol::Prepared { PREPARED_ITERATIONS } else { 1 };
-    let order = Order {
-        endpoint: &awake.endpoint.with_settings(&AUTO_EXPLAIN),
-        with_extension: awake.instruments.extension,
-        cores: None,
-        seed,
-        iterations: Some(iterations),
-        frame: ("", ""),
-    };
-    let mut pgbench = Pgbench::launch(plan, &cell, target.variant, &order, scratch)?;
+    let endpoint = awake.endpoint.with_settings(&AUTO_EXPLAIN);
+    let order = Order { iterations: Some(iterations), ..awake.order(&endpoint, seed) };
+    let mut pgbench = Pgbench::launch(plan, &cell, target.variant, order, scratch)?;
     pgbench.wait(plan.patience())?;
-    let notices = std::fs::read(&pgbench.outputs()[1])?;
+    let notices = std::fs::read(pgbench.workspace.file("stderr"))?;
     drop(pgbench);
     target.rest(true)?;
     let shapes = shapes(&String::from_utf8_lossy(&notices)).into_iter().take(MOST_PLANS);

@@ -23,7 +23,7 @@ pub struct Recorder<'a> {
 pub fn header(plan: &Plan) -> Value {
     let mut experiment = plan.experiment.clone();
     let variants = (1..).zip(&plan.variants).map(|(position, variant)| {
-        json!({"name": variant.spec.name, "position": position, "is_control": variant.is_control})
+        json!({"name": variant.spec.name, "position": position, "is_control": variant.is_control, "cost_per_hour": variant.spec.cost_per_hour})
     });
     let mut resolved = json!(experiment);
     let scripts: Map<_, _> =

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::target::layout;
+use super::target::{fill, layout};
+use crate::dataset::Dataset;
 use crate::experiment::file::Measure;
 use crate::experiment::plan::{Plan, Planned, Site};
 use crate::experiment::workload::{Cell, JIT_FIXTURE, Script};
-use crate::load::pgbench;
+use crate::load::{pgbench, sysbench};
 use crate::secret;
 use crate::server::cluster;
 
@@ -38,7 +39,7 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
         writeln!(out, "stop")?;
     }
     writeln!(out, "\nfor round in $(seq \"${{ROUNDS:-3}}\"); do")?;
-    for cell in &plan.cells {
+    for cell in plan.cells.iter().filter(|cell| cell.skipped.is_none()) {
         for (number, variant) in (1..).zip(&plan.variants) {
             let measure = measure(plan, cell, variant)?;
             match variant.site {
@@ -56,14 +57,29 @@ fn load(
     variant: &Planned,
     kept: &dyn Fn(&Path) -> String,
 ) -> Result<()> {
-    for (dataset, database) in layout::databases(plan) {
+    for (slot, dataset) in layout::datasets(plan).into_iter().enumerate() {
+        let database = format!("bench{slot}");
         writeln!(out, "sql postgres -c 'CREATE DATABASE {database}'")?;
-        if let Some(dataset) = dataset {
-            writeln!(
-                out,
-                "\"$pgbench\" {} \"$(at {database})\"",
-                words(dataset.pgbench_options())?
-            )?;
+        match dataset {
+            Some(Dataset::Pgbench { scale, fillfactor }) => {
+                writeln!(
+                    out,
+                    "\"$pgbench\" {} \"$(at {database})\"",
+                    words(fill::pgbench_options(scale, fillfactor))?
+                )?;
+            }
+            Some(Dataset::Sysbench { tables, rows }) => {
+                let options = words(sysbench::table_options(tables, rows))?;
+                writeln!(
+                    out,
+                    "run_sysbench {database} {} {options} prepare\nsql {database} -c 'VACUUM ANALYZE'",
+                    sysbench::TESTS[0]
+                )?;
+            }
+            Some(Dataset::Tpch { factor }) => {
+                writeln!(out, "benchprobe generate tpch {factor} | sql {database}")?
+            }
+            None => {}
         }
         for setup in layout::setups(plan, variant) {
             let folder = setup.path.parent().unwrap_or(Path::new("/")).to_string_lossy();
@@ -89,35 +105,51 @@ fn load(
 
 fn measure(plan: &Plan, cell: &Cell, variant: &Planned) -> Result<String> {
     let workload = plan.workload(cell);
-    let text = match workload.script(false) {
-        Script::Text(text) => text,
-        Script::Named(_) => String::new(),
+    let title = format!("{} {}", variant.spec.name, cell.title());
+    let database = format!("bench{}", layout::slot_of(plan, cell));
+    let seconds = format!(
+        "--time=\"${{SECONDS_EACH:-{}}}\"",
+        workload.duration.map_or(10, |d| d.0.as_secs().max(1))
+    );
+    if variant.installation().is_none()
+        && (cell.dataset.is_some() || !layout::setups(plan, variant).is_empty())
+    {
+        // Plain pgbench would use whatever tables of those names the server has.
+        return Ok(format!(
+            "echo {}",
+            words([format!("{title}: left out, since it needs tables on a running server")])?
+        ));
+    } else if let Some(test) = &workload.sysbench {
+        let run = format!(
+            "run_sysbench {database} {test} {} {seconds} run",
+            words(sysbench::options(cell))?
+        );
+        return Ok(format!(
+            "printf 'round %s, %s:' \"$round\" {}; {run} | grep transactions:",
+            words([title])?
+        ));
+    }
+    let (text, file) = match workload.script(false) {
+        Script::Text(text) => (text, Some(Path::new("-"))),
+        Script::Named(_) => (String::new(), None),
     };
     let mut session = variant.session_settings(workload, false);
     let target = match &variant.site {
-        Site::Build(_) => format!("\"$(at {})\"", layout::database_of(plan, cell)),
+        Site::Build(_) => format!("\"$(at {database})\""),
         Site::Remote(endpoint) => {
             session.extend(variant.settings.iter().map(|(name, value)| format!("{name}={value}")));
             session.extend((!plan.allow_writes).then(|| "default_transaction_read_only=on".into()));
             words([endpoint.without_password()])?
         }
     };
-    let head = [
-        format!("{} {}", variant.spec.name, cell.title()),
-        text,
-        crate::server::connection::options(&session),
-    ];
-    let options = pgbench::options(plan, cell, variant, Path::new("-"));
-    let options = words(options.iter().map(|option| option.to_string_lossy()))?;
+    let head = [title, text, crate::server::connection::options(&session)];
+    let options = words(pgbench::options(plan, cell, variant, file))?;
     let length = match workload
         .iterations
         .or((cell.measure == Measure::Leak).then(|| workload.soak_length()))
     {
         Some(iterations) => format!("--transactions={iterations}"),
-        None => format!(
-            "--time=\"${{SECONDS_EACH:-{}}}\"",
-            workload.duration.map_or(10, |d| d.0.as_secs().max(1))
-        ),
+        None => seconds,
     };
     Ok(format!("measure {} {options} {length} {target}", words(head)?))
 }

@@ -20,6 +20,9 @@ stop() { [ -z "${data:-}" ] || "$bin/pg_ctl" -D "$data" -s stop; }
 sql() { "$bin/psql" -X -q -v ON_ERROR_STOP=1 -o /dev/null -d "$(at "$1")" "${@:2}"; }
 # In the setup file's first folder, if that is still there, for the files that it reads.
 setup() { (cd "$3" 2>/dev/null || true; sql "$1" -c 'SELECT setseed(0.5)' -f -) <"$2"; }
+run_sysbench() {
+    sysbench --db-driver=pgsql --pgsql-host="$work" --pgsql-user=postgres --pgsql-db="$1" "${@:2}"
+}
 measure() {
     local title=$1 script=$2 options=$3
     shift 3

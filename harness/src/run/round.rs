@@ -8,10 +8,10 @@ use super::outcome::{Outcome, Run};
 use super::session::{Session, Setting};
 use super::target::Target;
 use crate::interrupt;
-use crate::load::pgbench::Pgbench;
+use crate::load::workspace::Workspace;
 
-/// Is given each run's target and pgbench before they go, to keep their output.
-pub type Keeper<'a> = &'a dyn Fn(&Target, Option<&Pgbench>) -> Result<()>;
+/// Is given each run's target and workspace before they go, to keep their output.
+pub type Keeper<'a> = &'a dyn Fn(&Target, Option<&Workspace>) -> Result<()>;
 
 /// A variant in the round. Its first error takes it out, and leaves the others running.
 struct Entrant<'a, 'plan> {
@@ -49,7 +49,7 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
         interrupt::check()?;
         let outcome = rested
             .map_or_else(|error| self.fail(&error), |measured| Outcome::Ok(Box::new(measured)));
-        keep(self.target, self.session.as_ref().map(|session| &session.pgbench))?;
+        keep(self.target, self.session.as_ref().map(|session| session.load.workspace()))?;
         self.session = None;
         self.target.abandon();
         Ok(Run { variant: self.target.variant.spec.name.clone(), outcome })
@@ -61,7 +61,7 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
             session.thaw();
             std::thread::sleep(Duration::from_millis(100));
         }
-        let errors = self.session.as_ref().map_or(0, |session| session.tally.failed).max(1);
+        let errors = self.session.as_ref().map_or(0, |session| session.load.errors()).max(1);
         Outcome::Failed { message: self.target.explain(error), errors }
     }
 }
@@ -101,10 +101,13 @@ fn whole(session: &mut Session, setting: Setting) -> Result<()> {
         session.await_clients()?;
         for time in [setting.method.warmup, setting.method.duration] {
             session.run_for(time)?;
-            session.ensure_running()?;
+            // sysbench ends by its own clock, and says itself whether that was too soon.
+            if setting.plan.workload(setting.cell).sysbench.is_none() {
+                session.ensure_running()?;
+            }
             session.mark_edge()?;
         }
-        session.pgbench.finish();
+        session.load.finish();
     }
     interrupt::poll(Duration::from_millis(50), || Ok(session.has_ended()?.then_some(())))?;
     session.run_for(setting.plan.patience())?;
@@ -131,7 +134,7 @@ fn sliced(entrants: &mut [Entrant], setting: Setting) {
     }
     // Transactions in flight count in part, so they too must end in slices.
     for session in entrants.iter_mut().filter_map(|entrant| entrant.session.as_mut()) {
-        session.pgbench.finish();
+        session.load.finish();
     }
     let start = Instant::now();
     let last_turn = |session: &mut Session| {

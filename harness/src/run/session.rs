@@ -1,25 +1,30 @@
-//! One variant's run while it is under way: its server, its pgbench, and what is counted.
+//! One variant's run while it is under way: its server, its load, and what is counted.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use benchprobe_host::machine::CpuTicks;
-use benchprobe_host::process::{Usage, family};
+use benchprobe_host::process::{self, Usage};
+use nix::sys::signal::Signal;
 
-use super::clock::Clock;
 use super::counters::Counters;
 use super::method::{Method, Purpose};
 use super::monitor::Monitor;
-use super::outcome::{Gathered, Measured, Reading};
+use super::outcome::{Gathered, Measured, Reading, Surroundings};
 use super::statements::Statements;
-use super::target::Target;
-use crate::experiment::plan::Plan;
+use super::target::{Awake, Target};
+use crate::experiment::plan::{Plan, Planned};
 use crate::experiment::workload::Cell;
 use crate::interrupt;
-use crate::load::pgbench::{Order, Pgbench};
+use crate::load::clock::Clock;
+use crate::load::local::Local;
+use crate::load::pgbench::Pgbench;
+use crate::load::sysbench::Sysbench;
 use crate::load::tally::Tally;
-use crate::process::family::Frozen;
+use crate::load::workspace::Workspace;
+use crate::load::{Load, Order};
+use crate::process::family::{self, Frozen};
 use crate::server::cluster::Cluster;
 
 /// How often the logs are read while a variant stays awake.
@@ -40,13 +45,13 @@ pub struct Setting<'a> {
 pub struct Session<'a> {
     // First, so that everything is thawed before it is ended.
     frozen: Option<Frozen>,
-    pub pgbench: Pgbench,
-    pub tally: Tally,
+    pub load: Box<dyn Load>,
     setting: Setting<'a>,
     monitor: Monitor,
     server: Option<i32>,
     with_extension: bool,
-    clock: Clock,
+    surroundings: Surroundings,
+    started: Instant,
     counters: Counters,
     statements: Option<Statements>,
     samples_waits: bool,
@@ -55,43 +60,61 @@ pub struct Session<'a> {
     until_sample: Duration,
 }
 
+fn launch(setting: Setting, variant: &Planned, awake: &Awake, name: &str) -> Result<Box<dyn Load>> {
+    let Setting { plan, cell, method, seed, scratch } = setting;
+    let workload = plan.workload(cell);
+    // Timers run on while a variant is frozen.
+    let stretch = if method.sliced { 2 * plan.variants.len() as u128 } else { 1 };
+    let timeout = workload.timeout.filter(|_| awake.takes_settings).map(|timeout| {
+        format!("statement_timeout={}", (timeout.0.as_millis() * stretch).min(i32::MAX as u128))
+    });
+    let endpoint = awake.endpoint.with("application_name", name).with_settings(timeout.as_slice());
+    let order = Order {
+        cores: method.cores,
+        iterations: workload.iterations,
+        ..awake.order(&endpoint, seed)
+    };
+    if let Some(test) = &workload.sysbench {
+        let times = [method.warmup, method.duration];
+        return Ok(Box::new(Sysbench::launch(test, cell, order, times, Workspace::new(scratch)?)?));
+    }
+    let clock = Clock::start();
+    let mut tally =
+        Tally::new(clock.now(), cell.clients, (plan.experiment.slice.0 / 10).as_micros() as u64);
+    tally.is_paced = cell.rate.is_some();
+    if order.iterations.is_some() {
+        tally.mark_edge(0);
+    }
+    Ok(Box::new(Local {
+        pgbench: Pgbench::launch(plan, cell, variant, order, scratch)?,
+        tally,
+        clock,
+    }))
+}
+
 impl<'a> Session<'a> {
-    /// Starts the server and the clients, and returns once all are connected.
+    /// Starts the server and the clients.
     pub fn begin(target: &mut Target, setting: Setting<'a>) -> Result<Self> {
-        let Setting { plan, cell, method, seed, scratch } = setting;
+        let Setting { plan, cell, method, .. } = setting;
         let awake = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
         let mut monitor = Monitor::connect(&awake)?;
         let connection = monitor.connection()?;
         let statements =
             awake.instruments.statements.then(|| Statements::read(connection)).transpose()?;
+        let surroundings = Surroundings::read(connection, awake.schema.as_deref())?;
         let counters = Counters::read(connection)?;
         let with_extension = awake.instruments.extension;
-        let order = Order {
-            endpoint: &awake.endpoint.with("application_name", &monitor.clients_name),
-            with_extension,
-            cores: method.cores,
-            seed,
-            iterations: plan.workload(cell).iterations,
-            frame: ("", ""),
-        };
-        let clock = Clock::start();
-        let tally = Tally::new(
-            clock.now(),
-            cell.clients,
-            (plan.experiment.slice.0 / 10).as_micros() as u64,
-        );
-        let pgbench = Pgbench::launch(plan, cell, target.variant, &order, scratch)?;
         Ok(Self {
             frozen: None,
-            pgbench,
-            tally,
+            started: Instant::now(),
+            load: launch(setting, target.variant, &awake, &monitor.clients_name)?,
             setting,
             monitor,
             server: target.cluster().and_then(Cluster::pid),
             with_extension,
             statements,
             samples_waits: method.purpose == Purpose::Pilot || plan.gathers_causes(target.variant),
-            clock,
+            surroundings,
             counters,
             readings: Vec::new(),
             until_sample: method.sampling.mul_f64(fastrand::f64()),
@@ -103,11 +126,8 @@ impl<'a> Session<'a> {
         let patience = Duration::from_secs(60) + Duration::from_millis(200) * clients;
         let connected = interrupt::poll(patience, || {
             self.ensure_running()?;
-            let all = |session: &mut Self| -> Result<bool> {
-                Ok(session.pgbench.has_reported()
-                    || session.monitor.backends()?.len() >= clients as usize)
-            };
-            Ok((self.pgbench.has_begun() && all(self)?).then_some(()))
+            let mut are_all_there = || Ok(self.monitor.backends()?.len() >= clients as usize);
+            Ok(self.load.is_connected(&mut are_all_there)?.then_some(()))
         })?;
         connected.with_context(|| {
             format!("{clients} clients did not connect in {} s", patience.as_secs())
@@ -116,29 +136,33 @@ impl<'a> Session<'a> {
 
     pub fn ensure_running(&mut self) -> Result<()> {
         if self.has_ended()? {
-            bail!("{}", self.pgbench.complaint().unwrap_or("pgbench ended early".into()));
+            bail!("{}", self.load.complaint().unwrap_or("pgbench ended early".into()));
         }
         Ok(())
     }
 
     pub fn has_ended(&mut self) -> Result<bool> {
-        Ok(self.pgbench.status()?.is_some())
+        self.load.has_ended()
+    }
+
+    fn living_client(&mut self) -> Result<Option<i32>> {
+        Ok(if self.has_ended()? { None } else { self.load.pid() })
     }
 
     pub fn freeze(&mut self) -> Result<()> {
         if self.frozen.is_some() || self.server.is_none() {
             return Ok(());
         }
-        let pgbench = (!self.has_ended()?).then(|| self.pgbench.pid());
-        let (frozen, at) = Frozen::new(&pgbench.into_iter().chain(self.server).collect::<Vec<_>>());
+        let (frozen, at) =
+            Frozen::new(&self.living_client()?.into_iter().chain(self.server).collect::<Vec<_>>());
         self.frozen = Some(frozen);
-        self.tally.pause(self.clock.at(at));
+        self.load.pause(at);
         Ok(())
     }
 
     pub fn thaw(&mut self) {
         if self.frozen.is_some() {
-            self.tally.resume(self.clock.now());
+            self.load.resume();
             self.frozen = None;
         }
     }
@@ -149,16 +173,16 @@ impl<'a> Session<'a> {
         self.thaw();
         self.watch_until(end)?;
         self.freeze()?;
-        self.pgbench.count_into(&mut self.tally)
+        self.load.keep_up(None)
     }
 
-    /// Lets it run for `time`, or until pgbench ends.
+    /// Lets it run for `time`, or until the load ends.
     pub fn run_for(&mut self, time: Duration) -> Result<()> {
         let start = Instant::now();
         while start.elapsed() < time && !self.has_ended()? {
             let step = DRAIN_INTERVAL.max(Duration::from_millis(self.setting.cell.threads.into()));
             self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
-            self.pgbench.count_until(&mut self.tally, start + time)?;
+            self.load.keep_up(Some(start + time))?;
             self.monitor.check_xids()?;
         }
         Ok(())
@@ -185,18 +209,21 @@ impl<'a> Session<'a> {
 
     /// The first call opens the measured window, and the second closes it.
     pub fn mark_edge(&mut self) -> Result<()> {
-        let hold = self.frozen.is_none() && self.setting.cell.clients > CROWD;
-        if hold && self.server.is_some() {
+        let Setting { plan, cell, .. } = self.setting;
+        // sysbench would count a pause as time, and a fixed rate as latency.
+        let hold = self.frozen.is_none()
+            && self.server.is_some()
+            && cell.clients > CROWD
+            && cell.rate.is_none()
+            && plan.workload(cell).sysbench.is_none();
+        if hold {
             // With the clients stopped, there is a core on which to find the server's processes.
-            self.pgbench.halt();
-            self.tally.pause(self.clock.now());
+            family::send(self.living_client()?.as_slice(), Signal::SIGSTOP);
+            self.load.pause(Instant::now());
             self.freeze()?;
         }
-        self.take_reading(Some(self.pgbench.pid()));
-        match self.readings.len() {
-            1 => self.tally.open_window(self.clock.now()),
-            _ => self.tally.close_window(self.clock.now()),
-        }
+        self.take_reading(self.load.pid());
+        self.load.mark_edge()?;
         if hold {
             self.thaw();
         }
@@ -205,7 +232,7 @@ impl<'a> Session<'a> {
 
     fn take_reading(&mut self, pgbench: Option<i32>) {
         let server = self.server.map(|postmaster| {
-            let mut members = family(postmaster);
+            let mut members = process::family(postmaster);
             members.retain(|&pid| pid != self.monitor.pid());
             Usage::of(&members)
         });
@@ -216,16 +243,13 @@ impl<'a> Session<'a> {
     /// For a fixed number of transactions, all of which count. The server's CPU then includes
     /// connecting.
     pub fn measure_everything(&mut self) {
-        self.tally.open_window(0);
         self.take_reading(None);
     }
 
-    /// After pgbench has ended: judges its success, and reads what the server counted.
+    /// After the load has ended: judges its success, and reads what the server counted.
     pub fn conclude(&mut self) -> Result<Measured> {
         self.thaw();
-        self.pgbench.count_into(&mut self.tally)?;
-        self.pgbench.check(&self.tally)?;
-        ensure!(!self.clock.was_stepped(), "the system clock was set during the run");
+        let count = self.load.conclude()?;
         self.monitor.await_departure(self.setting.cell.clients)?;
         if self.readings.len() == 1 {
             self.take_reading(None);
@@ -250,7 +274,16 @@ impl<'a> Session<'a> {
             connection.execute("SELECT benchprobe.reset()")?;
         }
         let (waits, wait_samples) = (self.monitor.waits.clone(), self.monitor.samples);
-        let gathered = Gathered { counters, statements, waits, wait_samples, probes };
-        Ok(Measured::new(self.setting, &self.tally, &self.readings, gathered))
+        let (surroundings, all_seconds) = (self.surroundings, self.started.elapsed().as_secs_f64());
+        let gathered = Gathered {
+            counters,
+            statements,
+            waits,
+            wait_samples,
+            probes,
+            surroundings,
+            all_seconds,
+        };
+        Ok(Measured::new(self.setting, count, &self.readings, gathered))
     }
 }

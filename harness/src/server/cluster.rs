@@ -2,12 +2,14 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::sys::signal::Signal;
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use tempfile::TempDir;
 
 use super::account::Account;
@@ -15,7 +17,8 @@ use super::connection::Endpoint;
 use super::installation::Installation;
 use crate::error::{bad_input, refuse};
 use crate::interrupt;
-use crate::process::child::{self, Child};
+use crate::process::cgroup::MemoryLimit;
+use crate::process::child::{self, Child, Job};
 use crate::process::{placement, scratch};
 
 /// Settings that would open the cluster to others, or point it at someone else's files.
@@ -38,6 +41,7 @@ pub struct Cluster {
     postmaster: Option<Child>,
     pub installation: Installation,
     pub settings: IndexMap<String, String>,
+    memory_limit: Option<MemoryLimit>,
     account: Account,
     /// The harness's own. In it, `files` is the server's, and holds `data` and its snapshot.
     folder: PathBuf,
@@ -63,6 +67,7 @@ impl Cluster {
             postmaster: None,
             installation: installation.clone(),
             settings: IndexMap::new(),
+            memory_limit: None,
             account: account.clone(),
             folder: folder.to_owned(),
             sockets,
@@ -82,8 +87,18 @@ impl Cluster {
         self.folder.join("server.log")
     }
 
+    fn empty(&self) -> Result<()> {
+        _ = fs::remove_dir_all(self.folder.join("files"));
+        self.account.make_folder(&self.folder.join("files"))
+    }
+
+    /// Makes it a copy of a stopped cluster.
+    pub fn copy_from(&self, data: &Path) -> Result<()> {
+        self.empty().and_then(|()| copy(data, &self.data()))
+    }
+
     pub fn initdb(&self, options: &[String]) -> Result<()> {
-        self.account.make_folder(&self.folder.join("files"))?;
+        self.empty()?;
         let mut initdb = self.account.command(self.installation.program("initdb"));
         initdb.args(initdb_options(options)).arg("-D").arg(self.data());
         child::run(&mut initdb).context("initdb failed").map(drop)
@@ -125,6 +140,7 @@ impl Cluster {
         let mut command = self.postgres();
         command.args(extra.iter().flat_map(|setting| ["-c", setting]));
         placement::pin(command.stdout(log.try_clone()?).stderr(log), cores)?;
+        self.memory_limit.iter().try_for_each(|limit| limit.apply(&mut command))?;
         let mut postmaster = Child::spawn(&mut command, Signal::SIGQUIT)?;
         let pid_file = self.data().join("postmaster.pid");
         let pid = postmaster.pid().to_string();
@@ -169,7 +185,7 @@ impl Cluster {
 
     /// Keeps a copy of the stopped cluster, for [`Self::restore`].
     pub fn take_snapshot(&self) -> Result<()> {
-        self.copy(&self.data(), &self.snapshot())
+        copy(&self.data(), &self.snapshot())
     }
 
     pub fn has_snapshot(&self) -> bool {
@@ -181,26 +197,45 @@ impl Cluster {
         if self.has_snapshot() {
             self.abandon();
             fs::remove_dir_all(self.data())?;
-            self.copy(&self.snapshot(), &self.data())?;
+            copy(&self.snapshot(), &self.data())?;
+            self.settle()?;
         }
         Ok(())
     }
 
-    fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        let mut cp = self.account.command("cp");
-        child::run(cp.args(["-a", "--reflink=auto"]).arg(from).arg(to))
-            .context("cannot copy the cluster")?;
-        self.settle()
+    /// From now on its server runs under this limit. It takes hold at the next [`Self::settle`].
+    pub fn limit_memory(&mut self, bytes: u64) -> Result<()> {
+        if statfs(&self.folder)?.filesystem_type() == TMPFS_MAGIC {
+            refuse!(
+                "memory_limit needs a disk, and {} is in memory; set BENCHPROBE_HOME",
+                self.folder.display()
+            );
+        }
+        self.memory_limit = Some(MemoryLimit::new(bytes)?);
+        Ok(())
     }
 
     /// Writes dirty pages out now, so that the kernel does not do it during a measurement.
     pub fn settle(&self) -> Result<()> {
-        Ok(nix::unistd::syncfs(File::open(&self.folder)?)?)
+        nix::unistd::syncfs(File::open(&self.folder)?)?;
+        let Some(limit) = &self.memory_limit else { return Ok(()) };
+        // Cached pages count against whoever first read them. So drop ours, and read them as the server.
+        let databases = fs::read_dir(self.data().join("base"))?.flatten();
+        let files =
+            databases.flat_map(|database| fs::read_dir(database.path())).flatten().flatten();
+        for file in files.flat_map(|file| File::open(file.path())) {
+            posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
+        }
+        let mut read = self.account.command("find");
+        read.arg(self.data().join("base"))
+            .args(["-type", "f", "-size", "+1M", "-exec", "cat", "{}", "+"]);
+        limit.apply(&mut read)?;
+        Job::start(&mut read, Stdio::null(), Some(Stdio::null()))?.finish(None).map(drop)
     }
 
     /// The server's account of what went wrong: a crash if there was one, else its first error.
     pub fn complaint(&self) -> Option<String> {
-        let log = child::tail(&mut File::open(self.log()).ok()?, 1 << 16).ok()?;
+        let log = child::tail(&File::open(self.log()).ok()?, 1 << 16).ok()?;
         let said = |words: &[&str]| {
             let line = log.lines().find(|line| words.iter().any(|word| line.contains(word)))?;
             let levels = ["PANIC:", "FATAL:", "ERROR:", "LOG:"];
@@ -209,6 +244,13 @@ impl Cluster {
         };
         said(&["PANIC:", "TRAP:", "was terminated by"]).or_else(|| said(&["FATAL:", "ERROR:"]))
     }
+}
+
+/// Copies a stopped cluster, with its owner.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    let mut cp = Command::new("cp");
+    cp.args(["-a", "--reflink=auto"]).arg(from).arg(to).env("LC_ALL", "C");
+    child::run(&mut cp).context("cannot copy the cluster").map(drop)
 }
 
 /// The same for every cluster, so that the machine's locale is no hidden variable.

@@ -1,8 +1,8 @@
 //! Connections through libpq, so that a connection string means what it means to psql.
 
-use std::ffi::{CString, OsString, c_char, c_void};
+use std::ffi::{CString, OsStr, OsString, c_char, c_void};
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
@@ -135,18 +135,34 @@ impl Endpoint {
         pairs.collect::<Vec<_>>().join(" ")
     }
 
-    /// A client program that connects here. The caller adds options; this goes last.
-    pub fn client(&self, program: PathBuf, options: impl IntoIterator<Item = OsString>) -> Command {
+    /// The connection string for a program's command line.
+    pub fn for_clients(&self) -> String {
+        self.with("client_encoding", "UTF8").without_password()
+    }
+
+    pub fn password(&self) -> Option<&str> {
+        self.keywords.get("password").map(String::as_str)
+    }
+
+    /// A program with the environment in which to connect here.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         if self.private {
             without_libpq_environment(&mut command);
         }
+        // Anyone can read a command line, but not an environment.
+        command.envs(self.password().map(|password| ("PGPASSWORD", password))).env("LC_ALL", "C");
         command
-            .args(options)
-            .arg(self.with("client_encoding", "UTF8").without_password())
-            // Anyone can read a command line, but not an environment.
-            .envs(self.keywords.get("password").map(|password| ("PGPASSWORD", password)))
-            .env("LC_ALL", "C");
+    }
+
+    /// One of PostgreSQL's client programs, which take the connection string last.
+    pub fn client(
+        &self,
+        program: &Path,
+        options: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Command {
+        let mut command = self.program(program);
+        command.args(options).arg(self.for_clients());
         command
     }
 
@@ -186,10 +202,19 @@ impl Connection {
         self.0.backend_pid() as i32
     }
 
+    pub fn port(&self) -> String {
+        self.0.port().ok().filter(|port| !port.is_empty()).unwrap_or("5432".into())
+    }
+
     /// Runs one statement or several.
     pub fn execute(&self, sql: &str) -> Result<()> {
+        self.batch(sql).map(drop)
+    }
+
+    /// Runs statements in one transaction, and returns the first column of the last.
+    pub fn batch(&self, sql: &str) -> Result<Vec<String>> {
         self.0.send_query(sql).map_err(|_| self.lost())?;
-        self.receive().map(drop)
+        self.receive()
     }
 
     /// The first column of each row.

@@ -45,12 +45,21 @@ impl Home {
         self.path.join("experiments")
     }
 
+    /// Loaded datasets.
+    pub fn cache(&self) -> PathBuf {
+        self.path.join("cache")
+    }
+
+    pub fn clusters(&self) -> PathBuf {
+        self.path.join("clusters")
+    }
+
     /// A new folder for clusters, which goes when the harness does.
     pub fn scratch(&self) -> Result<TempDir> {
         if !self.holds_servers {
             return scratch::folder(Path::new("/var/tmp"));
         }
-        let clusters = self.path.join("clusters");
+        let clusters = self.clusters();
         scratch::passable(&clusters)?;
         scratch::folder(&clusters)
     }

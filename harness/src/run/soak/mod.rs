@@ -6,17 +6,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use benchprobe_formats::context_log;
+use benchprobe_formats::pgbench_log::Transaction;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::clock::Clock;
 use super::monitor::Monitor;
 use super::round::Keeper;
 use super::session::Setting;
 use super::target::Target;
 use crate::experiment::file::Workload;
 use crate::interrupt;
-use crate::load::pgbench::{Order, Pgbench};
+use crate::load::Order;
+use crate::load::clock::Clock;
+use crate::load::pgbench::Pgbench;
 use crate::load::tally::Tally;
 
 pub mod gauge;
@@ -51,6 +53,9 @@ fn margin(workload: &Workload, jit: bool) -> f64 {
 
 /// Soaks one variant for at most `limit`. Its failure is a result, and no error.
 pub fn run(target: &mut Target, setting: Setting, limit: Duration, keep: Keeper) -> Result<Soak> {
+    if let Some(reason) = &setting.cell.skipped {
+        return Ok(Soak::skipped(reason.clone()));
+    }
     if let Some(reason) = target.cannot_run(setting.cell) {
         return Ok(Soak::skipped(format!("it {reason}")));
     }
@@ -122,24 +127,22 @@ impl<'a> Attempt<'a> {
         let Some(gauge) = gauge else { return Ok(None) };
         let censuses = (owned && connection.version() >= 140000).then(Vec::new);
         let once = iterations == 1 && plan.workload(cell).may_loop();
+        let endpoint = awake.endpoint.with("application_name", &monitor.clients_name);
         let order = Order {
-            endpoint: &awake.endpoint.with("application_name", &monitor.clients_name),
-            with_extension: awake.instruments.extension,
-            cores: None,
-            seed,
             iterations: Some(iterations),
             frame: match once {
                 true if plan.workload(cell).fits_in_a_transaction() => IN_A_TRANSACTION,
                 true => AFTERWARDS,
                 false => ("", ""),
             },
+            ..awake.order(&endpoint, seed)
         };
         let clock = Clock::start();
         let mut tally = Tally::new(clock.now(), 1, u64::MAX);
-        tally.open_window(0);
+        tally.mark_edge(0);
         Ok(Some(Self {
             setting,
-            pgbench: Pgbench::launch(plan, cell, target.variant, &order, scratch)?,
+            pgbench: Pgbench::launch(plan, cell, target.variant, order, scratch)?,
             monitor,
             gauge,
             clock,
@@ -222,10 +225,11 @@ impl<'a> Attempt<'a> {
     }
 
     fn count(&mut self) -> Result<()> {
-        self.pgbench.drain(|transaction| {
+        let take = |transaction: Transaction| {
             self.tally.add(transaction);
             self.trace.count(transaction.ended_us);
-        })
+        };
+        self.pgbench.drain(take, None)
     }
 
     fn finish(mut self, target: &Target, limit: Duration, keep: Keeper) -> Result<Soak> {
@@ -239,7 +243,7 @@ impl<'a> Attempt<'a> {
         }
         let ended_by = followed?;
         self.count()?;
-        keep(target, Some(&self.pgbench))?;
+        keep(target, Some(&self.pgbench.workspace))?;
         if ended_by == "completion" {
             self.pgbench.check(&self.tally)?;
         }

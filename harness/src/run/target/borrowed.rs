@@ -3,13 +3,19 @@
 //! It is never restarted, reconfigured, checkpointed or frozen, and its statistics are never reset.
 //! All that the harness changes goes per connection.
 
+use std::path::Path;
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Awake, Instruments};
+use super::{Awake, Instruments, layout, schema};
+use crate::dataset::Dataset;
 use crate::error::{bad_input, refuse};
 use crate::experiment::plan::{Plan, Planned};
+use crate::experiment::workload::Cell;
+use crate::interrupt;
 use crate::run::environment;
 use crate::server::connection::{Connection, Endpoint};
 
@@ -17,9 +23,14 @@ use crate::server::connection::{Connection, Endpoint};
 const HEADROOM: i64 = 5;
 /// An experiment may spend this share of the transaction ids that are left before wraparound.
 const XID_SHARE: f64 = 0.02;
+/// How long a server may stay away, as after a restart or a failover.
+const ABSENCE: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 pub struct Survey {
+    pub version: String,
+    pub role: String,
+    pid: i32,
     pub free_connections: i64,
     pub others_active: i64,
     pub xids_left: i64,
@@ -37,7 +48,14 @@ impl Survey {
 }
 
 pub struct Borrowed<'plan> {
+    plan: &'plan Plan,
     variant: &'plan Planned,
+    /// For loading, which may take long.
+    loader: Endpoint,
+    /// For each of [`layout::datasets`].
+    schemas: Vec<Option<String>>,
+    /// False behind a pooler.
+    takes_settings: bool,
     /// With the guards and the variant's settings.
     endpoint: Endpoint,
     /// With the guards alone.
@@ -75,9 +93,17 @@ fn connect_with(base: &Endpoint, settings: &[String]) -> Result<Endpoint> {
     Ok(endpoint)
 }
 
+/// Built-in statements are rewritten to name their schema. The user's, and the queries', are not.
+fn needs_search_path(plan: &Plan, variant: &Planned, cell: &Cell) -> bool {
+    let workload = plan.workload(cell);
+    !workload.tpch.is_empty()
+        || !layout::setups(plan, variant).is_empty()
+        || (workload.script.is_some() && cell.dataset.is_some())
+}
+
 impl<'plan> Borrowed<'plan> {
     /// Checks that the plan can run there without harm. It changes nothing.
-    pub fn create(plan: &Plan, variant: &'plan Planned, given: &Endpoint) -> Result<Self> {
+    pub fn create(plan: &'plan Plan, variant: &'plan Planned, given: &Endpoint) -> Result<Self> {
         let name = &variant.spec.name;
         let connection = given.connect().context("cannot connect")?;
         if connection.version() < 130000 {
@@ -85,7 +111,9 @@ impl<'plan> Borrowed<'plan> {
         }
         let survey = Survey::take(&connection)?;
         let clients = plan.most_clients();
-        if survey.free_connections < i64::from(clients) + HEADROOM {
+        // A pooler makes up its pids, and has its own limit on what it takes from the server.
+        let is_direct = survey.pid == connection.pid();
+        if is_direct && survey.free_connections < i64::from(clients) + HEADROOM {
             refuse!(
                 "{clients} clients would leave under {HEADROOM} of the {} free connections; use fewer clients",
                 survey.free_connections
@@ -99,13 +127,34 @@ impl<'plan> Borrowed<'plan> {
         guards.retain(|guard| {
             !variant.settings.keys().any(|name| guard.starts_with(&format!("{name}=")))
         });
-        let mut endpoint = connect_with(&base, &guards).or_else(|error| {
+        let guarded = connect_with(&base, &guards);
+        let takes_settings = guarded.is_ok();
+        let mut endpoint = guarded.or_else(|error| {
             if !plan.allow_writes && plan.experiment.workloads.iter().any(|workload| workload.script.is_some()) {
                 refuse!("connections cannot be made read-only ({error}); connect without the pooler, or give --allow-writes");
             }
+            if let Some(cell) = plan.cells.iter().find(|cell| needs_search_path(plan, variant, cell)) {
+                refuse!(
+                    "workload \"{}\" finds its tables by search_path, which does not reach the server ({error}); connect without the pooler",
+                    cell.workload
+                );
+            }
             notices.push(("no_timeouts", format!("{name} takes no settings per connection, as with a pooler, so statements have no time limit.")));
-            Ok(base)
+            Ok(base.clone())
         })?;
+        if variant.settings.contains_key("search_path")
+            && plan.cells.iter().any(|cell| needs_search_path(plan, variant, cell))
+        {
+            refuse!(
+                "search_path cannot be set: it keeps the workload in benchprobe's own schema; remove it"
+            );
+        }
+        let shaping = layout::shaping_settings(variant)
+            .into_iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        let loading: Vec<_> =
+            shaping.chain(takes_settings.then(|| "statement_timeout=0".into())).collect();
+        let loader = endpoint.with_settings(&loading);
         let watcher = endpoint.clone();
         if !variant.settings.is_empty() {
             let settings: Vec<_> =
@@ -115,7 +164,20 @@ impl<'plan> Borrowed<'plan> {
             })?;
         }
         let last_xid = survey.next_xid + survey.xid_allowance();
-        Ok(Self { variant, endpoint, watcher, last_xid, notices })
+        let datasets = layout::datasets(plan).into_iter();
+        let schemas =
+            datasets.map(|dataset| schema::name(plan, variant, dataset, &survey.role)).collect();
+        Ok(Self {
+            plan,
+            variant,
+            loader,
+            schemas,
+            takes_settings,
+            endpoint,
+            watcher,
+            last_xid,
+            notices,
+        })
     }
 
     pub fn offer(&self) -> Result<(Instruments, Connection)> {
@@ -128,19 +190,57 @@ impl<'plan> Borrowed<'plan> {
         Ok((instruments, connection))
     }
 
-    pub fn describe(&self) -> Result<Value> {
+    /// Loads what is not there yet, and returns the server's environment.
+    pub fn load(&mut self, scratch: &Path) -> Result<Value> {
+        for (slot, (dataset, name)) in
+            layout::datasets(self.plan).into_iter().zip(&self.schemas).enumerate()
+        {
+            let Some(name) = name else { continue };
+            let reused =
+                schema::provide(self.plan, self.variant, &self.loader, name, dataset, scratch)?;
+            if reused
+                && matches!(dataset, Some(Dataset::Pgbench { .. }))
+                && layout::is_written(self.plan, slot)
+            {
+                // As pgbench does before a run.
+                let connection = self.loader.connect()?;
+                connection.execute(&format!("TRUNCATE {name}.pgbench_history"))?;
+                connection
+                    .execute(&format!("VACUUM {name}.pgbench_branches, {name}.pgbench_tellers"))?;
+            }
+        }
         environment::of_remote(self.variant, &self.endpoint.connect()?)
     }
 
-    pub fn wake(&mut self, instruments: Instruments) -> Result<Awake> {
-        if Survey::take(&self.watcher.connect()?)?.others_active > 0 {
+    pub fn wake(&mut self, cell: &Cell, instruments: Instruments) -> Result<Awake> {
+        let back = interrupt::poll(ABSENCE, || Ok(self.watcher.connect().ok()))?;
+        let connection = back.map_or_else(|| self.watcher.connect(), Ok)?;
+        if Survey::take(&connection)?.others_active > 0 {
             let name = &self.variant.spec.name;
             let message = format!(
                 "Other sessions were at work on {name}, which disturbs both them and the result."
             );
             self.notices.push(("other_activity", message));
         }
-        let (endpoint, watcher) = (self.endpoint.clone(), self.watcher.clone());
-        Ok(Awake { endpoint, watcher, instruments, last_xid: Some(self.last_xid) })
+        let schema = self.schemas[layout::slot_of(self.plan, cell)].clone();
+        let path = schema.iter().filter(|_| needs_search_path(self.plan, self.variant, cell));
+        Ok(Awake {
+            endpoint: self
+                .endpoint
+                .with_settings(&Vec::from_iter(path.map(|name| format!("search_path={name}")))),
+            watcher: self.watcher.clone(),
+            schema,
+            takes_settings: self.takes_settings,
+            instruments,
+            last_xid: Some(self.last_xid),
+        })
+    }
+}
+
+impl Drop for Borrowed<'_> {
+    fn drop(&mut self) {
+        if !layout::setups(self.plan, self.variant).is_empty() {
+            self.schemas.iter().flatten().for_each(|name| schema::discard(&self.loader, name));
+        }
     }
 }

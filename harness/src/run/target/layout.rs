@@ -3,57 +3,78 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use crate::dataset::Dataset;
 use crate::error::refuse;
 use crate::experiment::plan::{Plan, Planned};
 use crate::experiment::source::Source;
 use crate::experiment::workload::Cell;
 
+pub const DATABASE: &str = "bench";
 /// For the monitor, and for backends that have not quite gone.
 const SPARE_CONNECTIONS: u32 = 10;
+/// More data than this takes longer to copy than a round takes to run.
+const MOST_RESTORED_BYTES: u64 = 400 << 20;
+const EMPTY_CLUSTER_BYTES: u64 = 64 << 20;
 
-/// pgbench's tables at one size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Dataset {
-    pub scale: u32,
-    pub fillfactor: u32,
+/// Each has a throwaway cluster, or a schema, of its own. Cells without one use the first.
+pub fn datasets(plan: &Plan) -> Vec<Option<Dataset>> {
+    let mut datasets = Vec::new();
+    for dataset in plan.cells.iter().filter_map(|cell| cell.dataset) {
+        if !datasets.contains(&Some(dataset)) {
+            datasets.push(Some(dataset));
+        }
+    }
+    datasets.extend(datasets.is_empty().then_some(None));
+    datasets
 }
 
-impl Dataset {
-    pub fn of(plan: &Plan, cell: &Cell) -> Option<Self> {
-        Some(Self { scale: cell.scale?, fillfactor: plan.workload(cell).fillfactor.unwrap_or(100) })
-    }
-
-    pub fn pgbench_options(self) -> [String; 4] {
-        let Self { scale, fillfactor } = self;
-        [
-            "--initialize".into(),
-            "--quiet".into(),
-            format!("--scale={scale}"),
-            format!("--fillfactor={fillfactor}"),
-        ]
-    }
+/// A cell's place among the [`datasets`].
+pub fn slot_of(plan: &Plan, cell: &Cell) -> usize {
+    datasets(plan).iter().position(|&dataset| dataset == cell.dataset).unwrap_or(0)
 }
 
-/// The databases of a throwaway cluster, one for each dataset.
-pub fn databases(plan: &Plan) -> IndexMap<Option<Dataset>, String> {
-    let mut databases = IndexMap::new();
-    for dataset in plan.cells.iter().filter_map(|cell| Dataset::of(plan, cell)) {
-        let name = if databases.is_empty() {
-            "bench".into()
-        } else {
-            format!("bench{}", databases.len() + 1)
-        };
-        databases.entry(Some(dataset)).or_insert(name);
-    }
-    if databases.is_empty() {
-        databases.insert(None, "bench".into());
-    }
-    databases
+pub fn is_written(plan: &Plan, slot: usize) -> bool {
+    plan.cells
+        .iter()
+        .any(|cell| plan.workload(cell).may_write_rows() && slot_of(plan, cell) == slot)
 }
 
-pub fn database_of(plan: &Plan, cell: &Cell) -> String {
-    let databases = databases(plan);
-    databases.get(&Dataset::of(plan, cell)).unwrap_or(&databases[0]).clone()
+/// Whether a throwaway cluster keeps a copy, to undo what a round has written.
+pub fn is_restored(plan: &Plan, slot: usize) -> bool {
+    is_written(plan, slot)
+        && datasets(plan)[slot].is_none_or(|data| data.bytes() <= MOST_RESTORED_BYTES)
+}
+
+/// About how much disk one variant takes, without what its setup files and scripts add.
+pub fn disk_bytes(plan: &Plan, variant: &Planned) -> u64 {
+    let each = datasets(plan).into_iter().enumerate().map(|(slot, dataset)| {
+        let data = dataset.map_or(0, Dataset::bytes);
+        match variant.installation() {
+            None => data,
+            Some(_) if is_restored(plan, slot) => 2 * (data + EMPTY_CLUSTER_BYTES),
+            // Nothing takes its WAL away.
+            Some(_) if is_written(plan, slot) => {
+                data + variant.bytes_of("max_wal_size", 1 << 20).unwrap_or(1 << 30)
+            }
+            Some(_) => data + EMPTY_CLUSTER_BYTES,
+        }
+    });
+    each.sum()
+}
+
+/// The variant's settings that leave a trace in loaded tables, such as `default_statistics_target`.
+pub fn shaping_settings(variant: &Planned) -> Vec<(String, String)> {
+    let shapes =
+        |name: &str| name.starts_with("default_") && !name.starts_with("default_transaction_");
+    let libraries = |name: &str| {
+        name.ends_with("_preload_libraries") && variant.settings.keys().any(|name| shapes(name))
+    };
+    variant
+        .settings
+        .clone()
+        .into_iter()
+        .filter(|(name, _)| shapes(name) || libraries(name))
+        .collect()
 }
 
 /// The files that set a variant up, in order, each once.

@@ -7,14 +7,18 @@ use serde_json::Value;
 
 use crate::experiment::plan::{Plan, Planned, Site};
 use crate::experiment::workload::Cell;
+use crate::load::Order;
 use crate::server::account::Account;
 use crate::server::cluster::Cluster;
 use crate::server::connection::Endpoint;
+use crate::store::home::Home;
 
 pub mod borrowed;
-mod fill;
+mod cache;
+pub mod fill;
 pub mod layout;
 mod owned;
+pub mod schema;
 
 use borrowed::Borrowed;
 use owned::Owned;
@@ -42,7 +46,7 @@ impl Instruments {
 
 enum Server<'plan> {
     Owned(Box<Owned<'plan>>),
-    Borrowed(Borrowed<'plan>),
+    Borrowed(Box<Borrowed<'plan>>),
 }
 
 pub struct Target<'plan> {
@@ -56,12 +60,32 @@ pub struct Target<'plan> {
 /// A target that is ready for one run.
 pub struct Awake {
     pub endpoint: Endpoint,
+    /// On a borrowed server, where the cell's tables are.
+    pub schema: Option<String>,
+    /// Whether a connection can bring settings; a pooler's cannot.
+    pub takes_settings: bool,
     /// As they apply to this cell.
     pub instruments: Instruments,
     /// For the harness's own queries.
     pub watcher: Endpoint,
     /// On a borrowed server, the transaction id at which to stop.
     pub last_xid: Option<i64>,
+}
+
+impl Awake {
+    /// An order for clients that connect to `endpoint`, with nothing else asked of them.
+    pub fn order<'a>(&'a self, endpoint: &'a Endpoint, seed: u32) -> Order<'a> {
+        let (schema, with_extension) = (self.schema.as_deref(), self.instruments.extension);
+        Order {
+            endpoint,
+            schema,
+            with_extension,
+            cores: None,
+            seed,
+            iterations: None,
+            frame: ("", ""),
+        }
+    }
 }
 
 impl<'plan> Target<'plan> {
@@ -76,7 +100,9 @@ impl<'plan> Target<'plan> {
             Site::Build(build) => {
                 Server::Owned(Box::new(Owned::create(plan, variant, build, folder, account)?))
             }
-            Site::Remote(endpoint) => Server::Borrowed(Borrowed::create(plan, variant, endpoint)?),
+            Site::Remote(endpoint) => {
+                Server::Borrowed(Box::new(Borrowed::create(plan, variant, endpoint)?))
+            }
         };
         Ok(Self { plan, variant, server, instruments: Instruments::default(), has_jit: false })
     }
@@ -98,11 +124,11 @@ impl<'plan> Target<'plan> {
     }
 
     /// Gets it ready to be measured, and returns its environment.
-    pub fn load(&mut self, instruments: Instruments) -> Result<Value> {
+    pub fn load(&mut self, instruments: Instruments, home: &Home, scratch: &Path) -> Result<Value> {
         self.instruments = instruments;
         match &mut self.server {
-            Server::Owned(owned) => owned.load(instruments, self.has_jit),
-            Server::Borrowed(borrowed) => borrowed.describe(),
+            Server::Owned(owned) => owned.load(instruments, self.has_jit, home, scratch),
+            Server::Borrowed(borrowed) => borrowed.load(scratch),
         }
     }
 
@@ -143,30 +169,36 @@ impl<'plan> Target<'plan> {
         match &mut self.server {
             Server::Owned(owned) => {
                 let endpoint = owned.wake(cell, cores, instruments)?;
-                Ok(Awake { watcher: endpoint.clone(), endpoint, instruments, last_xid: None })
+                Ok(Awake {
+                    watcher: endpoint.clone(),
+                    endpoint,
+                    schema: None,
+                    takes_settings: true,
+                    instruments,
+                    last_xid: None,
+                })
             }
-            Server::Borrowed(borrowed) => borrowed.wake(instruments),
+            Server::Borrowed(borrowed) => borrowed.wake(cell, instruments),
         }
     }
 
     /// After a run that went well. `wrote` is whether it took any transaction id.
     pub fn rest(&mut self, wrote: bool) -> Result<()> {
         let Server::Owned(owned) = &mut self.server else { return Ok(()) };
-        owned.written = wrote;
-        owned.rest()
+        owned.rest(wrote)
     }
 
     /// Ends a throwaway server at once, if it is still running.
     pub fn abandon(&mut self) {
         if let Server::Owned(owned) = &mut self.server {
-            owned.cluster.abandon();
+            owned.abandon();
         }
     }
 
     /// Only if the harness owns it.
     pub fn cluster(&self) -> Option<&Cluster> {
         match &self.server {
-            Server::Owned(owned) => Some(&owned.cluster),
+            Server::Owned(owned) => Some(owned.cluster()),
             Server::Borrowed(_) => None,
         }
     }
@@ -187,12 +219,16 @@ impl<'plan> Target<'plan> {
         }
         if message.contains("at or near \":\"") {
             message += "; if a pgbench variable has no value, give it one with -D NAME=VALUE";
+        } else if message.contains("prepared statement \"") && self.cluster().is_none() {
+            message += "; behind a pooler in transaction mode, use --protocol simple";
+        } else if message.contains("statement timeout") {
+            message += "; to allow it longer, raise the workload's timeout";
         } else if message.contains("read-only transaction")
             && !self.plan.allow_writes
             && self.cluster().is_none()
         {
             message += "; give --allow-writes to let it write";
         }
-        message
+        crate::error::describe(&anyhow::anyhow!(message))
     }
 }

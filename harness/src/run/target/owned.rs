@@ -1,4 +1,4 @@
-//! A throwaway cluster as a target: made and loaded once, then started anew for each run.
+//! Throwaway clusters as a target: one for each dataset, loaded once and started anew for each run.
 
 use std::path::Path;
 
@@ -6,25 +6,50 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::fill::{self, SETUP_SETTINGS};
-use super::{Instruments, layout};
+use super::layout::{self, DATABASE};
+use super::{Instruments, cache};
+use crate::dataset::Dataset;
 use crate::experiment::plan::{Plan, Planned};
 use crate::experiment::workload::{Cell, JIT_FIXTURE};
+use crate::process::scratch;
+use crate::progress;
 use crate::run::environment;
 use crate::server::account::Account;
 use crate::server::cluster::Cluster;
 use crate::server::connection::{Connection, Endpoint};
 use crate::server::installation::Installation;
+use crate::store::home::Home;
 
 const PREWARM: &str = include_str!("../../../sql/prewarm.sql");
 const PRELOAD: &str = "shared_preload_libraries";
 const STATEMENTS: &str = "pg_stat_statements";
 
+/// A dataset is loaded without WAL, and alike for every variant.
+const LOADING_SETTINGS: [(&str, &str); 5] = [
+    ("wal_level", "minimal"),
+    ("max_wal_senders", "0"),
+    ("max_wal_size", "64MB"),
+    ("maintenance_work_mem", "256MB"),
+    ("fsync", "off"),
+];
+
+struct Slot {
+    cluster: Cluster,
+    /// Whether a run may have changed its data since the snapshot.
+    written: bool,
+}
+
 pub struct Owned<'plan> {
     plan: &'plan Plan,
     variant: &'plan Planned,
-    pub cluster: Cluster,
-    /// Whether a run may have changed its data since the snapshot.
-    pub written: bool,
+    /// In the order of [`layout::datasets`].
+    slots: Vec<Slot>,
+    /// The one that was last started.
+    current: usize,
+}
+
+fn admin(cluster: &Cluster, database: &str) -> Endpoint {
+    cluster.endpoint(database).with_settings(&SETUP_SETTINGS)
 }
 
 /// Whether a variant's own settings load pg_stat_statements.
@@ -41,18 +66,31 @@ impl<'plan> Owned<'plan> {
         folder: &Path,
         account: &Account,
     ) -> Result<Self> {
-        let mut cluster = Cluster::at(folder, build, account)?;
-        cluster.settings = layout::settings(plan, variant)?;
-        cluster.provide_extension()?;
-        cluster.initdb(&layout::initdb_options(plan, variant))?;
-        cluster.check_settings()?;
-        Ok(Self { plan, variant, cluster, written: false })
+        scratch::passable(folder)?;
+        let mut slots = Vec::new();
+        for number in 0..layout::datasets(plan).len() {
+            let mut cluster = Cluster::at(&folder.join(number.to_string()), build, account)?;
+            cluster.settings = layout::settings(plan, variant)?;
+            cluster.provide_extension()?;
+            slots.push(Slot { cluster, written: false });
+        }
+        slots[0].cluster.initdb(&layout::initdb_options(plan, variant))?;
+        slots[0].cluster.check_settings()?;
+        Ok(Self { plan, variant, slots, current: 0 })
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.slots[self.current].cluster
+    }
+
+    fn cluster_mut(&mut self) -> &mut Cluster {
+        &mut self.slots[self.current].cluster
     }
 
     /// Starts the server, and says what it could be given.
     pub fn offer(&mut self) -> Result<(Instruments, Connection)> {
-        self.cluster.start(None, &[])?;
-        let connection = self.admin("postgres").connect()?;
+        self.cluster_mut().start(None, &[])?;
+        let connection = admin(self.cluster(), "postgres").connect()?;
         // A module built for a newer minor release may be there and still not load.
         let loads = |name: &str| {
             let created = connection.execute(&format!("BEGIN; CREATE EXTENSION {name}"));
@@ -71,31 +109,83 @@ impl<'plan> Owned<'plan> {
         Ok((instruments, connection))
     }
 
-    fn admin(&self, database: &str) -> Endpoint {
-        self.cluster.endpoint(database).with_settings(&SETUP_SETTINGS)
+    /// Loads each cluster and leaves it stopped. Returns the first one's environment.
+    pub fn load(
+        &mut self,
+        instruments: Instruments,
+        has_jit: bool,
+        home: &Home,
+        scratch: &Path,
+    ) -> Result<Value> {
+        self.cluster_mut().stop()?;
+        let mut environment = None;
+        for (slot, dataset) in layout::datasets(self.plan).into_iter().enumerate() {
+            self.current = slot;
+            dataset.iter().try_for_each(|&dataset| self.provide(dataset, home, scratch))?;
+            self.cluster_mut().start(None, &[])?;
+            if dataset.is_none() {
+                self.create_database()?;
+            }
+            environment = environment.or(Some(self.set_up(instruments, has_jit)?));
+            let (plan, cluster) = (self.plan, self.cluster_mut());
+            cluster.stop()?;
+            if layout::is_restored(plan, slot) {
+                cluster.take_snapshot()?;
+            }
+            plan.memory_limit.iter().try_for_each(|limit| cluster.limit_memory(limit.0))?;
+            cluster.settle()?;
+        }
+        Ok(environment.unwrap_or_default())
     }
 
-    /// Loads the running server and stops it. Returns its environment.
-    pub fn load(&mut self, instruments: Instruments, has_jit: bool) -> Result<Value> {
-        let databases = layout::databases(self.plan);
-        for (dataset, database) in &databases {
-            self.admin("postgres").connect()?.execute(&format!("CREATE DATABASE {database}"))?;
-            let endpoint = self.admin(database);
-            dataset.iter().try_for_each(|&dataset| {
-                fill::dataset(self.plan, self.variant, &endpoint, dataset)
-            })?;
-            fill::setups(self.plan, self.variant, &endpoint)?;
-            self.instrument(&endpoint.connect()?, instruments, has_jit)?;
+    fn create_database(&self) -> Result<()> {
+        admin(self.cluster(), "postgres").connect()?.execute(&format!("CREATE DATABASE {DATABASE}"))
+    }
+
+    /// Gives the current cluster its dataset, from the cache if it is there.
+    fn provide(&mut self, dataset: Dataset, home: &Home, scratch: &Path) -> Result<()> {
+        let (plan, variant) = (self.plan, self.variant);
+        let entry = cache::Entry::of(home, plan, variant, dataset);
+        if let Some(data) = entry.as_ref().and_then(cache::Entry::data) {
+            progress::status(format_args!("{}: reusing {dataset}", variant.spec.name));
+            return self.cluster().copy_from(&data);
         }
+        if self.current > 0 {
+            self.cluster().initdb(&layout::initdb_options(plan, variant))?;
+        }
+        let loading = LOADING_SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let loading = loading.into_iter().chain(layout::shaping_settings(variant)).collect();
+        let own = std::mem::replace(&mut self.cluster_mut().settings, loading);
+        self.cluster_mut().start(None, &[])?;
+        self.create_database()?;
+        fill::dataset(plan, variant, &admin(self.cluster(), DATABASE), None, dataset, scratch)?;
+        self.cluster_mut().stop()?;
+        self.cluster_mut().settings = own;
+        // The copy must leave room for all that the experiment needs.
+        let needed: u64 =
+            plan.variants.iter().map(|variant| layout::disk_bytes(plan, variant)).sum();
+        match entry {
+            Some(entry) if scratch::free_bytes(&home.path)? > needed + dataset.bytes() => {
+                entry.keep(self.cluster())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Runs the setup files on the current cluster, which is running, and returns its environment.
+    fn set_up(&mut self, instruments: Instruments, has_jit: bool) -> Result<Value> {
+        let endpoint = admin(self.cluster(), DATABASE);
+        fill::setups(self.plan, self.variant, &endpoint)?;
+        self.instrument(&endpoint.connect()?, instruments, has_jit)?;
         // ALTER SYSTEM in a setup file shows only after a restart.
         if layout::setups(self.plan, self.variant)
             .iter()
             .any(|setup| setup.text.to_lowercase().contains("system"))
         {
-            self.cluster.stop()?;
-            self.cluster.start(None, &[])?;
+            self.cluster_mut().stop()?;
+            self.cluster_mut().start(None, &[])?;
         }
-        let connection = self.cluster.endpoint(&databases[0]).connect()?;
+        let connection = self.cluster().endpoint(DATABASE).connect()?;
         let overridden = "SELECT name FROM pg_settings WHERE source IN ('database', 'user', 'database user', 'global')";
         for name in connection.column(overridden, &[])? {
             let asked = self.variant.settings.contains_key(&name.to_lowercase());
@@ -104,13 +194,7 @@ impl<'plan> Owned<'plan> {
                 "a setup file overrides {name} with ALTER DATABASE or ALTER ROLE; set it in one place"
             );
         }
-        let environment = environment::of_cluster(self.variant, &connection, &self.cluster)?;
-        self.cluster.stop()?;
-        if self.plan.experiment.workloads.iter().any(|workload| workload.may_write_rows()) {
-            self.cluster.take_snapshot()?;
-        }
-        self.cluster.settle()?;
-        Ok(environment)
+        environment::of_cluster(self.variant, &connection, self.cluster())
     }
 
     fn instrument(
@@ -149,8 +233,9 @@ impl<'plan> Owned<'plan> {
         cores: Option<u32>,
         instruments: Instruments,
     ) -> Result<Endpoint> {
-        if std::mem::take(&mut self.written) {
-            self.cluster.restore()?;
+        self.current = layout::slot_of(self.plan, cell);
+        if std::mem::replace(&mut self.slots[self.current].written, true) {
+            self.cluster_mut().restore()?;
         }
         let mut extra = Vec::new();
         if instruments.statements && !preloads_statements(self.variant) {
@@ -162,21 +247,25 @@ impl<'plan> Owned<'plan> {
             ));
             extra.push(format!("{STATEMENTS}.save=off"));
         }
-        self.cluster.start(cores, &extra)?;
-        self.written = true;
-        let database = layout::database_of(self.plan, cell);
+        self.cluster_mut().start(cores, &extra)?;
         if instruments.prewarm
-            && (self.plan.workload(cell).script.is_some() || cell.scale.is_some())
+            && (self.plan.workload(cell).script.is_some() || cell.dataset.is_some())
         {
-            self.admin(&database).connect()?.execute(PREWARM)?;
+            admin(self.cluster(), DATABASE).connect()?.execute(PREWARM)?;
         }
-        Ok(self.cluster.endpoint(&database))
+        Ok(self.cluster().endpoint(DATABASE))
     }
 
-    pub fn rest(&mut self) -> Result<()> {
-        if self.written && self.cluster.has_snapshot() {
-            self.cluster.abandon();
+    /// After a run that went well. `wrote` is whether it took any transaction id.
+    pub fn rest(&mut self, wrote: bool) -> Result<()> {
+        self.slots[self.current].written = wrote;
+        if wrote && self.cluster().has_snapshot() {
+            self.abandon();
         }
-        self.cluster.stop()
+        self.cluster_mut().stop()
+    }
+
+    pub fn abandon(&mut self) {
+        self.cluster_mut().abandon();
     }
 }

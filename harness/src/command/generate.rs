@@ -1,0 +1,21 @@
+//! `benchprobe generate`.
+
+use anyhow::Result;
+
+use crate::cli::Generate;
+use crate::dataset::{generate, tpch};
+use crate::error::{Exit, refuse};
+
+pub fn execute(flags: &Generate) -> Result<Exit> {
+    let quoted = |schema: &str| format!("\"{}\"", schema.replace('"', "\"\""));
+    match flags {
+        Generate::Pgbench { scale, fillfactor, schema } => {
+            generate::pgbench(&quoted(schema), *scale, *fillfactor)
+        }
+        Generate::Tpch { scale_factor, .. } if !tpch::FACTORS.contains(scale_factor) => {
+            refuse!("the scale factor must be from 0.01 to 10000")
+        }
+        Generate::Tpch { scale_factor, schema } => generate::tpch(&quoted(schema), *scale_factor),
+    }
+    .map(|()| Exit::Done)
+}

@@ -1,0 +1,71 @@
+//! pgbench on this machine as a run's load, counted from its log as that is written.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use super::clock::Clock;
+use super::pgbench::Pgbench;
+use super::tally::Tally;
+use super::workspace::Workspace;
+use super::{Count, Load};
+
+pub struct Local {
+    pub pgbench: Pgbench,
+    pub tally: Tally,
+    pub clock: Clock,
+}
+
+impl Load for Local {
+    fn pid(&self) -> Option<i32> {
+        Some(self.pgbench.pid())
+    }
+
+    fn workspace(&self) -> &Workspace {
+        &self.pgbench.workspace
+    }
+
+    fn is_connected(&mut self, are_all_there: &mut dyn FnMut() -> Result<bool>) -> Result<bool> {
+        Ok(self.pgbench.has_begun() && (self.pgbench.has_reported() || are_all_there()?))
+    }
+
+    fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.pgbench.status()?.is_some())
+    }
+
+    fn complaint(&self) -> Option<String> {
+        self.pgbench.workspace.complaint()
+    }
+
+    fn keep_up(&mut self, deadline: Option<Instant>) -> Result<()> {
+        self.pgbench.drain(|transaction| self.tally.add(transaction), deadline)
+    }
+
+    fn pause(&mut self, at: Instant) {
+        self.tally.pause(self.clock.at(at));
+    }
+
+    fn resume(&mut self) {
+        self.tally.resume(self.clock.now());
+    }
+
+    fn mark_edge(&mut self) -> Result<()> {
+        self.tally.mark_edge(self.clock.now());
+        Ok(())
+    }
+
+    fn finish(&mut self) {
+        self.pgbench.finish();
+    }
+
+    fn errors(&self) -> u64 {
+        self.tally.failed
+    }
+
+    fn conclude(&mut self) -> Result<Count> {
+        self.keep_up(None)?;
+        self.pgbench.check(&self.tally)?;
+        ensure!(!self.clock.was_stepped(), "the system clock was set during the run");
+        Ok(self.tally.count())
+    }
+}

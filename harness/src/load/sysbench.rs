@@ -1,0 +1,199 @@
+//! sysbench as a run's load. It has no log and cannot be told to end, so it runs for whole seconds,
+//! and the measured ones are taken from its progress lines.
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use benchprobe_formats::summary::Summary;
+use benchprobe_formats::sysbench;
+use nix::sys::signal::Signal;
+
+use super::tally::PROGRESS_POINTS;
+use super::workspace::Workspace;
+use super::{Count, Load, Order};
+use crate::error::bad_input;
+use crate::experiment::file::Protocol;
+use crate::experiment::workload::Cell;
+use crate::process::child::Child;
+use crate::process::placement;
+use crate::server::connection::Endpoint;
+
+pub const TESTS: [&str; 6] = [
+    "oltp_write_only",
+    "oltp_read_only",
+    "oltp_read_write",
+    "oltp_point_select",
+    "oltp_update_index",
+    "oltp_update_non_index",
+];
+
+pub fn program() -> Result<PathBuf> {
+    which::which("sysbench").map_err(|_| {
+        bad_input!(
+            "sysbench was not found; install version 1.0 or later (on Debian: apt install sysbench)"
+        )
+    })
+}
+
+/// The options that say which tables there are.
+pub fn table_options(tables: u32, rows: u32) -> [String; 2] {
+    [format!("--tables={tables}"), format!("--table-size={rows}")]
+}
+
+/// The options that say what to send.
+pub fn options(cell: &Cell) -> Vec<String> {
+    let mut options = vec![format!("--threads={}", cell.clients), "--rand-type=uniform".into()];
+    options.extend((cell.protocol != Protocol::Prepared).then(|| "--db-ps-mode=disable".into()));
+    options.extend(cell.rate.map(|rate| format!("--rate={rate}")));
+    if let Some(crate::dataset::Dataset::Sysbench { tables, rows }) = cell.dataset {
+        options.extend(table_options(tables, rows));
+    }
+    options
+}
+
+/// sysbench with a test and a server; the caller adds options and the verb.
+pub fn command(
+    test: &str,
+    endpoint: &Endpoint,
+    schema: Option<&str>,
+    workspace: &Workspace,
+) -> Result<Command> {
+    let mut command = endpoint.program(program()?);
+    match schema {
+        Some(schema) => {
+            let script =
+                include_str!("qualify.lua").replace(":schema", schema).replace(":test", test);
+            fs::write(workspace.file("test.lua"), script)?;
+            command.arg(workspace.file("test.lua"))
+        }
+        None => command.arg(test),
+    };
+    // libpq takes a connection string for a database's name, but lets a port or a user beside it win.
+    let port = endpoint.connect()?.port();
+    command.args(["--db-driver=pgsql", "--pgsql-host=", "--pgsql-user="]);
+    command
+        .arg(format!("--pgsql-port={port}"))
+        .arg(format!("--pgsql-db={}", endpoint.for_clients()));
+    Ok(command)
+}
+
+/// Its first error, which is on either stream. It goes on after some, and crashes after others.
+pub fn complaint(lines: impl Iterator<Item = String>) -> Option<String> {
+    let fatal: Vec<_> = lines.filter(|line| line.starts_with("FATAL:")).take(2).collect();
+    let said = fatal.iter().map(|line| line["FATAL:".len()..].trim());
+    let said: Vec<_> =
+        said.filter(|line| !line.starts_with("failed query") && !line.starts_with('`')).collect();
+    (!fatal.is_empty()).then(|| format!("sysbench: {:.500}", said.join("; ")))
+}
+
+pub struct Sysbench {
+    process: Child,
+    workspace: Workspace,
+    /// The measured seconds are those after the first and up to the second.
+    window: (u64, u64),
+}
+
+impl Sysbench {
+    pub fn launch(
+        test: &str,
+        cell: &Cell,
+        order: Order,
+        times: [Duration; 2],
+        workspace: Workspace,
+    ) -> Result<Self> {
+        let [warmup, duration] = times.map(|time| time.as_secs_f64().ceil() as u64);
+        let window = (warmup, warmup + duration);
+        let mut command = command(test, order.endpoint, order.schema, &workspace)?;
+        command.args(options(cell)).arg(format!("--rand-seed={}", (order.seed >> 1).max(1)));
+        // The last second's line may not be printed.
+        command.arg(format!("--time={}", window.1 + 1));
+        command.args(["--events=0", "--report-interval=1", "--histogram=on", "run"]);
+        workspace.capture(&mut command)?;
+        placement::pin(&mut command, order.cores)?;
+        Ok(Self { process: Child::spawn(&mut command, Signal::SIGKILL)?, workspace, window })
+    }
+}
+
+impl Load for Sysbench {
+    fn pid(&self) -> Option<i32> {
+        Some(self.process.pid())
+    }
+
+    fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    fn is_connected(&mut self, _: &mut dyn FnMut() -> Result<bool>) -> Result<bool> {
+        Ok(self
+            .workspace
+            .lines("stdout")
+            .any(|line| line.starts_with("Threads started") || line.starts_with("[ ")))
+    }
+
+    fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.process.status()?.is_some())
+    }
+
+    fn complaint(&self) -> Option<String> {
+        let lines = self.workspace.lines("stdout").chain(self.workspace.lines("stderr"));
+        complaint(lines).or(Some(
+            "sysbench ended without a word, as it does when it loses its tables or its connection"
+                .into(),
+        ))
+    }
+
+    fn conclude(&mut self) -> Result<Count> {
+        let status = self.process.status()?.context("sysbench has not ended")?;
+        let mut run = Summary::default();
+        self.workspace.lines("stdout").for_each(|line| _ = sysbench::read_line(&mut run, &line));
+        if !status.success() || run.failure.is_some() || run.tps.is_none() {
+            let crash =
+                status.signal().map_or(String::new(), |signal| format!(" (signal {signal})"));
+            bail!("{}{crash}", self.complaint().unwrap_or_default());
+        }
+        count(&run, self.window)
+    }
+}
+
+fn count(run: &Summary, (from, to): (u64, u64)) -> Result<Count> {
+    let mut count = Count::default();
+    let (mut start, mut series) = (0.0, Vec::new());
+    // When sysbench is starved, one line stands for several seconds.
+    for &(end, tps) in &run.progress {
+        let inside = (end.min(to as f64) - f64::max(start, from as f64)).max(0.0);
+        count.measured += tps * inside;
+        series.extend(std::iter::repeat_n(tps, inside as usize));
+        start = end;
+    }
+    ensure!(count.measured > 0.0, "no transaction ran in the measured time");
+    let step = series.len().div_ceil(PROGRESS_POINTS).max(1);
+    let means = series.chunks_exact(step).map(|seconds| seconds.iter().sum::<f64>() / step as f64);
+    let mean_latency_us = run.latency_ms.map(|ms| ms * 1e3);
+    Ok(Count {
+        seconds: series.len() as f64,
+        done: run.transactions.unwrap_or_default() as u64,
+        errors: run.errors.unwrap_or_default() as u64,
+        latencies: run.histogram.clone(),
+        mean_latency_us,
+        progress: Some((step as f64, means.collect())),
+        typical: Duration::from_micros(mean_latency_us.unwrap_or_default() as u64),
+        ..count
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_measured_seconds_count_even_if_a_line_is_missing() {
+        let progress = vec![(1.0, 5.0), (2.0, 100.0), (4.0, 200.0), (5.0, 7.0)];
+        let found = count(&Summary { progress, ..Default::default() }, (1, 4)).unwrap();
+        assert_eq!((found.measured, found.seconds), (500.0, 3.0));
+        assert_eq!(found.progress, Some((1.0, vec![100.0, 200.0, 200.0])));
+    }
+}

@@ -1,0 +1,51 @@
+//! The private folder of one run's load, with its script and what it printed.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+pub struct Workspace(TempDir);
+
+impl Workspace {
+    pub fn new(scratch: &Path) -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix("run-").tempdir_in(scratch);
+        let folder =
+            folder.with_context(|| format!("cannot make a folder in {}", scratch.display()))?;
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o700))?;
+        Ok(Self(folder))
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Sends what a program prints to the files `stdout` and `stderr`.
+    pub fn capture(&self, command: &mut Command) -> Result<()> {
+        command
+            .stdout(File::create(self.file("stdout"))?)
+            .stderr(File::create(self.file("stderr"))?);
+        Ok(())
+    }
+
+    pub fn lines(&self, name: &str) -> impl Iterator<Item = String> + use<> {
+        let file = File::open(self.file(name)).into_iter();
+        let lines = file.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        lines.map(|line| String::from_utf8_lossy(&line).into_owned())
+    }
+
+    /// The first error that pgbench printed.
+    pub fn complaint(&self) -> Option<String> {
+        let words = ["error:", "fatal:", "ERROR:", "FATAL:", "aborted"];
+        let line =
+            self.lines("stderr").find(|line| words.iter().any(|word| line.contains(word)))?;
+        // The server's own words are the part that matters, and are the same for every client.
+        let start = line.find("ERROR:").or(line.find("FATAL:")).unwrap_or(0);
+        let folder = format!("{}/", self.0.path().display());
+        Some(line[start..].replace(&folder, "").chars().take(500).collect())
+    }
+}

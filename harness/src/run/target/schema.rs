@@ -1,0 +1,140 @@
+//! benchprobe's own schemas on someone else's server, which hold every table that it makes there.
+//!
+//! A schema is benchprobe's only if it has both the name and the comment. No other is ever written
+//! or dropped.
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::{cache, fill, layout};
+use crate::dataset::Dataset;
+use crate::error::refuse;
+use crate::experiment::plan::{Plan, Planned};
+use crate::progress;
+use crate::server::connection::{Connection, Endpoint};
+
+const MARK: &str = "Made by benchprobe; \"benchprobe clean\" removes it. ";
+const LOADING: &str = "Not loaded.";
+const LOADED: &str = "Loaded.";
+
+#[derive(Deserialize)]
+pub struct Schema {
+    /// As an SQL identifier.
+    pub name: String,
+    pub bytes: u64,
+    /// What its comment says after the mark; `None` if it is someone else's.
+    pub state: Option<String>,
+    /// Something outside it that dropping it would take along.
+    pub dependant: Option<String>,
+}
+
+impl Schema {
+    /// This role's schemas that are named like benchprobe's.
+    pub fn all(connection: &Connection) -> Result<Vec<Self>> {
+        connection.value(include_str!("../../../sql/schemas.sql"), &[Some(MARK)])
+    }
+
+    pub fn find(connection: &Connection, name: &str) -> Result<Option<Self>> {
+        Ok(Self::all(connection)?.into_iter().find(|schema| schema.name == name))
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.state.as_deref() == Some(LOADED)
+    }
+
+    pub fn remove(&self, connection: &Connection) -> Result<()> {
+        let name = &self.name;
+        if self.state.is_none() {
+            refuse!(
+                "the schema {name} lacks benchprobe's comment, so it is left alone; rename or drop it yourself"
+            );
+        }
+        if let Some(dependant) = &self.dependant {
+            refuse!("{dependant} depends on the schema {name}; drop that yourself first");
+        }
+        connection
+            .execute(&format!("SET LOCAL lock_timeout = '5s'; DROP SCHEMA {name} CASCADE"))
+            .with_context(|| format!("cannot drop the schema {name}"))
+    }
+}
+
+/// The schema for one of the plan's datasets, if it needs one. What a setup file makes may depend
+/// on anything, so that schema serves one variant of one experiment.
+pub fn name(
+    plan: &Plan,
+    variant: &Planned,
+    dataset: Option<Dataset>,
+    role: &str,
+) -> Option<String> {
+    let setups = layout::setups(plan, variant);
+    let occasion = (!setups.is_empty()).then_some((plan.experiment.seed, &variant.spec.name));
+    let fingerprint = cache::fingerprint((role, occasion, layout::shaping_settings(variant)));
+    let kind = dataset.map(Dataset::slug).or(occasion.map(|_| "setup".into()))?;
+    Some(format!("benchprobe_{kind:.38}_{fingerprint}"))
+}
+
+/// Makes sure that the schema holds its tables, and returns whether they were there already.
+pub fn provide(
+    plan: &Plan,
+    variant: &Planned,
+    endpoint: &Endpoint,
+    name: &str,
+    dataset: Option<Dataset>,
+    scratch: &std::path::Path,
+) -> Result<bool> {
+    let connection = endpoint.connect()?;
+    let is_whole =
+        || dataset.map_or(Ok(false), |dataset| dataset.is_whole(&connection, &format!("{name}.")));
+    let lasts = layout::setups(plan, variant).is_empty();
+    match Schema::find(&connection, name)? {
+        Some(found) if lasts && found.is_loaded() && is_whole()? => {
+            progress::status(format_args!("{}: reusing the schema {name}", variant.spec.name));
+            return Ok(true);
+        }
+        Some(found) => {
+            ensure!(
+                !is_in_use(&connection)?,
+                "another benchprobe may be loading the schema {name}; wait for it to end"
+            );
+            found.remove(&connection)?;
+        }
+        None => {}
+    }
+    let mark = |state: &str| format!("COMMENT ON SCHEMA {name} IS '{MARK}{state}'");
+    connection
+        .execute(&format!("CREATE SCHEMA {name}; {}", mark(LOADING)))
+        .context("cannot make a schema; the role needs the CREATE privilege on the database")?;
+    let loading = endpoint.with("application_name", "benchprobe loading");
+    let loaded = dataset
+        .map_or(Ok(()), |dataset| {
+            fill::dataset(plan, variant, &loading, Some(name), dataset, scratch)
+        })
+        .and_then(|()| {
+            fill::setups(plan, variant, &loading.with_settings(&[format!("search_path={name}")]))
+        });
+    if loaded.is_err() {
+        // It may be what has filled the disk.
+        discard(endpoint, name);
+    }
+    loaded.and_then(|()| endpoint.connect()?.execute(&mark(LOADED))).map(|()| false)
+}
+
+/// Whether some other harness is loading or measuring in this database.
+pub fn is_in_use(connection: &Connection) -> Result<bool> {
+    let sql = "SELECT to_json(EXISTS (SELECT FROM pg_stat_activity
+               WHERE datname = current_database() AND application_name LIKE 'benchprobe load%'
+                 AND state_change > now() - CASE state WHEN 'idle' THEN interval '1s' ELSE '28 days' END))";
+    connection.value(sql, &[])
+}
+
+/// Drops a schema if it can. What stays is left for `benchprobe clean`.
+pub fn discard(endpoint: &Endpoint, name: &str) {
+    let dropped = endpoint.connect().and_then(|connection| {
+        Schema::find(&connection, name)?.map_or(Ok(()), |schema| schema.remove(&connection))
+    });
+    if dropped.is_err() {
+        progress::warn(format_args!(
+            "note: the schema {name} is still there; \"benchprobe clean --dsn ...\" removes it"
+        ));
+    }
+}
