@@ -36,9 +36,7 @@ case_kcache() {
     { cat planted.setup.sql; echo 'CREATE EXTENSION pg_stat_kcache CASCADE; SELECT pg_stat_kcache_reset();'; } >kcache.setup.sql
     for pair in sort.sql:20 planted.sql:5000; do
         { echo '\set extra 0'; cat "${pair%:*}" kcache.sql; } >both.sql
-        measure --script both.sql --setup kcache.setup.sql -D turn=0 -D every="${pair#*:}" --rounds 1 --duration 8s \
-            --set 'shared_preload_libraries="pg_stat_statements,pg_stat_kcache"' --set pg_stat_statements.track_planning=on \
-            --set pg_stat_kcache.track_planning=on >kcache.json
+        measure kcache.toml -D every="${pair#*:}" >kcache.json
         show '"\($name): \(.runs[0].server_cpu_us | r(0)) us a transaction; pg_stat_kcache \($us)"' \
             --arg name "${pair%:*}" --arg us "$(cat kcache.out)" <kcache.json
     done

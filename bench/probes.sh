@@ -10,7 +10,7 @@ case_histogram() {
 
 case_txid() {
     for protocol in prepared simple; do
-        measure --script txid.sql -D probe=0,1 --clients 4 --protocol $protocol --confidence 99.999% --rounds 12 |
+        measure --script txid.sql -D probe=0,1 --clients 4 --protocol $protocol --duration 3s --confidence 99.9% --rounds 8 |
             show '.comparisons[0] | "\(.protocol): benchprobe.txid() has \(.ratio * 100 | r(1))% of the tps of txid_current() [\(.low * 100 | r(1)),\(.high * 100 | r(1))]"'
     done
 }

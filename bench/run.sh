@@ -27,7 +27,13 @@ repeat() {
     for _ in $(seq "$count"); do "$@"; done
 }
 show() { jq -r -L "$bench" "${@:2}" "include \"figures\"; $1"; }
-in_psql() { "$bench/../scripts/with-server" "$pg_config" "$stage" psql -XqAt -v ON_ERROR_STOP=1 "$@"; }
+with_server() { "$bench/../scripts/with-server" "$pg_config" "$stage" "$@"; }
+in_psql() { with_server psql -XqAt -v ON_ERROR_STOP=1 "$@"; }
+seconds() {
+    local start=$EPOCHREALTIME
+    "$@" >/dev/null
+    jq -n "$EPOCHREALTIME - $start"
+}
 has_builds() {
     for version; do
         [ -d "${PG_BUILDS:-}/$version" ] || { echo "skipped: PG_BUILDS has no $version"; return 1; }
@@ -40,8 +46,12 @@ has_builds() {
 . "$bench/verdicts.sh"
 # shellcheck source=bench/leaks.sh
 . "$bench/leaks.sh"
+# shellcheck source=bench/suites.sh
+. "$bench/suites.sh"
+# shellcheck source=bench/network.sh
+. "$bench/network.sh"
 
-mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks}.sh)
+mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network}.sh)
 [ $# -gt 0 ] || set -- "${all[@]}"
 for name; do
     declare -F "case_$name" >/dev/null || { echo "No case \"$name\". Cases: ${all[*]}" >&2; exit 2; }
