@@ -4,4 +4,5 @@
 pub mod histogram;
 pub mod leak;
 pub mod sequence;
+pub mod unpaired;
 pub mod verdict;

@@ -20,6 +20,14 @@ impl Verdict {
             Self::Inconclusive => "inconclusive",
         }
     }
+
+    pub(crate) fn is_contradicted_by(self, witness: Option<Self>) -> bool {
+        use Verdict::*;
+        matches!(
+            (self, witness),
+            (Equivalent | Faster, Some(Slower)) | (Equivalent | Slower, Some(Faster))
+        )
+    }
 }
 
 /// What an experiment fixed before it ran.
@@ -73,10 +81,7 @@ impl Rule {
         let suspected = witness.map(|w| self.verdict(w.mean, w.t_half_width(0.05)));
         let proven = witness.map(|w| self.verdict(w.mean, w.half_width(self.alpha)));
         use Verdict::*;
-        let witness_disagrees = matches!(
-            (by_speed, suspected),
-            (Equivalent | Faster, Some(Slower)) | (Equivalent | Slower, Some(Faster))
-        );
+        let witness_disagrees = by_speed.is_contradicted_by(suspected);
         let withheld = by_speed == Equivalent && witness_disagrees;
 
         // The distance that the interval has to clear: to zero, or to the edge of the margin.
