@@ -72,7 +72,7 @@ installcheck: ## Run the pgTAP tests on the server that PGHOST, PGPORT and PGUSE
 lint: ## Check formatting, clippy and shellcheck
 	cargo fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets $(FEATURES) -- -D warnings
-	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/run/repeat.sh
+	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/*/*.sh examples/*/guest
 
 bench: build ## Measure the figures in docs/performance.md; ARGS picks some
 	PATH="$(abspath $(dir $(BIN))):$(call pg,bindir):$$PATH" bench/run.sh "$(PG_EXACT)" "$(STAGE)" $(ARGS)

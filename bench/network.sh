@@ -76,3 +76,46 @@ case_cloud() (
     benchprobe clean --dsn "$dsn" --yes
     if [ "$(their_tables)" = "$before" ]; then echo "their tables are intact"; else echo "THEIR TABLES CHANGED"; fi
 )
+
+# Each load host has a real sshd, which lets this user in with a key of this run.
+load_host() {
+    host "$1" "$2"
+    mkdir -p /run/sshd
+    ip netns exec "bp-$1" "$(command -v sshd)" -f /dev/null -h "$work/key" -o "ListenAddress=10.213.0.$2" \
+        -o "AuthorizedKeysFile=$work/key.pub" -o StrictModes=no -o PidFile=none
+}
+pgbenches_on() { ip netns pids "bp-$1" | xargs ps -o comm= -p | grep -c pgbench || true; }
+
+case_load_hosts() (
+    is_root || return 0
+    managed_server
+    ssh-keygen -q -t ed25519 -N '' -f key
+    load_host one 11
+    load_host two 12
+    cat >hosts.toml <<TOML
+rounds = 1
+causes = false
+load_hosts = ["10.213.0.11", "10.213.0.12"]
+launcher = "ssh -F none -i $work/key -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=error"
+[[variant]]
+dsn = "$dsn"
+[[workload]]
+script = "where.sql"
+clients = 8
+duration = "3s"
+TOML
+    admin -c 'CREATE TABLE seen (address inet)' -c 'GRANT INSERT ON seen TO app'
+    echo 'INSERT INTO seen VALUES (inet_client_addr());' >where.sql
+    measure hosts.toml --allow-writes | show '.runs[0] | "\(.status): \(.all_transactions) transactions merged \(.message // "")"'
+    admin -c "SELECT 'the server has ' || sum(n) || ': ' || string_agg(n || ' from ' || host(address), ', ')
+              FROM (SELECT address, count(*) AS n FROM seen GROUP BY 1) each"
+
+    measure hosts.toml --allow-writes --duration 60s >cut.json &
+    until [ "$(pgbenches_on two)" = 1 ]; do sleep 0.1; done
+    sleep 3
+    ip link set bp-two down
+    wait $!
+    show '.runs[0] | "cut off: \(.status): \(.message)"' <cut.json
+    sleep 10
+    echo "pgbench processes left 10 s later: $(pgbenches_on one) and $(pgbenches_on two)"
+)

@@ -55,3 +55,5 @@ case_minor_upgrade() {
     ln -s "$PG_BUILDS" pg
     benchprobe run txid-sweep.toml --quiet --pg pg/15.5 --pg pg/15.6
 }
+
+case_store_bypass() { benchprobe run store-bypass.toml --quiet; }

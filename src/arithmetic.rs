@@ -13,14 +13,17 @@ fn _percentile(bucket_values: Vec<i64>, bucket_counts: Vec<i64>, fraction: f64) 
     histogram::percentile(&pairs.collect::<Vec<_>>(), fraction).map(|value| value as i64)
 }
 
-/// The verdict on one log ratio a round. See [`Rule::judge`].
+/// The verdict on one log ratio a round; see [`Rule::judge`]. With the baseline's own samples, the
+/// others are the variant's; see [`Rule::judge_unpaired`].
 #[pg_extern(immutable, parallel_safe)]
 #[allow(clippy::type_complexity)]
 fn _judge(
-    rounds: Vec<f64>,
-    witness: Vec<f64>,
+    rounds: Option<Vec<f64>>,
+    witness: Option<Vec<f64>>,
     alpha: f64,
     margin: f64,
+    base: Option<Vec<f64>>,
+    base_witness: Option<Vec<f64>>,
 ) -> TableIterator<
     'static,
     (
@@ -32,7 +35,14 @@ fn _judge(
         name!(rounds_needed, Option<i64>),
     ),
 > {
-    TableIterator::new(Rule { alpha, margin }.judge(&rounds, &witness).map(|j| {
+    let [rounds, witness, base_witness] =
+        [rounds, witness, base_witness].map(Option::unwrap_or_default);
+    let rule = Rule { alpha, margin };
+    let judgement = match base {
+        Some(base) => rule.judge_unpaired([&base, &rounds], [&base_witness, &witness]),
+        None => rule.judge(&rounds, &witness),
+    };
+    TableIterator::new(judgement.map(|j| {
         let needed = j.rounds_needed.map(|rounds| rounds as i64);
         (j.mean, j.half_width, j.verdict.name(), j.witness_disagrees, j.settled, needed)
     }))

@@ -37,7 +37,13 @@ extension_sql_file!("../sql/schema/format.sql", name = "format", requires = ["fi
 extension_sql_file!("../sql/schema/probes.sql", name = "probes", requires = ["format"]);
 extension_sql_file!("../sql/schema/store.sql", name = "store", requires = ["probes"]);
 extension_sql_file!("../sql/schema/ingest.sql", name = "ingest", requires = ["store"]);
-extension_sql_file!("../sql/schema/comparisons.sql", name = "comparisons", requires = ["ingest"]);
+extension_sql_file!("../sql/schema/results.sql", name = "results", requires = ["ingest"]);
+extension_sql_file!("../sql/schema/differences.sql", name = "differences", requires = ["results"]);
+extension_sql_file!(
+    "../sql/schema/comparisons.sql",
+    name = "comparisons",
+    requires = ["differences"]
+);
 extension_sql_file!("../sql/schema/leaks.sql", name = "leaks", requires = ["comparisons"]);
 extension_sql_file!("../sql/schema/causes.sql", name = "causes", requires = ["leaks"]);
 extension_sql_file!("../sql/schema/warnings.sql", name = "warnings", requires = ["causes"]);

@@ -122,7 +122,9 @@ fn _process_memory(
 /// The server's machine. A backend's working directory is the data directory.
 #[pg_extern]
 fn _host() -> JsonB {
-    JsonB(environment::describe(Some(Path::new("."))).into_iter().collect())
+    let mut facts = environment::describe(&environment::Here, std::process::id() as i32);
+    facts.extend(environment::disk(Path::new(".")));
+    JsonB(facts.into_iter().collect())
 }
 
 #[pg_extern]

@@ -27,6 +27,8 @@ pub struct Cli {
 pub enum Command {
     /// Run a built-in suite or an experiment file, and print its report
     Run(Box<Run>),
+    /// Go on with an interrupted experiment
+    Resume(Resume),
     /// Print the report of a stored experiment
     Report(Report),
     /// List the stored experiments
@@ -79,6 +81,9 @@ pub struct Run {
     /// A pgbench variable; several values make a variant each
     #[arg(long, short = 'D', value_name = "NAME=A,B", help_heading = "Variants")]
     pub define: Vec<Sweep>,
+    /// Measure only this variant, in this boot, and add it to the experiment of this name
+    #[arg(long, value_name = "VARIANT", help_heading = "Variants")]
+    pub only: Option<String>,
     /// What each variant costs, for tps per dollar
     #[arg(long, value_name = "0.5,1.0", value_delimiter = ',', help_heading = "Variants")]
     pub cost_per_hour: Vec<f64>,
@@ -135,6 +140,23 @@ pub struct Run {
     /// At most this many rounds in a cell [default: 3 with one variant, else no limit]
     #[arg(long, value_name = "N", help_heading = "Method")]
     pub rounds: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// An experiment's name or id, or its .jsonl file [default: the latest that is unfinished]
+    pub name: Option<String>,
+    /// A new budget, which counts the time spent so far
+    #[arg(long, value_name = "TIME")]
+    pub budget: Option<Span>,
+    /// Let workloads write on a running server; it is not remembered
+    #[arg(long)]
+    pub allow_writes: bool,
+    /// Keep the reports, and the raw output from now on, in a new folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 #[derive(Args)]
@@ -230,7 +252,7 @@ pub enum Generate {
     },
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Output {
     #[arg(long, default_value = "text")]
     pub format: Format,

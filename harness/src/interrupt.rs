@@ -51,3 +51,11 @@ pub fn poll<T>(limit: Duration, mut ask: impl FnMut() -> Result<Option<T>>) -> R
         std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(100)));
     }
 }
+
+/// Does something that must be done even after a signal. Only a second one cuts it short.
+pub fn despite<T>(work: impl FnOnce() -> T) -> T {
+    let signal = SIGNAL.swap(0, Relaxed);
+    let outcome = work();
+    _ = SIGNAL.compare_exchange(0, signal, Relaxed, Relaxed);
+    outcome
+}

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 
-const HIDDEN: &str = "***";
-const NAME: &str = r"\b(?:pg|ssl)?password";
+pub const HIDDEN: &str = "***";
+const NAME: &str = r"\b(?:(?:pg|ssl)?password|(?-i:[A-Z_]*(?:PASSWORD|SSHPASS)))";
 
 /// Each pattern, and what takes its place. Quotes stay, so that SQL still parses.
 static PATTERNS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
@@ -43,6 +43,12 @@ pub fn redact_argument(text: &str) -> String {
     redact(&VALUE.replace_all(text, "${1}***"))
 }
 
+/// By its name, as a setting, a variable, or in the capitals of an environment.
+fn is_secret(name: &str) -> bool {
+    redact(&format!("{name}=x")).ends_with(HIDDEN)
+        || ["PASSWORD", "PASSWD", "SECRET", "TOKEN"].iter().any(|word| name.contains(word))
+}
+
 /// Redacts every string, and drops the zero bytes that PostgreSQL's jsonb cannot hold.
 pub fn redact_json(value: &mut Value) {
     match value {
@@ -51,9 +57,7 @@ pub fn redact_json(value: &mut Value) {
         Value::Object(fields) => {
             for (name, field) in fields {
                 match field {
-                    Value::String(text) if redact(&format!("{name}=x")).ends_with(HIDDEN) => {
-                        *text = HIDDEN.into()
-                    }
+                    Value::String(text) if is_secret(name) => *text = HIDDEN.into(),
                     Value::String(text) if name == "dsn" => *text = redact_argument(text),
                     _ => redact_json(field),
                 }

@@ -104,3 +104,31 @@ fn a_torn_last_line_costs_only_that_line_and_a_damaged_file_only_itself() {
         .complains("other.jsonl, line 1");
     assert_eq!(support::column(&ran.json()["runs"], "round"), [1, 2]);
 }
+
+#[test]
+fn killed_at_five_random_points_and_resumed_it_has_each_round_exactly_once() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.sql", "SELECT :n; -- password=hunter2").write(
+        "e.toml",
+        "rounds = 6\nmargin = '0.001%'\nconfidence = '99.999%'\n[[workload]]\nscript = 's.sql'\nclients = [1, 2]\nduration = '100ms'",
+    );
+    let mut rng = fastrand::Rng::with_seed(12);
+    for kill in 0..5 {
+        let mut harness = sandbox
+            .command(if kill == 0 { "run e.toml -q -D n=1,2" } else { "resume e -q" })
+            .spawn()
+            .unwrap();
+        let before = sandbox.rounds();
+        await_that("another round", || sandbox.rounds() > before);
+        std::thread::sleep(std::time::Duration::from_millis(rng.u64(..600)));
+        harness.kill().and_then(|()| harness.wait()).unwrap();
+        let mut file = std::fs::File::options().append(true).open(&sandbox.journals()[0]).unwrap();
+        std::io::Write::write_all(&mut file, &b"{\"format\":1,\"exper"[..rng.usize(..18)]).unwrap();
+    }
+    let report = sandbox.run("resume e --format json").exits(0).json();
+    let rounds: Vec<_> = (0..24).map(|n| n % 12 / 2 + 1).collect();
+    assert_eq!((report["status"].as_str(), sandbox.rounds()), (Some("done"), 12));
+    assert_eq!(support::column(&report["runs"], "round"), rounds);
+    assert_eq!(sandbox.run("resume e --format json").exits(0).json(), report);
+    sandbox.run("resume").exits(2).complains("no experiment is unfinished");
+}

@@ -1,135 +1,4 @@
--- Summaries and verdicts. The arithmetic is in crates/stats, and docs/method.md explains it.
-
-CREATE FUNCTION _results(id text)
-RETURNS TABLE (cell integer, variant text, runs bigint, failed bigint, message text, tps float8,
-               tps_min float8, tps_max float8, errors bigint, latency_ms float8, p50_ms float8,
-               p95_ms float8, p99_ms float8, latency_left_out float8, server_cpu_us float8,
-               tps_per_dollar float8, progress_min float8, progress_max float8, round_trip_ms float8,
-               database_bytes bigint, checkpoints bigint, checkpoint_minutes float8, writing_seconds float8)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH total AS (
-        SELECT cell, variant, count(*) FILTER (WHERE ok) AS runs,
-               count(*) FILTER (WHERE NOT ok) AS failed,
-               (array_agg(message ORDER BY round) FILTER (WHERE NOT ok))[1] AS message,
-               -- Geometric, so that the ratio of two of these is the ratio that is judged.
-               exp(avg(ln(tps)) FILTER (WHERE ok)) AS tps,
-               min(tps) FILTER (WHERE ok) AS tps_min, max(tps) FILTER (WHERE ok) AS tps_max,
-               sum(errors)::bigint AS errors, avg(latency_ms) FILTER (WHERE ok) AS latency_ms,
-               avg(latency_left_out) FILTER (WHERE ok) AS latency_left_out,
-               avg(server_cpu_us) FILTER (WHERE ok) AS server_cpu_us,
-               min(least_tps) AS progress_min, max(most_tps) AS progress_max,
-               percentile_cont(0.5) WITHIN GROUP (ORDER BY (metrics->'round_trip_ms')::float8) AS round_trip_ms,
-               max((metrics->>'database_bytes')::bigint) AS database_bytes,
-               sum((metrics->'checkpoints')::bigint)::bigint AS checkpoints,
-               sum((metrics->'all_seconds')::float8) FILTER (WHERE (metrics->'wrote_rows')::boolean) AS writing_seconds
-        FROM benchprobe.run, LATERAL (SELECT status = 'ok' AS ok) o,
-             LATERAL (SELECT min(x) AS least_tps, max(x) AS most_tps FROM unnest(progress_tps) AS x) p
-        WHERE experiment_id = id GROUP BY cell, variant),
-    histogram AS (
-        SELECT cell, variant, array_agg(us ORDER BY us) AS us, array_agg(n ORDER BY us) AS n
-        FROM (SELECT cell, variant, us, sum(n)::bigint AS n
-              FROM benchprobe.run, unnest(bucket_us, bucket_count) AS bucket (us, n)
-              WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant, us) merged
-        GROUP BY cell, variant)
-    SELECT cell, variant, runs, failed, message, tps, tps_min, tps_max, errors, latency_ms,
-           benchprobe._percentile(us, n, 0.50)::float8 / 1000,
-           benchprobe._percentile(us, n, 0.95)::float8 / 1000,
-           benchprobe._percentile(us, n, 0.99)::float8 / 1000, latency_left_out, server_cpu_us,
-           tps / cost_per_hour, progress_min, progress_max, round_trip_ms, database_bytes, checkpoints,
-           writing_seconds / 60 / nullif(checkpoints, 0), writing_seconds
-    FROM total LEFT JOIN histogram USING (cell, variant)
-         JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (id, variant)
-$$;
-COMMENT ON FUNCTION _results IS 'Internal: the view results, for one experiment.';
-
-CREATE VIEW results AS
-SELECT e.name AS experiment, e.id AS experiment_id, e.latest,
-       c.workload, c.clients, c.threads, c.protocol, c.scale, c.size, c.rate, c.schedule, r.*
-FROM experiments e, _results(e.id) r, cell c
-WHERE (c.experiment_id, c.cell) = (e.id, r.cell);
-COMMENT ON VIEW results IS 'Throughput and latency of each variant in each cell, over all rounds.';
-
-CREATE FUNCTION _probe_results(id text)
-RETURNS TABLE (cell integer, variant text, probe text, detail text, backends bigint,
-               iterations bigint, mean_us float8, p50_us float8, p95_us float8, p99_us float8,
-               max_us float8, private_bytes bigint, rss_bytes bigint, context_bytes bigint)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH total AS (
-        SELECT cell, variant, probe, detail, count(DISTINCT (round, pid)) AS backends,
-               sum(iterations)::bigint AS iterations,
-               sum(mean_us * iterations) / sum(iterations)::float8 AS mean_us, max(max_us) AS max_us,
-               max(private_bytes) AS private, max(rss_bytes) AS rss, max(context_bytes) AS contexts
-        FROM benchprobe.run_backend WHERE experiment_id = id GROUP BY 1, 2, 3, 4),
-    histogram AS (
-        SELECT cell, variant, probe, detail,
-               array_agg(ns ORDER BY ns) AS ns, array_agg(n ORDER BY ns) AS n
-        FROM (SELECT cell, variant, probe, detail, ns, sum(n)::bigint AS n
-              FROM benchprobe.run_probe, unnest(bucket_ns, bucket_count) AS bucket (ns, n)
-              WHERE experiment_id = id GROUP BY 1, 2, 3, 4, 5) merged
-        GROUP BY 1, 2, 3, 4)
-    SELECT cell, variant, probe, detail, backends, iterations, mean_us,
-           least(benchprobe._percentile(ns, n, 0.50)::float8 / 1000, max_us),
-           least(benchprobe._percentile(ns, n, 0.95)::float8 / 1000, max_us),
-           least(benchprobe._percentile(ns, n, 0.99)::float8 / 1000, max_us),
-           max_us, private, rss, contexts
-    FROM total JOIN histogram USING (cell, variant, probe, detail)
-$$;
-COMMENT ON FUNCTION _probe_results IS 'Internal: the view probe_results, for one experiment.';
-
-CREATE VIEW probe_results AS
-SELECT e.name AS experiment, e.id AS experiment_id, e.latest,
-       c.workload, c.clients, c.threads, c.protocol, c.scale, r.*
-FROM experiments e, _probe_results(e.id) r, cell c
-WHERE (c.experiment_id, c.cell) = (e.id, r.cell);
-COMMENT ON VIEW probe_results IS 'What the targets'' backends recorded in each cell, over all rounds.';
-
--- A name that nobody could see is listed too, since unknown is not equal.
-CREATE FUNCTION _differences(id text) RETURNS TABLE (name text, "values" jsonb, known boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH v AS (SELECT * FROM benchprobe.variant WHERE experiment_id = id AND environment <> '{}'),
-    -- `settings` and `variables` are objects, which hold only what was set.
-    item AS (
-        SELECT DISTINCT key, member
-        FROM v, jsonb_each(environment) AS top (key, value)
-             LEFT JOIN jsonb_object_keys(CASE WHEN jsonb_typeof(value) = 'object' THEN value END) member ON true
-        WHERE member IS NOT NULL OR key NOT IN ('settings', 'variables')),
-    seen AS (
-        SELECT CASE key WHEN 'variables' THEN ':' || member ELSE coalesce(member, key) END AS label,
-               v.name AS variant, key,
-               CASE WHEN member IS NULL THEN environment->>key
-                    WHEN jsonb_typeof(environment->key) = 'object'
-                    THEN coalesce(environment->key->>member, 'default') END AS value
-        FROM item, v)
-    SELECT label, jsonb_object_agg(variant, value), count(value) = count(*)
-    FROM seen GROUP BY key, label
-    HAVING count(*) > 1 AND (count(DISTINCT value) > 1 OR count(value) < count(*))
-       -- Where a build lives matters only when its version does not tell it apart.
-       AND (key <> 'build' OR count(DISTINCT value) > (SELECT count(DISTINCT environment->'version') FROM v))
-    ORDER BY key <> 'version', key, label
-$$;
-COMMENT ON FUNCTION _differences IS 'Internal: the view differences, for one experiment.';
-
-CREATE VIEW differences AS
-SELECT e.name AS experiment, e.id AS experiment_id, e.latest, d.* FROM experiments e, _differences(e.id) d;
-COMMENT ON VIEW differences IS 'What differs between the variants'' environments, or could not be seen.';
-
--- Some settings act only now and then. If they differ and never acted, level throughput says nothing
--- about them.
-CREATE FUNCTION _idle_settings(id text, base text) RETURNS TABLE (cell integer, variant text, reason text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH differing AS MATERIALIZED (
-        SELECT v.key AS variant, d.name, counter, event
-        FROM benchprobe._differences(id) d, jsonb_each_text("values") v,
-             (VALUES ('^(max_wal_size|min_wal_size|checkpoint_)', 'checkpoints', 'checkpoint'),
-                     ('^autovacuum', 'autovacuums', 'autovacuum')) AS slow (pattern, counter, event)
-        WHERE d.name ~ pattern AND v.value <> "values"->>base)
-    SELECT r.cell, d.variant, format('%s differs, but too few runs saw any %s; raise --budget or --duration', name, event)
-    FROM differing d JOIN benchprobe.run r ON r.experiment_id = id AND r.variant IN (base, d.variant)
-    GROUP BY r.cell, d.variant, name, event
-    HAVING bool_or((metrics->'wrote_rows')::boolean)
-       AND count(DISTINCT round) FILTER (WHERE (metrics->counter)::float8 > 0) < count(DISTINCT round) / 2.0
-$$;
-COMMENT ON FUNCTION _idle_settings IS 'Internal: the cells in which a differing setting had no chance to act.';
+-- Verdicts. The arithmetic is in crates/stats, and docs/method.md explains it.
 
 CREATE TYPE comparison AS (
     cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
@@ -138,7 +7,8 @@ CREATE TYPE comparison AS (
     verdict text,
     reason text,           -- why there is no verdict, where more time would not give one
     settled boolean,       -- more rounds would change nothing
-    schedule text, rounds bigint,
+    schedule text,
+    rounds bigint,         -- or boots, or imported runs: those of the side that has fewer
     seconds_needed float8, -- all the time that this cell would need for a decision
     cpu_ratio float8, cpu_disagrees boolean,
     size text,
@@ -153,40 +23,60 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     planned AS (
         SELECT c.*, e.base, e.margin, v.name AS variant, v.position,
                v.is_control AND e.base = benchprobe._baseline(e.id, NULL) AS is_control,
-               (1 - e.confidence) / count(*) OVER () AS alpha
+               e.unit,
+               (1 - e.confidence) / count(*) OVER (PARTITION BY CASE WHEN e.unit <> 'round' THEN v.name END) AS alpha
         FROM e JOIN benchprobe.cell c ON c.experiment_id = e.id AND c.measure = 'throughput'
                JOIN benchprobe.variant v ON v.experiment_id = e.id AND v.name <> e.base),
     run AS MATERIALIZED (
         -- At a fixed rate every variant has the same tps, and the faster one answers sooner.
-        SELECT cell, round, variant, status, server_cpu_us, round_seconds,
+        SELECT cell, round, variant, visit, status, server_cpu_us, round_seconds,
                CASE WHEN rate IS NULL THEN tps ELSE 1 / nullif(latency_ms, 0) END AS pace
         FROM benchprobe.run JOIN benchprobe.cell USING (experiment_id, cell)
         WHERE experiment_id = (SELECT id FROM e)),
-    paired AS (
+    -- Rounds in one boot are one sample.
+    sample AS (
+        SELECT cell, run.variant, avg(ln(pace)) AS speed, -avg(ln(nullif(server_cpu_us, 0))) AS thrift
+        FROM run LEFT JOIN benchprobe.visit v ON (v.experiment_id, v.visit) = ((SELECT id FROM e), run.visit)
+        WHERE status = 'ok' AND pace > 0 AND (SELECT unit FROM e) <> 'round'
+        GROUP BY cell, run.variant, coalesce(boot, round::text)),
+    side AS MATERIALIZED (
+        SELECT cell, variant, count(*) AS samples, array_agg(speed ORDER BY speed) AS speed,
+               array_agg(thrift ORDER BY thrift) FILTER (WHERE thrift IS NOT NULL) AS thrift, avg(thrift) AS mean_thrift
+        FROM sample GROUP BY cell, variant),
+    evidence AS (
         SELECT v.cell, v.variant, count(*) AS rounds, avg(v.round_seconds) AS round_seconds,
                array_agg(ln(v.pace / b.pace) ORDER BY v.round) AS speed,
-               array_agg(ln(b.server_cpu_us / v.server_cpu_us) ORDER BY v.round)
-                   FILTER (WHERE b.server_cpu_us > 0 AND v.server_cpu_us > 0) AS thrift
-        FROM run v JOIN run b USING (cell, round)
+               array_agg(saving ORDER BY v.round) FILTER (WHERE saving IS NOT NULL) AS thrift, avg(saving) AS mean_thrift,
+               NULL::float8[] AS base_speed, NULL::float8[] AS base_thrift
+        FROM run v JOIN run b USING (cell, round),
+             ln(nullif(b.server_cpu_us, 0) / nullif(v.server_cpu_us, 0)) AS saving
         WHERE b.variant = (SELECT base FROM e) AND v.status = 'ok' AND b.status = 'ok'
-          AND v.pace > 0 AND b.pace > 0
-        GROUP BY v.cell, v.variant),
+          AND v.pace > 0 AND b.pace > 0 AND (SELECT unit FROM e) = 'round'
+        GROUP BY v.cell, v.variant
+        UNION ALL
+        SELECT cell, v.variant, least(v.samples, b.samples), NULL, v.speed, v.thrift, v.mean_thrift - b.mean_thrift, b.speed, b.thrift
+        FROM side v JOIN side b USING (cell) WHERE b.variant = (SELECT base FROM e)),
+    obstacle AS MATERIALIZED (SELECT o.* FROM e, benchprobe._obstacles(e.id, e.base) o),
     failed AS (SELECT cell, array_agg(DISTINCT variant) AS variants FROM run WHERE status <> 'ok' GROUP BY cell),
     idle AS MATERIALIZED (
         SELECT cell, variant, min(reason) AS reason FROM e, benchprobe._idle_settings(e.id, e.base) GROUP BY 1, 2),
     judged AS (
-        SELECT p.*, j.*, coalesce(rounds, 0) AS rounds, round_seconds, thrift,
+        SELECT p.*, j.*, coalesce(rounds, 0) AS rounds, round_seconds, mean_thrift,
                CASE WHEN p.variant = ANY (f.variants) THEN p.variant || ' failed'
                     WHEN p.base = ANY (f.variants) THEN p.base || ' failed'
-                    WHEN rounds IS NULL THEN coalesce(skipped, 'no round was run')
+                    WHEN o.reason IS NOT NULL THEN o.reason
+                    WHEN rounds IS NULL THEN coalesce(skipped, CASE unit WHEN 'round' THEN 'no round was run'
+                                                                         ELSE 'one side has no run' END)
                     WHEN j.verdict = 'equivalent' THEN idle.reason END AS untested,
                -- If the baseline differs from itself, only a change well beyond that still stands.
                NOT is_control AND abs(j.mean) - coalesce(j.half_width, 'Infinity') <= max(abs(j.mean) + j.half_width)
                    FILTER (WHERE is_control AND j.verdict IN ('slower', 'faster')) OVER (PARTITION BY p.cell)
                    AS uncontrolled
-        FROM planned p LEFT JOIN paired USING (cell, variant) LEFT JOIN idle USING (cell, variant)
+        FROM planned p LEFT JOIN evidence USING (cell, variant) LEFT JOIN idle USING (cell, variant)
              LEFT JOIN failed f USING (cell)
-             LEFT JOIN benchprobe._judge(speed, coalesce(thrift, '{}'), alpha, margin) j ON true)
+             LEFT JOIN LATERAL (SELECT min(reason) AS reason FROM obstacle
+                                WHERE variant = p.variant AND coalesce(cell = p.cell, true)) o ON true
+             LEFT JOIN benchprobe._judge(speed, thrift, alpha, margin, base_speed, base_thrift) j ON true)
     SELECT cell, workload, clients, threads, protocol, scale, base, variant, is_control,
            exp(mean), exp(mean - bounded.h), exp(mean + bounded.h),
            CASE WHEN untested IS NOT NULL THEN 'not_tested'
@@ -194,10 +84,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
            CASE WHEN untested IS NOT NULL THEN untested
                 WHEN uncontrolled THEN 'the baseline differs from itself'
                 WHEN witness_disagrees AND verdict = 'inconclusive'
-                THEN 'throughput is level, but server CPU per transaction is not' END,
+                THEN 'throughput is level, but server CPU per transaction is not'
+                WHEN unit <> 'round' AND rounds = 1 THEN 'one ' || unit || ' is one sample' END,
            coalesce(settled, false), schedule, rounds,
            CASE WHEN untested IS NULL THEN ceil(rounds_needed * round_seconds) END,
-           (SELECT exp(-avg(x)) FROM unnest(thrift) AS x), coalesce(witness_disagrees, false), size, rate
+           exp(-mean_thrift), coalesce(witness_disagrees, false), size, rate
     -- An interval of more than a millionfold says nothing, and exp() could overflow.
     FROM judged, LATERAL (SELECT CASE WHEN half_width < ln(1e6) THEN half_width END AS h) bounded
     ORDER BY position, cell
@@ -227,3 +118,15 @@ COMMENT ON FUNCTION _geometric_means IS 'Internal: the view geometric_means, for
 CREATE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.* FROM experiments e, _geometric_means(e.id, NULL) g;
 COMMENT ON VIEW geometric_means IS 'Each variant against the first, over all TPC-H-derived queries.';
+
+-- The variant with the fewest boots, while any has fewer than the plan asks for.
+CREATE FUNCTION _next_boot(e experiment) RETURNS TABLE (variant text, boots bigint, wanted integer)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT v.name, count(DISTINCT boot), wanted
+    FROM benchprobe.variant v LEFT JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (e.id, v.name),
+         coalesce((e.plan->>'boots')::integer, 3) AS wanted
+    WHERE v.experiment_id = e.id AND e.unit = 'boot'
+    GROUP BY v.name, position, wanted HAVING count(DISTINCT boot) < wanted
+    ORDER BY 2, max(visit) NULLS FIRST, position LIMIT 1
+$$;
+COMMENT ON FUNCTION _next_boot IS 'Internal: which variant to boot next.';

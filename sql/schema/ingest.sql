@@ -9,7 +9,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     runs AS (
         INSERT INTO benchprobe.run
         SELECT r.* FROM item, jsonb_populate_record(NULL::benchprobe.run,
-            jsonb_build_object('metrics', '{}'::jsonb, 'round_seconds', record->'seconds') || run || key) r
+            jsonb_build_object('metrics', '{}'::jsonb, 'round_seconds', record->'seconds', 'visit', record->'visit')
+            || run || key) r
         ON CONFLICT DO NOTHING),
     backends AS (
         INSERT INTO benchprobe.run_backend
@@ -51,7 +52,7 @@ BEGIN
         RAISE 'this is not a record of an experiment file'
         USING ERRCODE = 'invalid_parameter_value',
               HINT = 'A record is an object with the keys format, experiment, seq and kind.';
-    ELSIF record->'format' <> '1' OR record->>'method' <> '1' THEN
+    ELSIF record->'format' <> '1' OR kind = 'experiment' AND record->>'method' <> '1' THEN
         RAISE 'this record is from a newer benchprobe'
         USING ERRCODE = 'feature_not_supported', HINT = 'Upgrade benchprobe to read it.',
               DETAIL = concat('It has format ', record->'format', ' and method ' || (record->>'method'),
@@ -60,7 +61,7 @@ BEGIN
 
     IF kind = 'experiment' THEN
         INSERT INTO benchprobe.experiment
-        SELECT * FROM jsonb_populate_record(NULL::benchprobe.experiment, '{"plan": {}}' || record
+        SELECT * FROM jsonb_populate_record(NULL::benchprobe.experiment, '{"plan": {}, "unit": "round"}' || record
             || jsonb_build_object('id', this, 'status', 'incomplete', 'last_record', 0))
         ON CONFLICT DO NOTHING;
     END IF;
@@ -86,13 +87,22 @@ BEGIN
     WHEN 'experiment' THEN
         PERFORM benchprobe._ingest_plan(this, record);
     WHEN 'variant' THEN
-        UPDATE benchprobe.variant SET environment = record->'environment'
+        UPDATE benchprobe.variant SET environment = record->'environment', skipped = record->>'skipped'
         WHERE experiment_id = this AND name = record->>'name';
     WHEN 'cell' THEN
-        UPDATE benchprobe.cell c SET (schedule, schedule_reason, slice_ms, cores, skipped)
-             = (SELECT schedule, schedule_reason, slice_ms, cores, skipped
+        UPDATE benchprobe.cell c SET (schedule, schedule_reason, slice_ms, cores, method, skipped)
+             = (SELECT schedule, schedule_reason, slice_ms, cores, method, skipped
                 FROM jsonb_populate_record(c, record))
         WHERE experiment_id = this AND cell = (record->>'cell')::integer;
+    WHEN 'visit' THEN
+        INSERT INTO benchprobe.visit
+        VALUES (this, (record->>'visit')::integer, record->>'variant', record->>'boot', record->'environment');
+    WHEN 'departure' THEN
+        UPDATE benchprobe.visit SET is_whole = true WHERE (experiment_id, visit) = (this, (record->>'visit')::integer);
+    WHEN 'answers' THEN
+        INSERT INTO benchprobe.answer
+        SELECT this, (a->>'cell')::integer, record->>'variant', a->>'digest' FROM jsonb_array_elements(record->'answers') AS a
+        ON CONFLICT DO NOTHING;
     WHEN 'round' THEN
         PERFORM benchprobe._ingest_round(this, record);
     WHEN 'soak' THEN
@@ -118,7 +128,11 @@ BEGIN
         USING ERRCODE = 'feature_not_supported',
               HINT = 'If a newer benchprobe wrote it, upgrade to read it.';
     END CASE;
-    UPDATE benchprobe.experiment SET last_record = seq WHERE id = this;
+    -- An experiment that goes on is unfinished again.
+    UPDATE benchprobe.experiment
+    SET last_record = seq, status = CASE kind WHEN 'status' THEN status ELSE 'incomplete' END,
+        message = CASE kind WHEN 'status' THEN message END
+    WHERE id = this;
     RETURN true;
 END $$;
 COMMENT ON FUNCTION _ingest_record IS 'Internal: stores one record, unless it is there already.';

@@ -15,19 +15,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         'format', 1, 'experiment', e.name, 'id', e.id, 'started_at', e.started_at,
         'status', e.outcome, 'message', e.message, 'margin', e.margin, 'confidence', e.confidence,
         'command', e.command, 'headline', benchprobe._headline(e.id, $2),
-        'findings', benchprobe._findings(e.id, $2),
+        'findings', benchprobe._findings(e.id, $2), 'unit', e.unit,
+        'next_variant', (SELECT variant FROM benchprobe._next_boot(benchprobe._experiment(e.id))),
         'variants', ARRAY(
             SELECT jsonb_build_object('name', variant, 'is_control', is_control, 'environment', environment,
                                       'cost_per_hour', cost_per_hour)
             FROM variant ORDER BY position),
         'cells', ARRAY(
-            SELECT to_jsonb(c) - 'experiment_id' FROM benchprobe.cell c
+            SELECT to_jsonb(c) - '{experiment_id,method}'::text[] FROM benchprobe.cell c
             WHERE experiment_id = e.id ORDER BY cell),
         'runs', ARRAY(
             SELECT axes || to_jsonb(r)
             FROM (SELECT cell, variant, round, status, message, tps, transactions, seconds,
                          round_seconds, errors, latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out,
-                         server_cpu_us, progress_seconds, progress_tps
+                         server_cpu_us, progress_seconds, progress_tps, metrics->'all_transactions' AS all_transactions,
+                         (SELECT boot FROM benchprobe.visit v WHERE (v.experiment_id, v.visit) = (e.id, run.visit))
                   FROM benchprobe.run WHERE experiment_id = e.id) r
                  JOIN cell USING (cell) JOIN variant USING (variant)
             ORDER BY cell, round, position),

@@ -52,18 +52,33 @@ BEGIN
         FROM benchprobe.cell c JOIN benchprobe._cells(e.id) USING (cell)
         WHERE experiment_id = e.id AND measure = 'throughput' AND e.status <> 'failed'
           AND NOT EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.cell) = (e.id, c.cell))
+          AND (skipped IS NOT NULL OR NOT EXISTS (SELECT FROM unnest(compared) x WHERE x.cell = c.cell AND reason <> 'no round was run'))
         GROUP BY skipped ORDER BY min(cell);
     RETURN QUERY SELECT 'Untested', benchprobe._list(array_agg(DISTINCT title)) || ': ' || reason
         FROM unnest(compared) JOIN benchprobe._cells(e.id) USING (cell)
-        WHERE verdict = 'not_tested' AND rounds > 0 AND reason NOT LIKE '% failed' GROUP BY reason;
+        WHERE verdict = 'not_tested' AND reason NOT LIKE '% failed' AND reason <> 'no round was run'
+          AND cell NOT IN (SELECT cell FROM benchprobe.cell WHERE experiment_id = e.id AND skipped IS NOT NULL)
+        GROUP BY reason ORDER BY reason LIMIT 12;
     RETURN QUERY SELECT 'Needs', string_agg(
             CASE WHEN several THEN variant || ' in ' ELSE '' END || title || ': ' || coalesce(
                 reason, 'about ' || benchprobe._duration(seconds_needed * 1e6) || ' in all',
                 CASE WHEN rounds < 2 THEN 'more rounds' ELSE 'another margin' END), '; ' ORDER BY ordinality)
         FROM unnest(compared) WITH ORDINALITY JOIN benchprobe._cells(e.id) USING (cell)
-        WHERE verdict = 'inconclusive' AND ordinality IN (
+        WHERE verdict = 'inconclusive' AND e.unit = 'round' AND ordinality IN (
             SELECT ordinality FROM unnest(compared) WITH ORDINALITY WHERE verdict = 'inconclusive' LIMIT 12)
         HAVING count(*) > 0;
+    RETURN QUERY SELECT 'Needs', format('more %ss, for %s', e.unit, benchprobe._count(count(*), 'inconclusive comparison'))
+        FROM unnest(compared) WHERE verdict = 'inconclusive' AND e.unit <> 'round' HAVING count(*) > 0;
+    RETURN QUERY SELECT 'Next', format('boot %s, which has had %s of %s boots; then run with --only %1$s', variant, boots, wanted)
+        FROM benchprobe._next_boot(e) WHERE e.status = 'done';
+    RETURN QUERY SELECT 'Method', 'Whole runs, and the boot is the unit of evidence. Boots: '
+            || string_agg(format('%s %s (%s)', name, boots, benchprobe._count(runs, 'run')), ', ' ORDER BY position) || '.'
+        FROM benchprobe.variant v,
+             LATERAL (SELECT count(DISTINCT boot) AS boots FROM benchprobe.visit WHERE (experiment_id, variant) = (e.id, name)) b,
+             LATERAL (SELECT count(*) AS runs FROM benchprobe.run WHERE (experiment_id, variant) = (e.id, name)) r
+        WHERE v.experiment_id = e.id AND e.unit = 'boot' HAVING count(*) > 0;
+    RETURN QUERY SELECT 'Load', 'from ' || benchprobe._list(ARRAY(SELECT jsonb_array_elements_text(e.plan->'load_hosts')))
+        WHERE e.plan ? 'load_hosts';
     RETURN QUERY SELECT 'Writes', title || ': ' || string_agg(
             concat(variant, ' ', benchprobe._count(checkpoints, 'checkpoint'), ' in ', benchprobe._duration(writing_seconds * 1e6),
                    ', one every ' || benchprobe._number(checkpoint_minutes) || ' min'), '; ' ORDER BY position)
@@ -84,20 +99,26 @@ BEGIN
         FROM benchprobe.cell c JOIN benchprobe._cells(e.id) USING (cell)
              JOIN (SELECT cell, count(DISTINCT round) AS rounds FROM benchprobe.run
                    WHERE experiment_id = e.id AND status = 'ok' GROUP BY cell) done USING (cell)
-        WHERE experiment_id = e.id GROUP BY schedule, schedule_reason, slice_ms ORDER BY min(cell);
+        WHERE experiment_id = e.id AND e.unit = 'round' GROUP BY schedule, schedule_reason, slice_ms ORDER BY min(cell);
     RETURN QUERY SELECT 'Server', 'PostgreSQL ' || (environment->>'version')
         FROM benchprobe.variant WHERE experiment_id = e.id AND name = base AND environment->>'version' <> ''
          AND NOT EXISTS (SELECT FROM benchprobe._differences(e.id) d WHERE d.name = 'version');
-    RETURN QUERY SELECT 'Differs', d.name || CASE
-            WHEN max(length(value)) > 60 OR count(*) > 6 THEN ' (see --format json)'
-            ELSE ': ' || string_agg(coalesce(nullif(value, ''), CASE WHEN value = '' THEN 'none' END, 'unknown'),
-                                    ' vs ' ORDER BY v.name <> base, position) END
+    RETURN QUERY SELECT 'Differs', d.name || ': ' || CASE
+            WHEN length(string_agg(shown, '')) > 400 THEN 'see --format json'
+            ELSE string_agg(shown, ' vs ' ORDER BY v.name <> base, position) END
         FROM benchprobe._differences(e.id) WITH ORDINALITY d, jsonb_each_text("values") j
-             JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, j.key)
+             JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, j.key),
+             -- Of long values, only the parts that not all have.
+             LATERAL (SELECT CASE WHEN j.value IS NULL OR max(length(o.value)) <= 40 THEN j.value ELSE
+                 (SELECT coalesce(string_agg(part, ' ' ORDER BY n), '')
+                  FROM regexp_split_to_table(j.value, CASE WHEN j.value LIKE '%; %' THEN '; ' ELSE ' ' END) WITH ORDINALITY AS p (part, n)
+                  WHERE EXISTS (SELECT FROM jsonb_each_text("values") x WHERE strpos(x.value, part) = 0)) END AS own
+                      FROM jsonb_each_text("values") o) s,
+             coalesce(nullif(own, ''), CASE WHEN own = '' THEN 'none' END, 'unknown') AS shown
         WHERE NOT is_control AND (SELECT count(DISTINCT value) > 1 FROM jsonb_each_text("values"))
         GROUP BY d.ordinality, d.name ORDER BY d.ordinality;
     RETURN QUERY SELECT 'Differs', 'nothing that could be seen'
-        WHERE NOT FOUND AND (SELECT count(*) > 1 FROM benchprobe.variant WHERE experiment_id = e.id);
+        WHERE NOT FOUND AND (SELECT count(*) > 1 FROM benchprobe.variant WHERE experiment_id = e.id AND (e.unit = 'round' OR environment <> '{}'));
     RETURN QUERY SELECT 'Unseen', format('of %s: %s', benchprobe._list(array_agg(name ORDER BY position)), unseen)
         FROM (SELECT name, position, string_agg(key, ', ' ORDER BY key) AS unseen
               FROM benchprobe.variant, jsonb_each_text(environment)

@@ -46,6 +46,39 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION _report_comparisons IS 'Internal: the table of one variant against the baseline.';
 
+-- A row for each variant and a column for each cell, in as many tables as fit the width.
+CREATE FUNCTION _report_relative(e experiment, base text, md boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH entry AS MATERIALIZED (
+        SELECT cell, variant, position, title,
+               CASE verdict WHEN 'not_tested' THEN '-  '
+                    ELSE benchprobe._number(100 * ratio) || '% ' || translate(left(verdict, 1), 'sfei', 'SF=?') END AS shown
+        FROM benchprobe.compare(e.id, base) c JOIN benchprobe._cells(e.id) USING (cell)
+             JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, c.variant)),
+    room AS (SELECT 72 - greatest(max(length(variant)), 7) AS room FROM entry),
+    heading AS (
+        SELECT cell, title, row_number() OVER (ORDER BY cell) AS n, count(*) OVER () AS total, room,
+               md OR sum(greatest(length(title), 8) + 2) OVER () <= room AS fits
+        FROM (SELECT DISTINCT cell, title FROM entry) c, room),
+    placed AS (
+        SELECT cell, title, n, fits, CASE WHEN fits THEN title ELSE '(' || n || ')' END AS head,
+               (n - 1) / CASE WHEN md THEN 12 WHEN fits THEN total ELSE greatest(room / 9, 1) END AS part
+        FROM heading),
+    grid AS (
+        SELECT part, array_agg(line ORDER BY position) AS body
+        FROM (SELECT part, position, variant || array_agg(shown ORDER BY cell) AS line
+              FROM entry JOIN placed USING (cell) GROUP BY part, position, variant) lines GROUP BY part)
+    SELECT benchprobe._section(
+        CASE WHEN part = 0 THEN format('Relative to %s; 100%% is no cost. S slower, F faster, = equivalent, ? inconclusive, - not tested', base) END,
+        ARRAY(SELECT benchprobe._table('variant'::text || heads, 'l' || repeat('r', cardinality(heads)), body, md))
+            || ARRAY(SELECT benchprobe._wrap('', legend)), md)
+    FROM grid JOIN (SELECT part, array_agg(head ORDER BY n) AS heads,
+                           string_agg(head || ' ' || title, ', ' ORDER BY n) FILTER (WHERE NOT fits) AS legend
+                    FROM placed GROUP BY part) h USING (part)
+    ORDER BY part
+$$;
+COMMENT ON FUNCTION _report_relative IS 'Internal: every variant in percent of the baseline.';
+
 CREATE FUNCTION _report_results(e experiment, md boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT benchprobe._table('{workload,clients,runs,tps,spread,p50,p99,errors}', 'lrrrrrrr',

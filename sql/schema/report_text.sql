@@ -67,7 +67,11 @@ DECLARE
     other    text;
 BEGIN
     RETURN QUERY SELECT benchprobe._heading(headline, md);
-    FOREACH other IN ARRAY others LOOP
+    IF cardinality(others) > 1 THEN
+        RETURN QUERY SELECT benchprobe._report_relative(e, base, md);
+    END IF;
+    -- With more variants, the intervals are left to the JSON report and the view comparisons.
+    FOREACH other IN ARRAY CASE WHEN cardinality(others) <= 4 THEN others ELSE '{}' END LOOP
         RETURN QUERY SELECT benchprobe._section(
             CASE WHEN cardinality(others) > 1 THEN other || ' vs ' || base END,
             ARRAY(SELECT benchprobe._report_comparisons(e, base, other, md)), md);

@@ -11,6 +11,8 @@ CREATE TABLE experiment (
     margin      float8 NOT NULL CHECK (margin > 0 AND margin < 1),
     confidence  float8 NOT NULL CHECK (confidence > 0 AND confidence < 1),
     method      integer NOT NULL,  -- the version of the rules that judge it
+    -- What one sample is: a round with every variant, one variant's boot, or an imported run.
+    unit        text NOT NULL CHECK (unit IN ('round', 'boot', 'run')),
     command     text,
     plan        jsonb NOT NULL,
     last_record integer NOT NULL   -- the highest `seq` ingested
@@ -25,6 +27,7 @@ CREATE TABLE variant (
     is_control    boolean NOT NULL,
     environment   jsonb NOT NULL DEFAULT '{}',  -- name to value; null where it could not be seen
     cost_per_hour float8 CHECK (cost_per_hour > 0),
+    skipped       text,  -- why it is not what it was meant to be
     PRIMARY KEY (experiment_id, name)
 );
 COMMENT ON TABLE variant IS 'One of the servers or configurations that an experiment compares.';
@@ -45,16 +48,38 @@ CREATE TABLE cell (
     schedule_reason text,
     slice_ms        float8,
     cores           integer,  -- how many each variant was given, shared with its clients
+    method          jsonb,    -- what the harness needs to go on in the same way
     skipped         text,     -- why the cell could not have shown anything
     PRIMARY KEY (experiment_id, cell)
 );
 COMMENT ON TABLE cell IS 'One workload at one client count, thread count, protocol, scale and rate.';
+
+CREATE TABLE visit (
+    experiment_id text,
+    visit         integer,
+    variant       text NOT NULL,
+    boot          text NOT NULL,  -- visits that share this are one sample
+    environment   jsonb NOT NULL,
+    is_whole      boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (experiment_id, visit)
+);
+COMMENT ON TABLE visit IS 'One time that a variant was measured alone, where variants need boots of their own.';
+
+CREATE TABLE answer (
+    experiment_id text,
+    cell          integer,
+    variant       text,
+    digest        text NOT NULL,
+    PRIMARY KEY (experiment_id, cell, variant, digest)
+);
+COMMENT ON TABLE answer IS 'The result that a variant gave to a TPC-H-derived query.';
 
 CREATE TABLE run (
     experiment_id    text,
     cell             integer,
     round            integer,
     variant          text,
+    visit            integer,
     status           text NOT NULL CHECK (status IN ('ok', 'failed')),
     message          text,
     tps              float8 CHECK (status <> 'ok' OR coalesce(tps > 0 AND tps < 'Infinity', false)),
@@ -215,7 +240,7 @@ DECLARE
     part   text;
 BEGIN
     DELETE FROM benchprobe.experiment WHERE id = doomed;
-    FOREACH part IN ARRAY '{variant,cell,run,run_backend,run_probe,soak,explanation,plan_shape,notice}'::text[] LOOP
+    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,plan_shape,notice}'::text[] LOOP
         EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
     END LOOP;
 END $$;

@@ -7,6 +7,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         WHERE experiment_id = id),
     variant AS (SELECT * FROM benchprobe.variant WHERE experiment_id = id),
     comparison AS (SELECT * FROM benchprobe.compare(id, baseline)),
+    kernel AS (SELECT * FROM benchprobe._kernels(id)),
     seen AS (
         SELECT cell, avg((metrics->'client_busy')::float8) AS client_busy,
                sum((metrics#>'{usage,client_cpu_us}')::float8) / nullif(sum((metrics#>'{usage,cpu_us}')::float8), 0)
@@ -32,6 +33,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION SELECT 'cpu_disagrees', title, cell FROM comparison JOIN cell USING (cell) WHERE cpu_disagrees
         UNION SELECT 'control_differs', title, cell FROM comparison JOIN cell USING (cell)
               WHERE is_control AND verdict IN ('slower', 'faster')
+        UNION SELECT 'unpaired', unit || 's', 0 FROM benchprobe.experiment e
+              WHERE e.id = $1 AND unit <> 'round' AND EXISTS (SELECT FROM comparison WHERE rounds > 0)
+        UNION SELECT 'one_boot', name, position FROM variant JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (id, name)
+              GROUP BY name, position HAVING count(DISTINCT boot) = 1
+        UNION SELECT 'mixed_kernel', name, position FROM variant JOIN kernel ON kernel.variant = name
+              GROUP BY name, position HAVING count(*) > 1
+        UNION SELECT 'same_kernel', a.name || ' and ' || b.name, a.position
+              FROM variant a JOIN kernel ka ON ka.variant = a.name JOIN kernel kb USING (state) JOIN variant b ON kb.variant = b.name
+              WHERE a.position < b.position AND NOT b.is_control
         UNION SELECT 'assert_build', name, position FROM variant
               WHERE environment->>'debug_assertions' = 'on'
         -- The last -O flag wins, and a build with none is unoptimised.
@@ -48,6 +58,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ('few_cores', 'Too few cores to show contention between clients in %s. For that, repeat on 8 cores or more.'),
         ('cpu_disagrees', 'Server CPU per transaction disagrees with throughput in %s. The limit may lie outside the server''s CPU.'),
         ('control_differs', 'The baseline differed from itself in %s. Widen the margin, or find a quieter machine.'),
+        ('unpaired', 'The variants were measured in separate %s, so drift between them is not in the intervals. Alternate them.'),
+        ('one_boot', 'Only one boot of %s. All its rounds are one sample, so there can be no verdict. Boot it again.'),
+        ('mixed_kernel', 'More than one kernel or mitigation state for %s: the wrong one was booted. Begin again under another name, with the key expect.'),
+        ('same_kernel', 'The same kernel and mitigation state for %s. If they should differ, the wrong one was booted.'),
         ('assert_build', '%s: built with assertions, which distort timing. Rebuild without --enable-cassert.'),
         ('unoptimised_build', '%s: built without optimisation. Rebuild with -O2.'))
     (SELECT code, format(template, benchprobe._list(array_agg(place ORDER BY rank)))

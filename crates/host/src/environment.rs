@@ -11,8 +11,16 @@ use procfs::process::Process;
 /// `None` stands for what could not be read; a facility that the kernel lacks is "none".
 pub type Facts = BTreeMap<String, Option<String>>;
 
-const FILES: [(&str, &str); 7] = [
+/// Tells one boot from another. It is no difference between variants.
+pub const BOOT_ID: &str = "boot_id";
+pub const STORE_BYPASS: &str = "store_bypass";
+pub const INDIRECT_BRANCH: &str = "indirect_branch";
+const VULNERABILITIES: &str = "/sys/devices/system/cpu/vulnerabilities";
+
+const FILES: [(&str, &str); 9] = [
+    (BOOT_ID, "/proc/sys/kernel/random/boot_id"),
     ("kernel", "/proc/sys/kernel/osrelease"),
+    ("kernel_build", "/proc/sys/kernel/version"),
     ("kernel_command_line", "/proc/cmdline"),
     ("governor", "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
     ("smt", "/sys/devices/system/cpu/smt/control"),
@@ -20,8 +28,17 @@ const FILES: [(&str, &str); 7] = [
     ("transparent_huge_pages", "/sys/kernel/mm/transparent_hugepage/enabled"),
     ("clock_source", "/sys/devices/system/clocksource/clocksource0/current_clocksource"),
 ];
-const OTHERS: [&str; 7] =
-    ["cpu", "cpu_count", "microcode", "pcid", "file_system", "io_scheduler", "vulnerabilities"];
+const OTHERS: [&str; 9] = [
+    "cpu",
+    "cpu_count",
+    "microcode",
+    "pcid",
+    "file_system",
+    "io_scheduler",
+    "vulnerabilities",
+    STORE_BYPASS,
+    INDIRECT_BRANCH,
+];
 
 /// In a list such as `always [madvise] never`, the choice is in brackets.
 fn chosen(text: &str) -> &str {
@@ -30,13 +47,37 @@ fn chosen(text: &str) -> &str {
         .map_or(text, |(choice, _)| choice)
 }
 
-fn read(path: impl AsRef<Path>) -> Option<String> {
-    match fs::read_to_string(path) {
-        Ok(text) => Some(text.trim().to_owned()),
-        Err(error) if error.kind() == ErrorKind::NotFound && Path::new("/sys/devices").exists() => {
-            Some("none".into())
+/// A way to read a machine's `/proc` and `/sys`.
+pub trait Files {
+    /// "none" for a file that is not there, and `None` if it cannot be read.
+    fn read(&self, path: &str) -> Option<String>;
+    fn list(&self, folder: &str) -> Option<Vec<String>>;
+}
+
+/// This machine.
+pub struct Here;
+
+impl Files for Here {
+    fn read(&self, path: &str) -> Option<String> {
+        match fs::read_to_string(path) {
+            Ok(text) => Some(text),
+            Err(error)
+                if error.kind() == ErrorKind::NotFound && Path::new("/sys/devices").exists() =>
+            {
+                Some("none".into())
+            }
+            Err(_) => None,
         }
-        Err(_) => None,
+    }
+
+    fn list(&self, folder: &str) -> Option<Vec<String>> {
+        Some(
+            fs::read_dir(folder)
+                .ok()?
+                .flatten()
+                .map(|entry| entry.file_name().display().to_string())
+                .collect(),
+        )
     }
 }
 
@@ -45,25 +86,41 @@ pub fn unknown() -> Facts {
     FILES.iter().map(|file| file.0).chain(OTHERS).map(|name| (name.into(), None)).collect()
 }
 
-/// This machine, and the disk under `data`.
-pub fn describe(data: Option<&Path>) -> Facts {
+/// A machine, and the speculation control of one of its processes. Its disk stays unknown.
+pub fn describe(files: &impl Files, pid: i32) -> Facts {
+    let read = |path: &str| files.read(path).map(|text| text.trim().to_owned());
     let mut facts = unknown();
     for (name, path) in FILES {
-        let text = read(path);
         facts.insert(
             name.into(),
-            text.map(|t| if path.starts_with("/sys") { chosen(&t).to_owned() } else { t }),
+            read(path).map(|t| if path.starts_with("/sys") { chosen(&t).to_owned() } else { t }),
         );
     }
     facts.extend(read("/proc/cpuinfo").map(|text| processor(&text)).unwrap_or_default());
-    if let Ok(entries) = fs::read_dir("/sys/devices/system/cpu/vulnerabilities") {
+    if let Some(names) = files.list(VULNERABILITIES) {
         facts.remove("vulnerabilities");
-        let name = |entry: &fs::DirEntry| format!("vulnerability {}", entry.file_name().display());
-        facts.extend(entries.flatten().map(|entry| (name(&entry), read(entry.path()))));
+        facts.extend(names.iter().map(|name| {
+            (format!("vulnerability {name}"), read(&format!("{VULNERABILITIES}/{name}")))
+        }));
     }
-    facts.insert("file_system".into(), data.and_then(file_system));
-    facts.insert("io_scheduler".into(), data.and_then(io_scheduler));
+    if let Some(status) = read(&format!("/proc/{pid}/status")) {
+        for (name, label) in [
+            (STORE_BYPASS, "Speculation_Store_Bypass:"),
+            (INDIRECT_BRANCH, "SpeculationIndirectBranch:"),
+        ] {
+            let state = status.lines().find_map(|line| line.strip_prefix(label));
+            facts.insert(name.into(), Some(state.map_or("none", str::trim).to_owned()));
+        }
+    }
     facts
+}
+
+/// The disk under a folder of this machine.
+pub fn disk(data: &Path) -> Facts {
+    Facts::from([
+        ("file_system".into(), file_system(data)),
+        ("io_scheduler".into(), io_scheduler(data)),
+    ])
 }
 
 fn processor(cpuinfo: &str) -> Facts {

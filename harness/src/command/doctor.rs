@@ -7,9 +7,10 @@ use super::print;
 use crate::cli;
 use crate::error::Exit;
 use crate::experiment::file::{Experiment, Variant};
-use crate::experiment::plan::Plan;
+use crate::experiment::plan::{Plan, Terms};
 use crate::process::placement;
 use crate::progress::roughly;
+use crate::run::Start;
 use crate::store::home::Home;
 use crate::store::private;
 
@@ -41,7 +42,7 @@ pub fn execute(flags: &cli::Doctor) -> Result<Exit> {
     let mut experiment = Experiment::parse(SELF_COMPARISON, "doctor")?;
     experiment.budget = flags.budget;
     experiment.variants.push(Variant { pg: flags.pg.clone(), ..Default::default() });
-    let plan = Plan::new(experiment, false)?;
+    let plan = Plan::new(experiment, Terms::default())?;
     let server = plan.installations().next().context("no build")?;
     line("PostgreSQL", format_args!("{} in {}", server.version, server.bindir.display()))?;
     line("pgbench", plan.pgbench.display())?;
@@ -58,7 +59,7 @@ pub fn execute(flags: &cli::Doctor) -> Result<Exit> {
     line("Servers", format_args!("run as {}", home.account.name()))?;
     line("Cores", placement::cores().len())?;
 
-    let (store, id) = super::run::measure(&plan, None, None)?;
+    let (store, id) = super::run::measure(&plan, Start::NEW, None, None)?;
     let found: Found =
         store.value("SELECT to_json(c) FROM benchprobe.compare($1) c", &[Some(&id)])?;
     let doubts = "SELECT message FROM benchprobe._warnings($1) WHERE code NOT IN ('control_differs', 'cpu_disagrees')";

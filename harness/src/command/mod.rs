@@ -15,12 +15,14 @@ mod init;
 mod list;
 mod preview;
 mod report;
+mod resume;
 mod run;
 mod watch;
 
 pub fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Run(flags) => run::execute(&flags),
+        Command::Resume(flags) => resume::execute(&flags),
         Command::Report(flags) => report::execute(&flags),
         Command::List(flags) => list::execute(&flags),
         Command::Watch(flags) => watch::execute(&flags),

@@ -80,6 +80,15 @@ pub fn outline(plan: &Plan) -> Result<String> {
     if pass.is_zero() {
         return Ok(text + &format!("The budget is {}.\n", roughly(budget)));
     }
+    if plan.is_apart {
+        let rounds = plan.round_limit().unwrap_or(1);
+        let each = roughly(pass * rounds / names.len() as u32);
+        return Ok(text
+            + &format!(
+                "Each boot takes about {each}, for {rounds} rounds of each cell; a variant needs {} boots.\n",
+                plan.boots()
+            ));
+    }
     let needed = if plan.compares() { plan.least_rounds() } else { u32::MAX };
     let rounds = plan.round_limit().map_or(needed, |limit| limit.min(needed));
     writeln!(
@@ -148,6 +157,7 @@ fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>>
     let mut lines = match &variant.site {
         Site::Build(build) => {
             let limit = plan
+                .bearings
                 .memory_limit
                 .map_or(String::new(), |limit| format!(", limited to {}", bytes(limit.0)));
             vec![
@@ -171,6 +181,16 @@ fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>>
     };
     let settings: Vec<_> =
         variant.settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let spec = &variant.spec;
+    lines.extend(
+        [("Start", &spec.start), ("Stop", &spec.stop)]
+            .into_iter()
+            .filter_map(|(label, line)| Some((label, line.clone()?))),
+    );
+    lines.extend((!spec.wrapper.is_empty()).then(|| ("Wrapper", spec.wrapper.0.join(" "))));
+    let (hosts, launcher) = (&plan.experiment.load_hosts, &plan.experiment.launcher);
+    lines.extend((!hosts.is_empty()).then(|| ("Load hosts", hosts.join(", "))));
+    lines.extend((!launcher.is_empty()).then(|| ("Launcher", launcher.0.join(" "))));
     lines.extend((!settings.is_empty()).then(|| ("Settings", settings.join(", "))));
     Ok(lines)
 }

@@ -1,27 +1,77 @@
 //! `benchprobe run`.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::{preview, report};
-use crate::cli::{self, Format};
-use crate::error::Exit;
+use crate::cli::{self, Format, Output};
+use crate::error::{Exit, refuse};
 use crate::experiment::flags;
-use crate::experiment::plan::Plan;
+use crate::experiment::plan::{Plan, Terms};
+use crate::experiment::stored::{self, Stored};
 use crate::progress;
+use crate::run::Start;
+use crate::run::boots::Itinerary;
 use crate::run::keepsake::Keepsake;
 use crate::store::Store;
 use crate::store::home::Home;
+use crate::store::journal::{self, Journal};
 use crate::{run, secret};
 
 pub fn execute(flags: &cli::Run) -> Result<Exit> {
+    let mut experiment = flags::experiment(flags)?;
     // A dry run writes nothing, and is how one learns what writing would mean.
-    let plan = Plan::new(flags::experiment(flags)?, flags.allow_writes || flags.dry_run)?;
+    let allow_writes = flags.allow_writes || flags.dry_run;
+    let mut terms = Terms { allow_writes, is_apart: flags.only.is_some(), bearings: None };
+    let earlier = match flags.only {
+        Some(_) => journal::all(&Home::open()?.experiments())?
+            .into_iter()
+            .rfind(|(_, header)| header.name == experiment.name),
+        None => None,
+    };
+    let earlier = earlier.filter(|(_, header)| header.is_apart());
+    if let Some((_, header)) = &earlier {
+        let stored = Stored::parse(&header.plan)?;
+        experiment.seed = stored.seed();
+        terms.bearings = Some(stored.bearings);
+    }
+    let plan = Plan::new(experiment, terms)?;
+    let itinerary = flags.only.as_deref().map_or(Ok(Itinerary::All), |name| only(&plan, name))?;
+    if let Some(key) =
+        earlier.as_ref().and_then(|(_, header)| stored::difference(&plan, &header.plan))
+    {
+        refuse!(
+            "\"{key}\" is not what it was when the experiment {} began; put it back, or begin another with --name",
+            plan.experiment.name
+        );
+    }
     if flags.dry_run {
         return super::print(&preview::in_full(&plan, flags.allow_writes)?).map(|()| Exit::Done);
     }
-    let keepsake = flags.out.as_deref().map(Keepsake::create).transpose()?;
-    let (store, id) = measure(&plan, flags.output.store.as_deref(), keepsake.as_ref())?;
-    let exit = report::show(&store, &id, None, &flags.output)?;
+    let journal = earlier.map(|(path, _)| Journal::reopen(&path)).transpose()?;
+    measure_and_show(&plan, Start { journal, itinerary }, flags.out.as_deref(), &flags.output)
+}
+
+fn only(plan: &Plan, wanted: &str) -> Result<Itinerary> {
+    let names: Vec<_> = plan.variants.iter().map(|variant| variant.spec.name.as_str()).collect();
+    match names.iter().position(|&name| name == wanted) {
+        Some(index) => Ok(Itinerary::Only(index)),
+        None => {
+            refuse!("there is no variant \"{wanted}\"; --only takes one of: {}", names.join(", "))
+        }
+    }
+}
+
+pub fn measure_and_show(
+    plan: &Plan,
+    start: Start,
+    out: Option<&Path>,
+    output: &Output,
+) -> Result<Exit> {
+    let keepsake = out.map(Keepsake::create).transpose()?;
+    let (store, id) = measure(plan, start, output.store.as_deref(), keepsake.as_ref())?;
+    let exit = report::show(&store, &id, None, output)?;
     if let Some(keepsake) = keepsake {
         for (name, format) in
             [("txt", Format::Text), ("md", Format::Markdown), ("json", Format::Json)]
@@ -36,6 +86,7 @@ pub fn execute(flags: &cli::Run) -> Result<Exit> {
 /// Runs a plan, and returns the store that holds it with the experiment's id.
 pub fn measure(
     plan: &Plan,
+    start: Start,
     store: Option<&str>,
     keepsake: Option<&Keepsake>,
 ) -> Result<(Store, String)> {
@@ -43,7 +94,7 @@ pub fn measure(
     progress::say(preview::outline(plan)?.trim_end());
     let installations: Vec<_> = plan.installations().cloned().collect();
     let mut store = Store::open(&home, store, &installations)?;
-    let journal = run::execute(plan, &home, &store, &command_line(), keepsake)?;
+    let journal = run::execute(plan, start, &home, &store, &command_line(), keepsake)?;
     store.holds(&journal.path, &journal.id);
     progress::say(format_args!("Saved as {}", journal.path.display()));
     Ok((store, journal.id))

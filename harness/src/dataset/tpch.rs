@@ -88,10 +88,14 @@ mod tests {
                 answer.lines().filter(|line| !line.trim().is_empty()).skip(1).collect();
             assert_eq!(found.len(), expected.len(), "rows of query {number}");
             for (found, expected) in found.iter().zip(expected) {
-                assert!(
-                    found.split('|').zip(expected.split('|')).all(agree),
-                    "query {number}:\n{found}\n{expected}"
-                );
+                let mut pairs = found.split('|').zip(expected.split('|'));
+                // tpchgen's answer has only the first digits of the keys of 11.
+                if number == 11 {
+                    assert!(
+                        pairs.next().is_some_and(|(key, digits)| key.starts_with(digits.trim()))
+                    );
+                }
+                assert!(pairs.all(agree), "query {number}:\n{found}\n{expected}");
             }
             rows += found.len();
         }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::source::{self, Source};
-use super::units::{Assignments, Axis, Count, Percent, Scale, Size, Span};
+use super::units::{Assignments, Axis, Count, Percent, Scale, Size, Span, Words};
 use crate::error::{bad_input, nearest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +27,16 @@ pub struct Experiment {
     pub causes: bool,
     pub pgbench: Option<PathBuf>,
     pub memory_limit: Option<Size>,
+    pub boots: Option<u32>,
+    pub command_timeout: Span,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub load_hosts: Vec<String>,
+    #[serde(skip_serializing_if = "Words::is_empty")]
+    pub launcher: Words,
+    pub load_pgbench: Option<String>,
+    /// The file that it was read from.
+    #[serde(skip)]
+    pub origin: Option<PathBuf>,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
     pub settings: Assignments,
     #[serde(rename = "variant")]
@@ -51,6 +61,12 @@ impl Default for Experiment {
             causes: true,
             pgbench: None,
             memory_limit: None,
+            boots: None,
+            command_timeout: Span(Duration::from_secs(600)),
+            load_hosts: Vec::new(),
+            launcher: Words::default(),
+            load_pgbench: None,
+            origin: None,
             settings: Assignments::default(),
             variants: Vec::new(),
             workloads: Vec::new(),
@@ -74,11 +90,35 @@ pub struct Variant {
     pub settings: Assignments,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
     pub variables: Assignments,
+    #[serde(skip_serializing_if = "Assignments::is_empty")]
+    pub env: Assignments,
+    #[serde(skip_serializing_if = "Words::is_empty")]
+    pub wrapper: Words,
+    #[serde(skip_serializing_if = "Mitigations::is_empty")]
+    pub mitigations: Mitigations,
+    pub start: Option<String>,
+    pub stop: Option<String>,
+    #[serde(skip_serializing_if = "Assignments::is_empty")]
+    pub expect: Assignments,
     /// What the flags changed, for a variant that they made.
     #[serde(skip)]
     pub tags: Vec<String>,
     #[serde(skip)]
     pub needs_server_in_name: bool,
+}
+
+/// `None` leaves it as the kernel has it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mitigations {
+    pub store_bypass: Option<bool>,
+    pub indirect_branch: Option<bool>,
+}
+
+impl Mitigations {
+    pub fn is_empty(&self) -> bool {
+        self.store_bypass.or(self.indirect_branch).is_none()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -151,6 +191,18 @@ impl Experiment {
         if experiment.name.is_empty() {
             experiment.name = Source::at(path).stem();
         }
+        let origin = std::path::absolute(path)?;
+        let wrappers = experiment.variants.iter_mut().map(|variant| &mut variant.wrapper);
+        for program in wrappers
+            .chain([&mut experiment.launcher])
+            .filter_map(|words| words.0.first_mut())
+            .filter(|word| word.contains('/'))
+        {
+            let mut path = PathBuf::from(&program);
+            source::rebase(&mut path, origin.parent().unwrap_or(&origin));
+            *program = path.display().to_string();
+        }
+        experiment.origin = Some(origin);
         let folder = path.parent().unwrap_or(Path::new(""));
         let programs = experiment.variants.iter_mut().map(|variant| &mut variant.pg);
         programs.chain([&mut experiment.pgbench]).flatten().for_each(|p| source::rebase(p, folder));
@@ -173,7 +225,8 @@ impl Experiment {
 }
 
 fn is_top_level(key: &str) -> bool {
-    key == "settings" || serde_json::json!(Experiment::default()).get(key).is_some()
+    ["settings", "load_hosts", "launcher"].contains(&key)
+        || serde_json::json!(Experiment::default()).get(key).is_some()
 }
 
 /// serde says "unknown field `x`, expected one of `a`, `b`". This names the nearest instead.

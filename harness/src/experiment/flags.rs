@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use anyhow::Result;
 
+use super::checks::MAX_VARIANTS;
 use super::file::{Experiment, Measure, Variant, Workload};
-use super::plan::MAX_VARIANTS;
 use super::source::Source;
 use super::suite;
 use super::units::{Assignments, Axis};

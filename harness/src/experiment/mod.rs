@@ -1,11 +1,13 @@
 //! What to measure: from a suite or a file, through the flags, to a checked plan.
 
+mod checks;
 pub mod file;
 pub mod flags;
 mod guard;
 pub mod plan;
 mod reading;
 pub mod source;
+pub mod stored;
 pub mod suite;
 pub mod units;
 pub mod workload;

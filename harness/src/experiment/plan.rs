@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
-use super::file::{Experiment, Measure, Variant, Workload};
+use super::checks;
+use super::file::{Experiment, Fit, Measure, Variant, Workload};
 use super::units::{Scale, Size};
 use super::workload::{Cell, JIT_SETTINGS};
 use crate::dataset::fit::Memories;
@@ -18,9 +20,8 @@ use crate::server::cluster;
 use crate::server::connection::Endpoint;
 use crate::server::installation::Installation;
 
-pub const MAX_VARIANTS: usize = 32;
 const MAX_CELLS: usize = 1000;
-const MAX_NAME_CHARS: usize = 200;
+const DEFAULT_BOOTS: u32 = 3;
 const LONE_VARIANT_ROUNDS: u32 = 3;
 const CONTROL: &str = "control";
 
@@ -34,8 +35,29 @@ pub struct Plan {
     pub pgbench: PathBuf,
     /// On servers that the harness does not own. Only a flag can give this, never a file.
     pub allow_writes: bool,
+    /// Whether each variant is measured alone, in boots of its own.
+    pub is_apart: bool,
+    pub bearings: Bearings,
+}
+
+/// What a plan took from the machine. An experiment keeps these when it is continued, although
+/// another boot may have other cores or memory.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Bearings {
+    cores: u32,
+    threads: u32,
+    /// For "buffers", "ram" and "disk": the scale, or why there is none.
+    scales: IndexMap<String, Result<u32, String>>,
     /// The experiment's, if it can be had for every variant.
     pub memory_limit: Option<Size>,
+}
+
+/// What the command adds to an experiment.
+#[derive(Default)]
+pub struct Terms {
+    pub allow_writes: bool,
+    pub is_apart: bool,
+    pub bearings: Option<Bearings>,
 }
 
 /// Where a variant runs.
@@ -110,8 +132,9 @@ impl Site {
 }
 
 impl Plan {
-    pub fn new(mut experiment: Experiment, allow_writes: bool) -> Result<Self> {
-        check_method(&experiment)?;
+    pub fn new(mut experiment: Experiment, terms: Terms) -> Result<Self> {
+        let is_apart = terms.is_apart || has_commands(&experiment);
+        checks::method(&experiment)?;
         experiment.sources().try_for_each(|source| source.load())?;
         experiment.workloads = std::mem::take(&mut experiment.workloads)
             .into_iter()
@@ -123,8 +146,12 @@ impl Plan {
         let sites = experiment.variants.iter_mut().map(Site::of).collect::<Result<Vec<_>>>()?;
         name_variants(&mut experiment.variants, &sites)?;
         let are_all_owned = sites.iter().all(|site| matches!(site, Site::Build(_)));
-        let memory_limit =
-            experiment.memory_limit.filter(|_| are_all_owned && MemoryLimit::is_available());
+        let memory_limit = match &terms.bearings {
+            Some(earlier) => earlier.memory_limit,
+            None => {
+                experiment.memory_limit.filter(|_| are_all_owned && MemoryLimit::is_available())
+            }
+        };
         let mut variants = Vec::new();
         for (spec, site) in experiment.variants.iter().zip(sites) {
             let mut settings = settings(&experiment, spec)?;
@@ -139,20 +166,32 @@ impl Plan {
             let spec = Variant { name: CONTROL.into(), ..variants[0].spec.clone() };
             variants.push(Planned { spec, is_control: true, ..variants[0].clone() });
         }
-        check_names("variant", variants.iter().map(|variant| variant.spec.name.as_str()))?;
-        check_names("experiment", [experiment.name.as_str()].into_iter())?;
-        check_variables(&experiment)?;
+        checks::names("variant", variants.iter().map(|variant| variant.spec.name.as_str()))?;
+        checks::names("experiment", [experiment.name.as_str()].into_iter())?;
+        checks::variables(&experiment)?;
+        checks::machines(&experiment, is_apart)?;
 
         let pgbench = pgbench(&experiment, &variants)?;
         experiment.pgbench = Some(pgbench.clone());
         if experiment.workloads.iter().any(|workload| workload.sysbench.is_some()) {
             sysbench::program()?;
         }
+        let (cells, allow_writes, bearings) = (Vec::new(), terms.allow_writes, Bearings::default());
         let mut plan =
-            Self { experiment, variants, cells: Vec::new(), pgbench, allow_writes, memory_limit };
+            Self { experiment, variants, cells, pgbench, allow_writes, is_apart, bearings };
         plan.check_remote()?;
-        plan.cells = cells(&plan)?;
+        plan.bearings = terms.bearings.map_or_else(|| Bearings::take(&plan, memory_limit), Ok)?;
+        plan.cells = self::cells(&plan)?;
         Ok(plan)
+    }
+
+    pub fn has_commands(&self) -> bool {
+        has_commands(&self.experiment)
+    }
+
+    /// For each variant.
+    pub fn boots(&self) -> u32 {
+        self.experiment.boots.unwrap_or(DEFAULT_BOOTS)
     }
 
     pub fn installations(&self) -> impl Iterator<Item = &Installation> {
@@ -203,8 +242,13 @@ impl Plan {
         self.variants.len() > 1
     }
 
+    /// Whether a round has a run of each of several variants.
+    pub fn pairs(&self) -> bool {
+        self.compares() && !self.is_apart
+    }
+
     pub fn round_limit(&self) -> Option<u32> {
-        self.experiment.rounds.or((!self.compares()).then_some(LONE_VARIANT_ROUNDS))
+        self.experiment.rounds.or((!self.pairs()).then_some(LONE_VARIANT_ROUNDS))
     }
 
     /// The fewest rounds that can decide a cell.
@@ -220,29 +264,30 @@ impl Plan {
     }
 }
 
-fn check_method(experiment: &Experiment) -> Result<()> {
-    let cores = placement::cores().len();
-    if experiment.budget.0.is_zero() || experiment.rounds == Some(0) {
-        refuse!("the budget and the rounds must be above zero");
-    } else if experiment.confidence.0 < 50.0 {
-        refuse!("the confidence is {}; give 50% or more, such as 95%", experiment.confidence);
-    } else if !(5..=1000).contains(&experiment.slice.0.as_millis()) {
-        refuse!("the slice is {}; give 5ms to 1s", experiment.slice);
-    } else if experiment.cores.is_some_and(|wanted| !(1..=cores).contains(&(wanted as usize))) {
-        refuse!("cores must be from 1 to {cores} on this machine");
-    } else if experiment.variants.len() > MAX_VARIANTS {
-        refuse!("there are more than {MAX_VARIANTS} variants; split the experiment");
-    } else if experiment.memory_limit.is_some_and(|limit| limit.0 < 128 << 20) {
-        refuse!("memory_limit is under what a server needs; give 128MB or more");
-    } else if experiment
-        .variants
-        .iter()
-        .flat_map(|v| v.cost_per_hour)
-        .any(|cost| !(1e-9..1e9).contains(&cost))
-    {
-        refuse!("cost_per_hour must be a number above zero");
+fn has_commands(experiment: &Experiment) -> bool {
+    experiment.variants.iter().any(|variant| variant.start.is_some() || variant.stop.is_some())
+}
+
+impl Bearings {
+    fn take(plan: &Plan, memory_limit: Option<Size>) -> Result<Self> {
+        let experiment = &plan.experiment;
+        let (mut scales, mut memories) = (IndexMap::new(), None);
+        for scale in experiment.workloads.iter().flat_map(|workload| &workload.scale.0) {
+            if let &Scale::Fitting(fit) = scale {
+                let known = memories
+                    .take()
+                    .map_or_else(|| Memories::of(experiment, &plan.variants, memory_limit), Ok)?;
+                scales.insert(fit.to_string(), memories.insert(known).scale(fit)?);
+            }
+        }
+        let cores = placement::cores().len() as u32;
+        let threads = experiment.cores.unwrap_or(if plan.pairs() {
+            placement::working_cores()
+        } else {
+            cores
+        });
+        Ok(Self { cores, threads, scales, memory_limit })
     }
-    Ok(())
 }
 
 fn cells(plan: &Plan) -> Result<Vec<Cell>> {
@@ -251,21 +296,11 @@ fn cells(plan: &Plan) -> Result<Vec<Cell>> {
     if workloads.is_empty() {
         refuse!("there is nothing to run; add a [[workload]] to the file, or give --script");
     }
-    let cores = placement::cores().len() as u32;
-    let compares = experiment.variants.len() > 1 || experiment.control;
-    let threads =
-        experiment.cores.unwrap_or(if compares { placement::working_cores() } else { cores });
+    let Bearings { cores, threads, ref scales, .. } = plan.bearings;
+    let scale_of = |fit: Fit| {
+        scales.get(&fit.to_string()).cloned().unwrap_or(Err("it was not planned".into()))
+    };
     let mut cells: Vec<Cell> = Vec::new();
-    let (mut scales, mut memories) = (IndexMap::new(), None);
-    for scale in workloads.iter().flat_map(|workload| &workload.scale.0) {
-        if let &Scale::Fitting(fit) = scale {
-            let known = memories
-                .take()
-                .map_or_else(|| Memories::of(experiment, &plan.variants, plan.memory_limit), Ok)?;
-            scales.insert(fit as usize, memories.insert(known).scale(fit)?);
-        }
-    }
-    let scale_of = |fit| scales[&(fit as usize)].clone();
     let all = workloads
         .iter()
         .enumerate()
@@ -286,13 +321,13 @@ fn cells(plan: &Plan) -> Result<Vec<Cell>> {
             None => cells.push(Cell { number: cells.len() + 1, ..cell }),
         }
     }
-    workloads.iter().try_for_each(|w| check_names("workload", [w.name.as_str()].into_iter()))?;
+    workloads.iter().try_for_each(|w| checks::names("workload", [w.name.as_str()].into_iter()))?;
     Ok(cells)
 }
 
 /// A variant without a name is called after its version, or after what the flags changed.
 fn name_variants(variants: &mut [Variant], sites: &[Site]) -> Result<()> {
-    check_names(
+    checks::names(
         "variant",
         variants
             .iter()
@@ -319,48 +354,11 @@ fn name_variants(variants: &mut [Variant], sites: &[Site]) -> Result<()> {
     Ok(())
 }
 
-fn check_names<'a>(kind: &str, names: impl Iterator<Item = &'a str>) -> Result<()> {
-    let mut seen = Vec::new();
-    for name in names {
-        if name.trim().is_empty()
-            || name.chars().count() > MAX_NAME_CHARS
-            || name.contains(char::is_control)
-        {
-            refuse!("the {kind}'s name must be one line of 1 to {MAX_NAME_CHARS} characters");
-        } else if seen.contains(&name) {
-            refuse!("two {kind}s are named \"{name}\"; give each its own name");
-        }
-        seen.push(name);
-    }
-    Ok(())
-}
-
-fn is_word(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_')
-}
-
-fn check_variables(experiment: &Experiment) -> Result<()> {
-    let of_workloads = experiment.workloads.iter().flat_map(|w| &w.variables.0);
-    for (name, value) in experiment.variants.iter().flat_map(|v| &v.variables.0).chain(of_workloads)
-    {
-        if !is_word(name) || value.is_empty() {
-            refuse!("variable \"{name}\" needs a name of letters, digits and _, and a value");
-        }
-        // Else a misspelt name would compare two equal things, and call them equivalent.
-        if !experiment.workloads.iter().any(|workload| workload.reads_variable(name)) {
-            refuse!(
-                "no script uses the variable :{name}, or it is \\set before it is used; check its spelling"
-            );
-        }
-    }
-    Ok(())
-}
-
 fn settings(experiment: &Experiment, variant: &Variant) -> Result<IndexMap<String, String>> {
     let mut settings = IndexMap::new();
     for (name, value) in experiment.settings.0.iter().chain(&variant.settings.0) {
         let name = name.to_lowercase();
-        if !name.split('.').all(is_word) {
+        if !name.split('.').all(checks::is_word) {
             refuse!("\"{name}\" is not the name of a setting; check its spelling");
         } else if cluster::RESERVED_SETTINGS.contains(&name.as_str()) {
             refuse!("{name} cannot be set: it keeps the throwaway cluster private; remove it");

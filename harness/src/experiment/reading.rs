@@ -118,7 +118,7 @@ mod tests {
 
     fn script(text: &str) -> Workload {
         Workload {
-            script: Some(Source { path: "s".into(), text: text.into() }),
+            script: Some(Source { path: "s".into(), text: text.into(), is_loaded: true }),
             ..Default::default()
         }
     }

@@ -19,15 +19,19 @@ pub struct Source {
     pub path: PathBuf,
     #[serde(skip)]
     pub text: String,
+    #[serde(skip)]
+    pub is_loaded: bool,
 }
 
 impl Source {
     pub fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), text: String::new() }
+        Self { path: path.to_owned(), text: String::new(), is_loaded: false }
     }
 
     pub fn load(&mut self) -> Result<()> {
-        self.text = read_text(&self.path)?;
+        if !std::mem::replace(&mut self.is_loaded, true) {
+            self.text = read_text(&self.path)?;
+        }
         self.path = std::path::absolute(&self.path)?;
         Ok(())
     }

@@ -244,6 +244,27 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Axis<T> {
     }
 }
 
+/// A command without a shell: a list of words, or a string that is split as a shell would.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Words(pub Vec<String>);
+
+impl Words {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let words = match toml::Value::deserialize(from)? {
+            toml::Value::Array(words) => words.into_iter().map(scalar_text).collect(),
+            line => scalar_text(line)
+                .and_then(|line| shlex::split(&line).ok_or("a quote is not closed".into())),
+        };
+        words.map(Self).map_err(de::Error::custom)
+    }
+}
+
 /// Names with their values as text: settings or variables.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Assignments(pub IndexMap<String, String>);

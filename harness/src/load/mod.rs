@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 pub mod clock;
+pub mod fleet;
+mod host;
 pub mod local;
 pub mod log;
 pub mod pgbench;

@@ -69,6 +69,8 @@ impl Drop for Child {
     fn drop(&mut self) {
         if matches!(self.status(), Ok(None)) {
             family::end(self.pid(), self.ender);
+            // What a shell has put in the background is no longer in its family, but in its group.
+            family::send(&[-self.pid()], Signal::SIGKILL);
             _ = self.process.wait();
         }
         janitor::forget(self.pid());
@@ -109,15 +111,27 @@ impl Job {
             self.child.status()
         })?;
         let status = status.context("it did not end")?;
-        let printed = tail(&self.printed, 1 << 16)?;
-        let lines: Vec<_> = printed.lines().filter(|line| !line.trim().is_empty()).collect();
-        let last = lines[lines.len().saturating_sub(6)..].join("\n");
+        let last = self.last_lines();
         ensure!(
             status.success(),
-            "{:.4000}",
+            "{}",
             if last.is_empty() { format!("it ended with {status}") } else { last }
         );
-        Ok(printed)
+        Ok(self.printed())
+    }
+
+    pub fn wait(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
+        self.child.wait(limit)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.child.status(), Ok(None))
+    }
+
+    pub fn last_lines(&self) -> String {
+        let printed = tail(&self.printed, 4096).unwrap_or_default();
+        let lines: Vec<_> = printed.lines().filter(|line| !line.trim().is_empty()).collect();
+        lines[lines.len().saturating_sub(6)..].join("\n")
     }
 
     /// The end of what it has printed so far.

@@ -7,6 +7,7 @@ use std::io::{BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use benchprobe_host::process::start_time;
@@ -20,10 +21,30 @@ const NAME: &str = "bp-janitor";
 
 #[derive(Serialize, Deserialize)]
 enum Chore {
-    End { pid: i32, birth: Option<u64>, ender: i32 },
-    Forget { pid: i32 },
+    End {
+        pid: i32,
+        birth: Option<u64>,
+        ender: i32,
+    },
+    Forget {
+        pid: i32,
+    },
     Remove(PathBuf),
+    /// There is one at a time, and `None` calls it off.
+    Run(Option<Errand>),
 }
+
+#[derive(Serialize, Deserialize)]
+struct Errand {
+    line: String,
+    folder: PathBuf,
+    limit: Duration,
+    lock: PathBuf,
+}
+
+/// A user's shell command goes in this variable, since it may hold a password.
+pub const COMMAND: &str = "BENCHPROBE_COMMAND";
+pub const RUN_COMMAND: &str = "eval \"$BENCHPROBE_COMMAND\"";
 
 thread_local! {
     static JANITOR: RefCell<Option<Child>> = const { RefCell::new(None) };
@@ -60,6 +81,20 @@ pub fn remove_afterwards(folder: &Path) -> Result<()> {
     tell(&Chore::Remove(folder.to_owned()))
 }
 
+/// Runs a shell command for at most `limit`, with the file `lock` locked.
+pub fn run_afterwards(line: &str, folder: &Path, limit: Duration, lock: &Path) -> Result<()> {
+    tell(&Chore::Run(Some(Errand {
+        line: line.into(),
+        folder: folder.into(),
+        limit,
+        lock: lock.into(),
+    })))
+}
+
+pub fn run_nothing() {
+    _ = tell(&Chore::Run(None));
+}
+
 /// Closes the pipe and waits, so that nothing is left when the command returns.
 pub fn dismiss() {
     if let Some(mut janitor) = JANITOR.take() {
@@ -72,13 +107,27 @@ pub fn is_this_process() -> bool {
 }
 
 pub fn serve() {
-    let (mut processes, mut folders) = (Vec::new(), Vec::new());
+    let (mut processes, mut folders, mut errand) = (Vec::new(), Vec::new(), None);
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
             Ok(Chore::End { pid, birth, ender }) => processes.push((pid, birth, ender)),
             Ok(Chore::Forget { pid }) => processes.retain(|process| process.0 != pid),
             Ok(Chore::Remove(folder)) => folders.push(folder),
+            Ok(Chore::Run(next)) => errand = next,
             Err(_) => {}
+        }
+    }
+    let lock = errand.iter().flat_map(|errand| std::fs::File::open(&errand.lock)).next();
+    let lock = lock.filter(|file| {
+        (0..100).any(|_| {
+            file.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok()
+        })
+    });
+    // The kernel has killed these, but not what they started. A group's number is not given out again
+    // while it has members.
+    for &(pid, birth, ender) in &processes {
+        if ender == Signal::SIGKILL as i32 && start_time(pid).is_none_or(|now| Some(now) == birth) {
+            family::send(&[-pid], Signal::SIGKILL);
         }
     }
     processes.retain(|&(pid, birth, _)| birth.is_some() && start_time(pid) == birth);
@@ -90,6 +139,12 @@ pub fn serve() {
             });
         }
     });
+    if let Some(Errand { line, folder, limit, .. }) = errand {
+        let mut shell = Command::new("timeout");
+        shell.args(["-s", "KILL", &limit.as_secs().max(1).to_string(), "sh", "-c", RUN_COMMAND]);
+        _ = shell.env(COMMAND, line).current_dir(folder).stdin(Stdio::null()).status();
+    }
+    drop(lock);
     for folder in folders {
         // A cgroup goes only this way, with its files still in it.
         _ = std::fs::remove_dir(&folder).or_else(|_| std::fs::remove_dir_all(&folder));

@@ -2,14 +2,46 @@
 //! TPC-H-derived queries run once on each variant, and their results are compared.
 
 use anyhow::Result;
+use serde_json::json;
 
+use super::outcome::{Outcome, Run};
+use super::recorder::Recorder;
 use super::target::Target;
 use crate::experiment::plan::Plan;
 use crate::experiment::workload::Cell;
 use crate::{interrupt, progress};
 
+/// Records each target's answers, and returns the runs of those whose query failed, by cell.
+pub fn check(
+    plan: &Plan,
+    targets: &mut [Target],
+    cells: &[&Cell],
+    recorder: &mut Recorder,
+) -> Result<Vec<(usize, Run)>> {
+    let mut failed = Vec::new();
+    for cells in cells.chunk_by(|a, b| a.dataset == b.dataset) {
+        for target in targets.iter_mut().filter(|target| target.unfit.is_none()) {
+            let (variant, mut answers) = (&target.variant.spec.name, Vec::new());
+            for (cell, digest) in cells.iter().zip(digests(plan, target, cells)?) {
+                match digest {
+                    Ok(digest) => answers.push(json!({"cell": cell.number, "digest": digest})),
+                    Err(message) => failed.push((
+                        cell.number,
+                        Run {
+                            variant: variant.clone(),
+                            outcome: Outcome::Failed { message, errors: 1 },
+                        },
+                    )),
+                }
+            }
+            recorder.add("answers", json!({"variant": variant, "answers": answers}))?;
+        }
+    }
+    Ok(failed)
+}
+
 /// For each of `cells`, which have one dataset, a digest of its rows in any order; or the error.
-pub fn digests(
+fn digests(
     plan: &Plan,
     target: &mut Target,
     cells: &[&Cell],

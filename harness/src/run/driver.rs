@@ -1,6 +1,5 @@
 //! Spends the budget: a round for each open cell in turn, until all are settled.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -8,13 +7,13 @@ use serde_json::json;
 
 use super::keepsake::Keepsake;
 use super::method::Method;
-use super::outcome::{Outcome, Run};
+use super::outcome::Run;
+use super::past::{CellPast, Past};
 use super::recorder::Recorder;
 use super::session::Setting;
 use super::target::Target;
-use super::{answers, plans, round, soak};
+use super::{Stage, answers, plans, round, soak};
 use crate::experiment::file::Measure;
-use crate::experiment::plan::Plan;
 use crate::experiment::workload::Cell;
 use crate::load::workspace::Workspace;
 use crate::progress;
@@ -26,21 +25,26 @@ struct Progress<'plan> {
     cell: &'plan Cell,
     method: Method,
     begun: bool,
+    /// Those that count towards the limit.
     rounds: u32,
+    /// The number of its last round; in a visit, earlier visits have taken some.
+    number: u32,
+    is_explained: bool,
     /// How long its next round is likely to take.
     round_time: Duration,
-    /// The variants that are still in, in the order in which they start.
+    /// The targets that are still in, in the order in which they start.
     order: Vec<usize>,
     failures: Vec<u32>,
     closed: bool,
 }
 
-pub struct Driver<'a, 'plan> {
-    pub plan: &'plan Plan,
+pub struct Driver<'a, 'plan, 'store> {
+    pub stage: Stage<'plan, 'a>,
+    /// Every variant's, or in a visit that one's.
     pub targets: &'a mut [Target<'plan>],
-    pub recorder: &'a mut Recorder<'plan>,
-    pub scratch: &'a Path,
-    pub keepsake: Option<&'a Keepsake>,
+    pub recorder: &'a mut Recorder<'store>,
+    pub budget: Duration,
+    pub visit: Option<u32>,
 }
 
 fn keeper(
@@ -54,107 +58,98 @@ fn keeper(
     }
 }
 
-impl<'plan> Driver<'_, 'plan> {
+impl<'plan> Driver<'_, 'plan, '_> {
     pub fn run(&mut self) -> Result<()> {
-        let plan = self.plan;
-        let mut rng = fastrand::Rng::with_seed(plan.experiment.seed.unwrap_or_default().into());
-        let mut cells = plan
+        let plan = self.stage.plan;
+        let past = Past::read(self.recorder, self.visit)?;
+        // Going on must not repeat the turns and the random numbers of the rounds so far.
+        let taken: u32 = past.cells.values().map(|cell| cell.last_round).sum();
+        let mut rng = fastrand::Rng::with_seed(
+            u64::from(plan.experiment.seed.unwrap_or_default()) + (u64::from(taken) << 32),
+        );
+        let cells = plan
             .cells_of(Measure::Throughput)
-            .map(|cell| self.open(cell))
-            .collect::<Result<Vec<_>>>()?;
+            .map(|cell| self.open(cell, &past.cells[&cell.number]));
+        let mut cells = cells.collect::<Result<Vec<_>>>()?;
         self.check_answers(&mut cells)?;
-        let start = Instant::now();
-        self.soak(rng.u32(..))?;
+        let end =
+            Instant::now() + self.budget.saturating_sub(Duration::try_from_secs_f64(past.seconds)?);
+        let left = || end.saturating_duration_since(Instant::now());
+        self.soak(&past, rng.u32(..))?;
         while cells.iter().any(|progress| !progress.closed) {
+            // Cells that an interruption has left behind catch up first.
+            let fewest = cells.iter().filter(|c| !c.closed).map(|c| c.rounds).min();
             for index in 0..cells.len() {
-                let left = plan.experiment.budget.0.saturating_sub(start.elapsed());
-                // However small the budget, something is measured.
-                cells[index].closed |=
-                    cells[index].round_time > left && cells.iter().any(|c| c.begun);
-                if !cells[index].closed {
-                    self.show(&cells, index, left);
+                // However small the budget, something is measured; and a boot is too dear to leave a cell out.
+                let has_some = cells.iter().any(|c| c.rounds > 0)
+                    && (self.visit.is_none() || cells[index].rounds > 0);
+                cells[index].closed |= cells[index].round_time > left() && has_some;
+                if !cells[index].closed && Some(cells[index].rounds) == fewest {
+                    self.show(&cells, index, left());
                     self.advance(&mut cells[index], &mut rng)?;
                 }
             }
         }
-        for progress in
-            cells.iter().filter(|progress| progress.rounds > 0 && plan.experiment.causes)
+        let explains = plan.experiment.causes && !plan.is_apart;
+        for progress in cells
+            .iter()
+            .filter(|progress| explains && progress.rounds > 0 && !progress.is_explained)
         {
-            let has_time = start.elapsed() + 2 * progress.round_time < plan.experiment.budget.0;
-            self.explain(progress, has_time, rng.u32(..))?;
+            self.explain(progress, 2 * progress.round_time < left(), rng.u32(..))?;
         }
         Ok(())
     }
 
-    /// Closes the cells whose query fails, or gives one variant another answer than the baseline.
+    /// Takes out of a cell the variants whose query fails, or has another answer than the baseline's.
     fn check_answers(&mut self, cells: &mut [Progress]) -> Result<()> {
-        let plan = self.plan;
-        let mut queries: Vec<_> =
-            cells.iter_mut().filter(|p| p.cell.family == Some("tpch") && plan.compares()).collect();
-        for group in queries.chunk_by_mut(|a, b| a.cell.dataset == b.cell.dataset) {
-            let asked: Vec<_> = group.iter().map(|progress| progress.cell).collect();
-            let given =
-                self.targets.iter_mut().map(|target| answers::digests(plan, target, &asked));
-            let given = given.collect::<Result<Vec<_>>>()?;
-            for (index, progress) in group.iter_mut().enumerate() {
-                let each = || {
-                    plan.variants
-                        .iter()
-                        .map(|variant| &variant.spec.name)
-                        .zip(given.iter().map(|all| &all[index]))
-                };
-                let failed = each().filter_map(|(name, digest)| {
-                    let outcome = Outcome::Failed { message: digest.clone().err()?, errors: 1 };
-                    Some(Run { variant: name.clone(), outcome })
-                });
-                let failed: Vec<_> = failed.collect();
-                if !failed.is_empty() {
-                    self.record(progress, &failed)?;
-                }
-                let digests: Vec<_> = each()
-                    .filter_map(|(name, digest)| Some((name, digest.as_ref().ok()?)))
-                    .collect();
-                if let Some((other, digest)) =
-                    digests.iter().find(|digest| digest.1 != digests[0].1)
-                {
-                    let (base, expected) = digests[0];
-                    let reason =
-                        format!("the results differ: {base} gave {expected}, and {other} {digest}");
-                    self.recorder
-                        .add("cell", json!({"cell": progress.cell.number, "skipped": reason}))?;
-                    progress.closed = true;
-                }
+        let plan = self.stage.plan;
+        let mut queries: Vec<_> = cells
+            .iter_mut()
+            .filter(|p| p.cell.family == Some("tpch") && plan.compares() && !p.closed)
+            .collect();
+        let asked: Vec<_> = queries.iter().map(|progress| progress.cell).collect();
+        let mut failed = answers::check(plan, self.targets, &asked, self.recorder)?;
+        for progress in &mut queries {
+            let runs: Vec<_> = failed
+                .extract_if(.., |(cell, _)| *cell == progress.cell.number)
+                .map(|(_, run)| run)
+                .collect();
+            if !runs.is_empty() {
+                self.record(progress, 0, &runs)?;
             }
+            let mut out =
+                self.variants_where(progress.cell, "reason LIKE 'the results differ%'")?;
+            out.extend(runs.into_iter().map(|run| run.variant));
+            self.dismiss(progress, |_, target| out.contains(&target.variant.spec.name));
         }
         Ok(())
     }
 
     /// Soaks come first. They share the budget, or half of it if there are rounds to run too.
-    fn soak(&mut self, seed: u32) -> Result<()> {
-        let plan = self.plan;
-        let variants = plan.variants.iter().filter(|variant| !variant.is_control).count();
+    fn soak(&mut self, past: &Past, seed: u32) -> Result<()> {
+        let Stage { plan, scratch, keepsake, .. } = self.stage;
+        let variants = self.targets.iter().filter(|target| !target.variant.is_control).count();
         let soaks = plan.cells_of(Measure::Leak).count() * variants;
         let shares =
             if plan.cells_of(Measure::Throughput).next().is_some() { 2 * soaks } else { soaks };
-        let limit = plan.experiment.budget.0 / shares.max(1) as u32;
+        let limit = self.budget / shares.max(1) as u32;
         let each = plan
             .cells_of(Measure::Leak)
             .flat_map(|cell| (0..variants).map(move |index| (cell, index)));
         for (done, (cell, index)) in each.enumerate() {
-            let (target, name) = (&mut self.targets[index], &plan.variants[index].spec.name);
+            let target = &mut self.targets[index];
+            let name = &target.variant.spec.name;
+            if past.soaks.contains(&(cell.number, name.clone())) {
+                continue;
+            }
             let left = progress::roughly(limit * (soaks - done) as u32);
             progress::status(format_args!(
                 "at most {left} of soaks left; {} on {name}",
                 cell.workload
             ));
-            let setting = Setting {
-                plan,
-                cell,
-                method: &Method::planned(plan, cell),
-                seed,
-                scratch: self.scratch,
-            };
-            let soak = soak::run(target, setting, limit, &keeper(self.keepsake, setting, 0))?;
+            let setting =
+                Setting { plan, cell, method: &Method::planned(plan, cell), seed, scratch };
+            let soak = soak::run(target, setting, limit, &keeper(keepsake, setting, 0))?;
             self.recorder.add_soak(cell.number, name, &soak)?;
             self.record_notices()?;
         }
@@ -164,7 +159,7 @@ impl<'plan> Driver<'_, 'plan> {
     /// One more round, outside the verdict and with every instrument: always where there is a change
     /// to explain, and for the user's own statements if there is time.
     fn explain(&mut self, progress: &Progress, has_time: bool, seed: u32) -> Result<()> {
-        let (plan, cell) = (self.plan, progress.cell);
+        let (plan, cell) = (self.stage.plan, progress.cell);
         let workload = plan.workload(cell);
         let has_tables = workload.script.is_some() || cell.scale.is_some();
         let has_plans = has_tables || cell.family == Some("tpch");
@@ -174,7 +169,7 @@ impl<'plan> Driver<'_, 'plan> {
             return Ok(());
         }
         progress::status(format_args!("looking into {}", cell.title()));
-        let round = progress.rounds + 1;
+        let round = progress.number + 1;
         let runs = self.play(progress, &progress.method.explaining(), round, seed)?;
         for run in &runs {
             let (kind, record) = match run.measured() {
@@ -195,12 +190,12 @@ impl<'plan> Driver<'_, 'plan> {
     }
 
     fn capture_plans(&mut self, progress: &Progress, seed: u32) -> Result<()> {
-        let (plan, cell) = (self.plan, progress.cell);
+        let (plan, cell) = (self.stage.plan, progress.cell);
         for &index in &progress.order {
             let target = &mut self.targets[index];
             let captured = plans::capture(
                 target,
-                Setting { plan, cell, method: &progress.method, seed, scratch: self.scratch },
+                Setting { plan, cell, method: &progress.method, seed, scratch: self.stage.scratch },
             );
             target.abandon();
             // They only add to an explanation; without auto_explain there are none.
@@ -219,28 +214,43 @@ impl<'plan> Driver<'_, 'plan> {
             .lines(&sql, &[Some(&self.recorder.journal.id), Some(&cell.number.to_string())])
     }
 
-    fn open(&mut self, cell: &'plan Cell) -> Result<Progress<'plan>> {
-        let method = Method::planned(self.plan, cell);
-        let unfit = |t: &Target| Some(format!("{} {}", t.variant.spec.name, t.cannot_run(cell)?));
-        let skipped = cell.skipped.clone().or_else(|| self.targets.iter().find_map(unfit));
+    fn open(&mut self, cell: &'plan Cell, past: &CellPast) -> Result<Progress<'plan>> {
+        let plan = self.stage.plan;
+        let planned = Method::planned(plan, cell);
+        let method = past.method.map_or(planned.clone(), |chosen| planned.resumed(chosen));
+        let unable = |t: &Target| Some(format!("{} {}", t.variant.spec.name, t.cannot_run(cell)?));
+        let skipped = cell.skipped.clone().or_else(|| self.targets.iter().find_map(unable));
         if let Some(reason) = &skipped {
             self.recorder.add("cell", json!({"cell": cell.number, "skipped": reason}))?;
         }
-        Ok(Progress {
+        let mut progress = Progress {
             cell,
             round_time: method.round_time(self.targets.len()),
             method,
-            begun: false,
-            rounds: 0,
+            begun: past.method.is_some(),
+            rounds: past.rounds,
+            number: past.last_round,
+            is_explained: past.is_explained,
             order: (0..self.targets.len()).collect(),
             failures: vec![0; self.targets.len()],
             closed: skipped.is_some(),
-        })
+        };
+        self.dismiss(&mut progress, |_, target| target.unfit.is_some());
+        progress.closed |= self.is_finished(&progress)?;
+        Ok(progress)
+    }
+
+    /// Takes targets out of a cell, and closes it if too few are left to compare.
+    fn dismiss(&self, progress: &mut Progress, is_out: impl Fn(usize, &Target) -> bool) {
+        progress.order.retain(|&index| !is_out(index, &self.targets[index]));
+        progress.closed |=
+            !progress.order.contains(&0) || (self.stage.plan.pairs() && progress.order.len() < 2);
     }
 
     fn show(&self, cells: &[Progress], index: usize, budget_left: Duration) {
         let open = || cells.iter().filter(|progress| !progress.closed);
         let to_limit = self
+            .stage
             .plan
             .round_limit()
             .map(|limit| open().map(|c| c.round_time * (limit - c.rounds)).sum());
@@ -248,7 +258,7 @@ impl<'plan> Driver<'_, 'plan> {
         let Progress { cell, rounds, .. } = &cells[index];
         progress::status(format_args!(
             "{} {left} left; {} of {} cells done; round {} of {}",
-            if self.plan.compares() { "at most" } else { "about" },
+            if self.stage.plan.pairs() { "at most" } else { "about" },
             cells.len() - open().count(),
             cells.len(),
             rounds + 1,
@@ -268,18 +278,17 @@ impl<'plan> Driver<'_, 'plan> {
             0 => rng.shuffle(&mut progress.order),
             _ => progress.order.rotate_left(1),
         }
-        progress.rounds += 1;
+        (progress.rounds, progress.number) = (progress.rounds + 1, progress.number + 1);
         let start = Instant::now();
-        let runs = self.play(progress, &progress.method, progress.rounds, rng.u32(..))?;
+        let runs = self.play(progress, &progress.method, progress.number, rng.u32(..))?;
         progress.round_time = start.elapsed();
-        self.record(progress, &runs)?;
-        progress.closed |=
-            self.plan.round_limit() == Some(progress.rounds) || self.is_settled(progress)?;
+        self.record(progress, progress.number, &runs)?;
+        progress.closed |= self.is_finished(progress)?;
         Ok(())
     }
 
     fn choose_method(&mut self, progress: &mut Progress<'plan>, seed: u32) -> Result<()> {
-        let (plan, cell) = (self.plan, progress.cell);
+        let (plan, cell) = (self.stage.plan, progress.cell);
         if let Some(pilot) = progress.method.pilot(plan, cell) {
             let (passed, failed): (Vec<_>, Vec<_>) = self
                 .play(progress, &pilot, 0, seed)?
@@ -289,7 +298,7 @@ impl<'plan> Driver<'_, 'plan> {
             progress.method = progress.method.clone().informed(plan, cell, &pilots);
             // The pilot's figures are discarded, but a crash in it is not.
             if !failed.is_empty() {
-                self.record(progress, &failed)?;
+                self.record(progress, 0, &failed)?;
             }
         }
         let method = &progress.method;
@@ -298,7 +307,9 @@ impl<'plan> Driver<'_, 'plan> {
             "schedule": if method.sliced { "sliced" } else { "blocks" },
             "schedule_reason": method.reason,
             "slice_ms": method.sliced.then_some(plan.experiment.slice.0.as_secs_f64() * 1e3),
-            "cores": method.cores_used(),
+            // Those of a running server are not ours to count.
+            "cores": (!plan.has_remote()).then(|| method.cores_used()),
+            "method": method.chosen(),
         });
         self.recorder.add("cell", record)
     }
@@ -312,17 +323,17 @@ impl<'plan> Driver<'_, 'plan> {
     ) -> Result<Vec<Run>> {
         let mut free: Vec<_> = self.targets.iter_mut().map(Some).collect();
         let targets = progress.order.iter().filter_map(|&index| free[index].take()).collect();
-        let (plan, cell) = (self.plan, progress.cell);
-        let setting = Setting { plan, cell, method, seed, scratch: self.scratch };
-        round::run(targets, setting, &keeper(self.keepsake, setting, round))
+        let (plan, cell) = (self.stage.plan, progress.cell);
+        let setting = Setting { plan, cell, method, seed, scratch: self.stage.scratch };
+        round::run(targets, setting, &keeper(self.stage.keepsake, setting, round))
     }
 
-    fn record(&mut self, progress: &mut Progress, runs: &[Run]) -> Result<()> {
+    fn record(&mut self, progress: &mut Progress, round: u32, runs: &[Run]) -> Result<()> {
         let seconds = progress.round_time.as_secs_f64();
-        let round = json!({"cell": progress.cell.number, "round": progress.rounds, "seconds": seconds, "runs": runs});
+        let round = json!({"cell": progress.cell.number, "round": round, "visit": self.visit, "seconds": seconds, "runs": runs});
         self.recorder.add("round", round)?;
         self.record_notices()?;
-        for (index, variant) in self.plan.variants.iter().enumerate() {
+        for (index, variant) in self.targets.iter().map(|target| target.variant).enumerate() {
             let Some(run) = runs.iter().find(|run| run.variant == variant.spec.name) else {
                 continue;
             };
@@ -335,9 +346,8 @@ impl<'plan> Driver<'_, 'plan> {
                 (None, _) => *failures + 1,
             };
         }
-        progress.order.retain(|&index| progress.failures[index] < MOST_FAILURES);
-        progress.closed |=
-            !progress.order.contains(&0) || (self.plan.compares() && progress.order.len() < 2);
+        let failures = progress.failures.clone();
+        self.dismiss(progress, |index, _| failures[index] >= MOST_FAILURES);
         Ok(())
     }
 
@@ -346,11 +356,16 @@ impl<'plan> Driver<'_, 'plan> {
         notices.try_for_each(|(code, message)| self.recorder.warn(code, message))
     }
 
-    fn is_settled(&self, progress: &Progress) -> Result<bool> {
-        if !self.plan.compares() || progress.rounds < self.plan.least_rounds() {
-            return Ok(false);
+    fn is_finished(&self, progress: &Progress) -> Result<bool> {
+        let plan = self.stage.plan;
+        let is_at_limit = plan.round_limit().is_some_and(|limit| progress.rounds >= limit);
+        if is_at_limit || !plan.pairs() || progress.rounds < plan.least_rounds() {
+            return Ok(is_at_limit);
         }
         let open = self.variants_where(progress.cell, "NOT settled")?;
-        Ok(progress.order.iter().all(|&index| !open.contains(&self.plan.variants[index].spec.name)))
+        Ok(progress
+            .order
+            .iter()
+            .all(|&index| !open.contains(&self.targets[index].variant.spec.name)))
     }
 }

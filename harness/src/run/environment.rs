@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use anyhow::Result;
-use benchprobe_host::environment::{self as host, Facts};
+use benchprobe_host::environment::{self as host, BOOT_ID, Facts, Files};
 use serde_json::{Value, json};
 
 use crate::experiment::plan::Planned;
@@ -22,17 +22,69 @@ fn flags(text: Option<String>, keep: impl Fn(&str) -> bool) -> Option<String> {
 
 pub fn of_cluster(variant: &Planned, connection: &Connection, cluster: &Cluster) -> Result<Value> {
     let build = &cluster.installation;
-    let machine = host::describe(Some(&cluster.data()));
+    let mut machine = host::describe(&host::Here, connection.pid());
+    machine.extend(host::disk(&cluster.data()));
     let mut environment =
         describe(variant, connection, machine, |flag| build.config(&format!("--{flag}")))?;
     environment["build"] = json!(build.bindir);
+    environment["env"] = json!(variant.spec.env);
+    environment["wrapper"] = variant.spec.wrapper.0.join(" ").into();
     Ok(environment)
 }
 
-/// Only the server itself can say what it runs on: through the extension, if it has that.
+/// A server's files, as a superuser can read them.
+struct ThroughSql<'a>(&'a Connection);
+
+impl Files for ThroughSql<'_> {
+    fn read(&self, path: &str) -> Option<String> {
+        self.0
+            .column("SELECT coalesce(pg_read_file($1, 0, 1000000, true), 'none')", &[Some(path)])
+            .ok()?
+            .pop()
+    }
+
+    fn list(&self, folder: &str) -> Option<Vec<String>> {
+        self.0.column("SELECT pg_ls_dir($1)", &[Some(folder)]).ok()
+    }
+}
+
+/// Only the server itself can say what it runs on.
+fn remote_machine(connection: &Connection) -> Result<Facts> {
+    let ways = "SELECT json_build_array(
+        EXISTS (SELECT FROM pg_extension WHERE extname = 'benchprobe'), current_setting('is_superuser')::boolean, pg_backend_pid())";
+    let (has_extension, is_superuser, pid): (bool, bool, i32) = connection.value(ways, &[])?;
+    let told =
+        has_extension.then(|| connection.value("SELECT benchprobe._host()", &[]).ok()).flatten();
+    let files = ThroughSql(connection);
+    Ok(match told {
+        Some(facts) => facts,
+        None if is_superuser && files.list("/proc/sys/kernel").is_some() => {
+            host::describe(&files, pid)
+        }
+        None => host::unknown(),
+    })
+}
+
+pub fn server_start(connection: &Connection) -> Result<String> {
+    Ok(connection
+        .column("SELECT 'server ' || extract(epoch FROM pg_postmaster_start_time())", &[])?
+        .concat())
+}
+
+/// Where the boot cannot be seen, a new server stands for one.
+pub fn remote_boot(connection: &Connection) -> Result<String> {
+    remote_machine(connection)?
+        .remove(BOOT_ID)
+        .flatten()
+        .map_or_else(|| server_start(connection), Ok)
+}
+
+pub fn own_boot() -> Option<String> {
+    host::describe(&host::Here, std::process::id() as i32).remove(BOOT_ID).flatten()
+}
+
 pub fn of_remote(variant: &Planned, connection: &Connection) -> Result<Value> {
-    let machine =
-        connection.value("SELECT benchprobe._host()", &[]).unwrap_or_else(|_| host::unknown());
+    let machine = remote_machine(connection)?;
     describe(variant, connection, machine, |flag| {
         connection
             .column("SELECT setting FROM pg_config WHERE name = upper($1)", &[Some(flag)])
@@ -44,7 +96,7 @@ pub fn of_remote(variant: &Planned, connection: &Connection) -> Result<Value> {
 fn describe(
     variant: &Planned,
     connection: &Connection,
-    machine: Facts,
+    mut machine: Facts,
     config: impl Fn(&str) -> Option<String>,
 ) -> Result<Value> {
     let settings: Value = connection.value(include_str!("../../sql/settings.sql"), &[])?;
@@ -64,7 +116,9 @@ fn describe(
         "causes": if variant.spec.causes == Some(false) { "off" } else { "on" },
         "settings": settings,
         "variables": variant.spec.variables,
+        "env": {},
     });
+    machine.remove(BOOT_ID);
     machine.into_iter().for_each(|(name, value)| environment[name] = json!(value));
     Ok(environment)
 }

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::outcome::Measured;
 use crate::experiment::file::{Fit, Measure, Schedule};
 use crate::experiment::plan::{Plan, Planned};
@@ -53,6 +55,15 @@ pub struct Method {
     overhead: Duration,
 }
 
+/// What a pilot decides, as it is stored for a resumed experiment.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Chosen {
+    sliced: bool,
+    cores: Option<u32>,
+    warmup_seconds: f64,
+    seconds: f64,
+}
+
 /// What rules slices out before anything has run.
 fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
     let workload = plan.workload(cell);
@@ -101,14 +112,14 @@ impl Method {
     /// The method before anything is known of the workload's behaviour.
     pub fn planned(plan: &Plan, cell: &Cell) -> Self {
         let workload = plan.workload(cell);
-        let may_slice = plan.compares() && plan.experiment.schedule != Schedule::Blocks;
+        let may_slice = plan.pairs() && plan.experiment.schedule != Schedule::Blocks;
         let reason = obstacle(plan, cell).filter(|_| may_slice);
         let sliced = may_slice && reason.is_none();
         let crowd = Duration::from_millis(cell.clients.into());
         let usual = match cell.rate {
             Some(rate) => WRITE_DURATION.max(Duration::from_secs(1) * PACED_TRANSACTIONS / rate),
             None if sliced => SLICED_DURATION,
-            None if workload.sysbench.is_some() => WRITE_DURATION,
+            None if workload.sysbench.is_some() || plan.is_apart => WRITE_DURATION,
             None => BLOCK_DURATION,
         };
         let in_steps = |time: Duration| match workload.sysbench {
@@ -139,7 +150,7 @@ impl Method {
             || workload.sysbench.is_some()
             || cell.rate.is_some()
             || (!self.sliced && workload.duration.is_some() && workload.warmup.is_some());
-        (plan.compares() && !is_fixed).then(|| Self {
+        (plan.pairs() && !is_fixed).then(|| Self {
             sliced: false,
             purpose: Purpose::Pilot,
             warmup: self.warmup.min(PILOT_DURATION / 4),
@@ -206,6 +217,17 @@ impl Method {
             self.warmup = self.warmup.max((2 * slowest).min(affordable));
         }
         self
+    }
+
+    pub fn chosen(&self) -> Chosen {
+        let (warmup_seconds, seconds) = (self.warmup.as_secs_f64(), self.duration.as_secs_f64());
+        Chosen { sliced: self.sliced, cores: self.cores, warmup_seconds, seconds }
+    }
+
+    pub fn resumed(self, chosen: Chosen) -> Self {
+        let [warmup, duration] = [chosen.warmup_seconds, chosen.seconds]
+            .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
+        Self { sliced: chosen.sliced, cores: chosen.cores, warmup, duration, ..self }
     }
 
     pub fn cores_used(&self) -> u32 {

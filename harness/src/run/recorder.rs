@@ -3,10 +3,11 @@
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::soak::trace::Soak;
 use crate::experiment::plan::Plan;
+use crate::experiment::stored;
 use crate::store::Store;
 use crate::store::home::Home;
 use crate::store::journal::Journal;
@@ -21,18 +22,15 @@ pub struct Recorder<'a> {
 
 /// A plan, for the first record of its experiment.
 pub fn header(plan: &Plan) -> Value {
-    let mut experiment = plan.experiment.clone();
+    let experiment = &plan.experiment;
     let variants = (1..).zip(&plan.variants).map(|(position, variant)| {
         json!({"name": variant.spec.name, "position": position, "is_control": variant.is_control, "cost_per_hour": variant.spec.cost_per_hour})
     });
-    let mut resolved = json!(experiment);
-    let scripts: Map<_, _> =
-        experiment.sources().map(|s| (s.path.display().to_string(), json!(s.text))).collect();
-    resolved["scripts"] = scripts.into();
     json!({
         "margin": experiment.margin.share(),
         "confidence": experiment.confidence.share(),
-        "plan": resolved,
+        "unit": if plan.is_apart { "boot" } else { "round" },
+        "plan": stored::to_json(plan),
         "variants": variants.collect::<Vec<_>>(),
         "cells": plan.cells,
     })
@@ -55,6 +53,12 @@ impl<'a> Recorder<'a> {
         header["command"] = command.into();
         recorder.add("experiment", header)?;
         Ok(recorder)
+    }
+
+    /// Goes on with an experiment.
+    pub fn reopen(journal: Journal, store: &'a Store) -> Result<Self> {
+        store.ingest_file(&journal.path)?;
+        Ok(Self { journal, store })
     }
 
     pub fn add_soak(&mut self, cell: usize, variant: &str, soak: &Soak) -> Result<()> {

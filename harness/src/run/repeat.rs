@@ -25,6 +25,15 @@ fn words(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<String> {
 pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
     let mut out = PROLOGUE.to_owned();
     writeln!(out, "\npgbench=${{PGBENCH:-{}}}", words([plan.pgbench.to_string_lossy()])?)?;
+    if plan.is_apart
+        || !plan.experiment.load_hosts.is_empty()
+        || plan.variants.iter().any(|v| !v.spec.mitigations.is_empty())
+    {
+        writeln!(
+            out,
+            "echo 'Boots, load hosts and mitigations are not repeated here; see experiment.toml.' >&2"
+        )?;
+    }
     for (number, variant) in (1..).zip(&plan.variants) {
         let Some(build) = variant.installation() else { continue };
         let options = words(cluster::initdb_options(&layout::initdb_options(plan, variant)))?;
@@ -34,6 +43,14 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
         writeln!(out, "\nstart{number}() {{")?;
         writeln!(out, "    bin={} data=$work/{number}", words([build.bindir.to_string_lossy()])?)?;
         writeln!(out, "    [ -d \"$data\" ] || \"$bin/initdb\" -D \"$data\" {options} >/dev/null")?;
+        let mut env = serde_json::json!(variant.spec.env);
+        secret::redact_json(&mut env);
+        let env = env
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
+        writeln!(out, "    around=(env {})", words(env.chain(variant.spec.wrapper.0.clone()))?)?;
         writeln!(out, "    start {}\n}}\nstart{number}", words(settings)?)?;
         load(&mut out, plan, variant, kept)?;
         writeln!(out, "stop")?;

@@ -2,7 +2,7 @@
 # Repeats an experiment with initdb and pgbench alone: whole runs in turn, and no verdict. Expect
 # far more noise than in the report; for a soak, watch the backend with `pidstat -r`. Run it as an
 # ordinary user. ROUNDS, SECONDS_EACH and PGBENCH change what their names say.
-# shellcheck disable=SC2154  # bin, data, pgbench and round are set below
+# shellcheck disable=SC2154  # around, bin, data, pgbench and round are set below
 set -euo pipefail
 cd "$(dirname "$0")"
 work=$(mktemp -d /tmp/repeat.XXXXXX)
@@ -10,7 +10,7 @@ unset PGSERVICE PGHOSTADDR PGOPTIONS
 
 at() { echo "host=$work port=5432 user=postgres dbname=$1"; }
 start() {
-    "$bin/postgres" -D "$data" -h '' -p 5432 -k "$work" "$@" >>"$work/log" 2>&1 &
+    "${around[@]}" "$bin/postgres" -D "$data" -h '' -p 5432 -k "$work" "$@" >>"$work/log" 2>&1 &
     until "$bin/pg_isready" -q -d "$(at postgres)"; do
         kill -0 $! 2>/dev/null || { tail "$work/log" >&2; exit 1; }
         sleep 0.1

@@ -18,6 +18,7 @@ use crate::experiment::plan::{Plan, Planned};
 use crate::experiment::workload::Cell;
 use crate::interrupt;
 use crate::load::clock::Clock;
+use crate::load::fleet::Fleet;
 use crate::load::local::Local;
 use crate::load::pgbench::Pgbench;
 use crate::load::sysbench::Sysbench;
@@ -77,6 +78,9 @@ fn launch(setting: Setting, variant: &Planned, awake: &Awake, name: &str) -> Res
     if let Some(test) = &workload.sysbench {
         let times = [method.warmup, method.duration];
         return Ok(Box::new(Sysbench::launch(test, cell, order, times, Workspace::new(scratch)?)?));
+    }
+    if !plan.experiment.load_hosts.is_empty() {
+        return Ok(Box::new(Fleet::launch(plan, cell, variant, order, scratch)?));
     }
     let clock = Clock::start();
     let mut tally =

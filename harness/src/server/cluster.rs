@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use benchprobe_host::process;
 use indexmap::IndexMap;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::sys::signal::Signal;
@@ -15,11 +16,12 @@ use tempfile::TempDir;
 use super::account::Account;
 use super::connection::Endpoint;
 use super::installation::Installation;
+use super::launch::Launch;
 use crate::error::{bad_input, refuse};
 use crate::interrupt;
 use crate::process::cgroup::MemoryLimit;
 use crate::process::child::{self, Child, Job};
-use crate::process::{placement, scratch};
+use crate::process::{family, placement, scratch};
 
 /// Settings that would open the cluster to others, or point it at someone else's files.
 pub const RESERVED_SETTINGS: [&str; 9] = [
@@ -41,7 +43,10 @@ pub struct Cluster {
     postmaster: Option<Child>,
     pub installation: Installation,
     pub settings: IndexMap<String, String>,
+    pub launch: Launch,
     memory_limit: Option<MemoryLimit>,
+    /// The postmaster's own, which under a wrapper may not be the child's.
+    pid: i32,
     account: Account,
     /// The harness's own. In it, `files` is the server's, and holds `data` and its snapshot.
     folder: PathBuf,
@@ -67,7 +72,9 @@ impl Cluster {
             postmaster: None,
             installation: installation.clone(),
             settings: IndexMap::new(),
+            launch: Launch::default(),
             memory_limit: None,
+            pid: 0,
             account: account.clone(),
             folder: folder.to_owned(),
             sockets,
@@ -113,8 +120,8 @@ impl Cluster {
         Ok(())
     }
 
-    fn postgres(&self) -> Command {
-        let mut command = self.account.command(self.installation.program("postgres"));
+    fn postgres(&self, launch: &Launch) -> Command {
+        let mut command = launch.command(&self.account, &self.installation.program("postgres"));
         command.arg("-D").arg(self.data()).args(["-h", "", "-p", "5432", "-k"]);
         command.arg(self.sockets.path().join("s"));
         for (name, value) in &self.settings {
@@ -125,45 +132,55 @@ impl Cluster {
 
     /// Has the server read its settings, without starting.
     pub fn check_settings(&self) -> Result<()> {
-        child::run(self.postgres().args(["-C", "port"])).map(drop).map_err(|error| {
-            let said = error.to_string();
-            let reasons =
-                said.lines().map(|line| line.split_once(":  ").map_or(line, |(_, reason)| reason));
-            let reason = reasons.collect::<Vec<_>>().join("; ");
-            bad_input!("PostgreSQL {} refuses the settings: {reason}", self.installation.version)
-        })
+        child::run(self.postgres(&Launch::default()).args(["-C", "port"])).map(drop).map_err(
+            |error| {
+                let said = error.to_string();
+                let reasons = said
+                    .lines()
+                    .map(|line| line.split_once(":  ").map_or(line, |(_, reason)| reason));
+                let reason = reasons.collect::<Vec<_>>().join("; ");
+                bad_input!(
+                    "PostgreSQL {} refuses the settings: {reason}",
+                    self.installation.version
+                )
+            },
+        )
     }
 
     /// `extra` are settings for this once, each `name=value`.
     pub fn start(&mut self, cores: Option<u32>, extra: &[String]) -> Result<()> {
         let log = scratch::private_file(&self.log())?;
-        let mut command = self.postgres();
+        let mut command = self.postgres(&self.launch);
         command.args(extra.iter().flat_map(|setting| ["-c", setting]));
         placement::pin(command.stdout(log.try_clone()?).stderr(log), cores)?;
         self.memory_limit.iter().try_for_each(|limit| limit.apply(&mut command))?;
         let mut postmaster = Child::spawn(&mut command, Signal::SIGQUIT)?;
         let pid_file = self.data().join("postmaster.pid");
-        let pid = postmaster.pid().to_string();
         let ready = interrupt::poll(PATIENCE, || {
             let text = fs::read_to_string(&pid_file).unwrap_or_default();
             let lines: Vec<_> = text.lines().map(str::trim).collect();
-            let ready = lines.first() == Some(&pid.as_str()) && lines.get(7) == Some(&"ready");
+            self.pid = lines.first().and_then(|pid| pid.parse().ok()).unwrap_or(0);
+            let ready = lines.get(7) == Some(&"ready")
+                && process::family(postmaster.pid()).contains(&self.pid);
             Ok(ready.then_some(true).or(postmaster.status()?.map(|_| false)))
         })?;
         if ready != Some(true) {
             bail!(
                 "the server did not start: {}",
-                self.complaint().unwrap_or("it gave no reason".into())
+                self.complaint().or_else(|| self.said(&[""])).unwrap_or("it gave no reason".into())
             );
         }
         self.postmaster = Some(postmaster);
-        Ok(())
+        // The loader only mentions this, and the variant would be the same as the baseline.
+        self.said(&["cannot be preloaded"]).map_or(Ok(()), |line| bail!("{line}"))
     }
 
     /// A clean shutdown, with its checkpoint.
     pub fn stop(&mut self) -> Result<()> {
         if let Some(mut postmaster) = self.postmaster.take() {
-            postmaster.signal(Signal::SIGINT);
+            if process::family(postmaster.pid()).contains(&self.pid) {
+                family::send(&[self.pid], Signal::SIGINT);
+            }
             let status = postmaster.wait(PATIENCE)?.context("the server did not stop")?;
             ensure!(status.success(), "the server crashed as it shut down");
         }
@@ -172,7 +189,13 @@ impl Cluster {
 
     /// An immediate shutdown.
     pub fn abandon(&mut self) {
-        self.postmaster = None;
+        // A wrapper need not pass the signal on, and only the postmaster frees its shared memory.
+        if let Some(wrapper) = self.postmaster.take()
+            && wrapper.pid() != self.pid
+            && process::family(wrapper.pid()).contains(&self.pid)
+        {
+            family::end(self.pid, Signal::SIGQUIT);
+        }
     }
 
     pub fn pid(&self) -> Option<i32> {
@@ -235,14 +258,23 @@ impl Cluster {
 
     /// The server's account of what went wrong: a crash if there was one, else its first error.
     pub fn complaint(&self) -> Option<String> {
+        self.said(&["PANIC:", "TRAP:", "was terminated by"])
+            .or_else(|| self.said(&["FATAL:", "ERROR:"]))
+    }
+
+    /// The first line of its log with any of these words.
+    fn said(&self, words: &[&str]) -> Option<String> {
         let log = child::tail(&File::open(self.log()).ok()?, 1 << 16).ok()?;
-        let said = |words: &[&str]| {
-            let line = log.lines().find(|line| words.iter().any(|word| line.contains(word)))?;
-            let levels = ["PANIC:", "FATAL:", "ERROR:", "LOG:"];
-            let start = levels.iter().filter_map(|level| line.find(level)).min().unwrap_or(0);
-            Some(line[start..].chars().take(500).collect())
-        };
-        said(&["PANIC:", "TRAP:", "was terminated by"]).or_else(|| said(&["FATAL:", "ERROR:"]))
+        let line = log.lines().find(|line| words.iter().any(|word| line.contains(word)))?;
+        let levels = ["PANIC:", "FATAL:", "ERROR:", "LOG:"];
+        let start = levels.iter().filter_map(|level| line.find(level)).min().unwrap_or(0);
+        Some(line[start..].chars().take(500).collect())
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.abandon();
     }
 }
 

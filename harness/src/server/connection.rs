@@ -140,6 +140,26 @@ impl Endpoint {
         self.with("client_encoding", "UTF8").without_password()
     }
 
+    /// With all that libpq found for it here, in a service file, `.pgpass` or the environment.
+    pub fn spelt_out(&self) -> Result<Self> {
+        let connection = self.connect()?.0;
+        let found =
+            connection.info().map_err(|_| anyhow!("cannot read the connection's options"))?;
+        let kept = ["host", "hostaddr", "port", "user", "dbname", "password", "sslmode", "options"];
+        let found = found.into_iter().filter(|(keyword, _)| kept.contains(&keyword.as_str()));
+        let mut keywords: IndexMap<_, _> = found
+            .filter_map(|(keyword, option)| {
+                Some((keyword, option.val.filter(|value| !value.is_empty())?))
+            })
+            .collect();
+        keywords
+            .extend(self.keywords.clone().into_iter().filter(|(keyword, _)| keyword != "service"));
+        if let Ok(Some(password)) = connection.pass() {
+            keywords.extend((!password.is_empty()).then(|| ("password".into(), password)));
+        }
+        Ok(Self { keywords, private: false })
+    }
+
     pub fn password(&self) -> Option<&str> {
         self.keywords.get("password").map(String::as_str)
     }

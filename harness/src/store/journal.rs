@@ -2,15 +2,18 @@
 //!
 //! A line is written whole and synced, so a kill or a full disk can tear only the last.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::error::{bad_input, refuse};
-use crate::{progress, secret};
+use crate::{interrupt, progress, secret};
 
 const FORMAT: u32 = 1;
 const LINE_LIMIT: u64 = 64 << 20;
@@ -36,7 +39,50 @@ impl Journal {
         let path = folder.join(format!("{}.{id}.jsonl", slug(name)));
         let file = File::options().append(true).create_new(true).open(&path);
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        _ = file.try_lock();
         Ok(Self { id, path, file, records: 0 })
+    }
+
+    /// Opens it to add records, unless another harness is doing so. A torn last line goes.
+    pub fn reopen(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let file = File::options().read(true).append(true).open(path);
+        let mut file = file.map_err(|error| bad_input!("cannot write {name}: {error}"))?;
+        // A harness that was just killed leaves it locked until its machine is stopped.
+        let is_free =
+            || Ok((!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(()));
+        if interrupt::poll(Duration::from_secs(5), is_free)?.is_none() {
+            refuse!("another benchprobe is still at work on {name}; wait for it to end");
+        }
+        let mut records = 0;
+        let id = read(path, |line| {
+            records =
+                serde_json::from_str::<Value>(line)?["seq"].as_u64().unwrap_or(0).max(records);
+            Ok(())
+        })?;
+        let (mut whole, mut offset, mut is_open) = (0, 0, false);
+        let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
+        while reader.read_until(b'\n', &mut line)? > 0 {
+            offset += line.len() as u64;
+            if serde_json::from_slice::<IgnoredAny>(
+                line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line),
+            )
+            .is_ok()
+            {
+                (whole, is_open) = (offset, !line.ends_with(b"\n"));
+            }
+            line.clear();
+        }
+        if whole == 0 {
+            refuse!("{name} is not UTF-8, so nothing can be added to it; save it as UTF-8");
+        }
+        file.set_len(whole)?;
+        file.write_all(if is_open { b"\n" } else { b"" })?;
+        Ok(Self { id, path: path.to_owned(), file, records })
+    }
+
+    pub fn records(&self) -> u64 {
+        self.records
     }
 
     /// Writes a record, which is an object, and returns its line.
@@ -64,17 +110,70 @@ impl Journal {
     }
 }
 
+/// An experiment's first record.
+#[derive(Deserialize)]
+pub struct Header {
+    pub experiment: String,
+    pub name: String,
+    started_at: String,
+    #[serde(default)]
+    pub unit: Option<String>,
+    /// It was begun with `--only`.
+    #[serde(default)]
+    pub by_hand: bool,
+    #[serde(default)]
+    pub plan: Value,
+}
+
+impl Header {
+    pub fn is_apart(&self) -> bool {
+        self.unit.as_deref() == Some("boot")
+    }
+}
+
+fn open(path: &Path) -> Result<impl BufRead + use<>> {
+    let file =
+        File::open(path).map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
+    Ok(BufReader::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file)))
+}
+
+pub fn header(path: &Path) -> Result<Header> {
+    let first =
+        serde_json::Deserializer::from_reader(open(path)?.take(LINE_LIMIT)).into_iter().next();
+    first
+        .and_then(Result::ok)
+        .ok_or_else(|| bad_input!("{} is not an experiment's file", path.display()))
+}
+
+/// The experiments in a folder, oldest first.
+pub fn all(folder: &Path) -> Result<Vec<(PathBuf, Header)>> {
+    let paths = std::fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+    let mut found: Vec<_> =
+        paths.filter_map(|path| header(&path).ok().map(|header| (path, header))).collect();
+    found.sort_by(|a, b| a.1.started_at.cmp(&b.1.started_at));
+    Ok(found)
+}
+
+/// Whether its last record says that it has finished.
+pub fn is_done(path: &Path) -> bool {
+    let lines = open(path).into_iter().flat_map(|reader| reader.lines().map_while(Result::ok));
+    let last = lines
+        .filter(|line| !line.trim().is_empty())
+        .last()
+        .and_then(|line| serde_json::from_str::<Value>(&line).ok());
+    last.is_some_and(|record| record["kind"] == "status" && record["status"] == "done")
+}
+
 /// Gives each record's text to `take`, and returns the experiment's id. A torn last line is left out.
 pub fn read(path: &Path, mut take: impl FnMut(&str) -> Result<()>) -> Result<String> {
-    #[derive(serde::Deserialize)]
-    struct Header {
+    #[derive(Deserialize)]
+    struct Record {
         experiment: String,
     }
 
     let name = path.display();
-    let file = File::open(path).map_err(|error| bad_input!("cannot read {name}: {error}"))?;
-    let mut reader =
-        BufReader::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
+    let mut reader = open(path)?;
     let (mut id, mut bytes) = (None, Vec::new());
     for number in 1.. {
         bytes.clear();
@@ -87,7 +186,7 @@ pub fn read(path: &Path, mut take: impl FnMut(&str) -> Result<()>) -> Result<Str
             Err(error) => refuse!("cannot read {name}: {error}"),
         }
         let line = String::from_utf8_lossy(bytes.trim_ascii());
-        match serde_json::from_str::<Header>(&line) {
+        match serde_json::from_str::<Record>(&line) {
             Ok(header) if *id.get_or_insert(header.experiment.clone()) == header.experiment => {
                 take(&line)?
             }

@@ -53,7 +53,7 @@ fn margin(workload: &Workload, jit: bool) -> f64 {
 
 /// Soaks one variant for at most `limit`. Its failure is a result, and no error.
 pub fn run(target: &mut Target, setting: Setting, limit: Duration, keep: Keeper) -> Result<Soak> {
-    if let Some(reason) = &setting.cell.skipped {
+    if let Some(reason) = setting.cell.skipped.as_ref().or(target.unfit.as_ref()) {
         return Ok(Soak::skipped(reason.clone()));
     }
     if let Some(reason) = target.cannot_run(setting.cell) {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::environment;
 use crate::experiment::plan::{Plan, Planned, Site};
 use crate::experiment::workload::Cell;
 use crate::load::Order;
@@ -55,6 +56,8 @@ pub struct Target<'plan> {
     server: Server<'plan>,
     instruments: Instruments,
     pub has_jit: bool,
+    /// Why it is not what its variant asks for, and so is not measured.
+    pub unfit: Option<String>,
 }
 
 /// A target that is ready for one run.
@@ -104,7 +107,14 @@ impl<'plan> Target<'plan> {
                 Server::Borrowed(Box::new(Borrowed::create(plan, variant, endpoint)?))
             }
         };
-        Ok(Self { plan, variant, server, instruments: Instruments::default(), has_jit: false })
+        Ok(Self {
+            plan,
+            variant,
+            server,
+            instruments: Instruments::default(),
+            has_jit: false,
+            unfit: None,
+        })
     }
 
     /// What it could be instrumented with.
@@ -129,6 +139,19 @@ impl<'plan> Target<'plan> {
         match &mut self.server {
             Server::Owned(owned) => owned.load(instruments, self.has_jit, home, scratch),
             Server::Borrowed(borrowed) => borrowed.load(scratch),
+        }
+    }
+
+    /// What tells this sample of its variant from others. A start command makes a new one with each
+    /// new server, which for a throwaway cluster is at each visit.
+    pub fn boot(&self, visit: u32) -> Result<String> {
+        match (&self.variant.site, self.variant.spec.start.is_some()) {
+            (Site::Build(_), _) if self.plan.has_commands() => Ok(format!("visit {visit}")),
+            (Site::Build(_), _) => {
+                environment::own_boot().context("this machine's boot id cannot be read")
+            }
+            (Site::Remote(endpoint), true) => environment::server_start(&endpoint.connect()?),
+            (Site::Remote(endpoint), false) => environment::remote_boot(&endpoint.connect()?),
         }
     }
 

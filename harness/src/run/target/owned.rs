@@ -18,6 +18,7 @@ use crate::server::account::Account;
 use crate::server::cluster::Cluster;
 use crate::server::connection::{Connection, Endpoint};
 use crate::server::installation::Installation;
+use crate::server::launch::Launch;
 use crate::store::home::Home;
 
 const PREWARM: &str = include_str!("../../../sql/prewarm.sql");
@@ -30,7 +31,8 @@ const LOADING_SETTINGS: [(&str, &str); 5] = [
     ("max_wal_senders", "0"),
     ("max_wal_size", "64MB"),
     ("maintenance_work_mem", "256MB"),
-    ("fsync", "off"),
+    // So that the disk works while the rows are still being made.
+    ("backend_flush_after", "2MB"),
 ];
 
 struct Slot {
@@ -71,6 +73,7 @@ impl<'plan> Owned<'plan> {
         for number in 0..layout::datasets(plan).len() {
             let mut cluster = Cluster::at(&folder.join(number.to_string()), build, account)?;
             cluster.settings = layout::settings(plan, variant)?;
+            cluster.launch = Launch::of(&variant.spec);
             cluster.provide_extension()?;
             slots.push(Slot { cluster, written: false });
         }
@@ -132,7 +135,10 @@ impl<'plan> Owned<'plan> {
             if layout::is_restored(plan, slot) {
                 cluster.take_snapshot()?;
             }
-            plan.memory_limit.iter().try_for_each(|limit| cluster.limit_memory(limit.0))?;
+            plan.bearings
+                .memory_limit
+                .iter()
+                .try_for_each(|limit| cluster.limit_memory(limit.0))?;
             cluster.settle()?;
         }
         Ok(environment.unwrap_or_default())
