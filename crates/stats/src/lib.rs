@@ -4,5 +4,6 @@
 pub mod histogram;
 pub mod leak;
 pub mod sequence;
+pub mod steps;
 pub mod unpaired;
 pub mod verdict;
