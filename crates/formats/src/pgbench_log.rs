@@ -21,32 +21,59 @@ pub struct Transaction {
     pub ended_us: u64,
 }
 
-fn number(field: &[u8]) -> Option<u64> {
-    // 18 digits cannot overflow.
-    if field.is_empty() || field.len() > 18 {
-        return None;
+/// The fields of a line, read in one pass, since a log can have billions.
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    /// `None`, and nothing but blanks is taken, if the next field is no number.
+    #[inline]
+    fn number(&mut self) -> Option<u64> {
+        self.0 = self.0.trim_ascii_start();
+        let (mut sum, mut length) = (0u64, 0);
+        while let Some(digit @ b'0'..=b'9') = self.0.get(length) {
+            sum = sum.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+            length += 1;
+        }
+        let rest = &self.0[length..];
+        // 18 digits cannot overflow.
+        ((1..=18).contains(&length) && rest.first().is_none_or(u8::is_ascii_whitespace)).then(
+            || {
+                self.0 = rest;
+                sum
+            },
+        )
     }
-    field.iter().try_fold(0, |sum, &b| b.is_ascii_digit().then(|| sum * 10 + u64::from(b - b'0')))
+
+    fn word(&mut self) -> &[u8] {
+        self.0
+            .split_off(..self.0.iter().take_while(|byte| !byte.is_ascii_whitespace()).count())
+            .unwrap_or_default()
+    }
 }
 
 /// `None` if this is not such a line.
 pub fn parse_line(line: &[u8]) -> Option<Transaction> {
-    let mut fields = line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty());
-    let client = number(fields.next()?)?;
-    number(fields.next()?)?;
-    let outcome = match fields.next()? {
-        b"skipped" => Outcome::Skipped,
-        b"failed" | b"serialization" | b"deadlock" | b"other" => Outcome::Failed,
-        latency => Outcome::Done { latency_us: number(latency)? },
+    parse_numbered(line).map(|(transaction, ..)| transaction)
+}
+
+/// Also the transaction's number, and the seventh column if there is one.
+#[inline]
+pub(crate) fn parse_numbered(line: &[u8]) -> Option<(Transaction, u64, Option<u64>)> {
+    let mut fields = Fields(line);
+    let (client, number) = (fields.number()?, fields.number()?);
+    let outcome = match fields.number() {
+        Some(latency_us) => Outcome::Done { latency_us },
+        None => match fields.word() {
+            b"skipped" => Outcome::Skipped,
+            b"failed" | b"serialization" | b"deadlock" | b"other" => Outcome::Failed,
+            _ => return None,
+        },
     };
-    number(fields.next()?)?;
-    let seconds = number(fields.next()?)?;
-    let micros = number(fields.next()?).filter(|&micros| micros < 1_000_000)?;
-    Some(Transaction {
-        client,
-        outcome,
-        ended_us: seconds.checked_mul(1_000_000)?.checked_add(micros)?,
-    })
+    fields.number()?;
+    let seconds = fields.number()?;
+    let micros = fields.number().filter(|&micros| micros < 1_000_000)?;
+    let ended_us = seconds.checked_mul(1_000_000)?.checked_add(micros)?;
+    Some((Transaction { client, outcome, ended_us }, number, fields.number()))
 }
 
 #[cfg(test)]

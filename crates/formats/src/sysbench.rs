@@ -1,64 +1,168 @@
 //! What sysbench 0.4 to 1.1 prints for an OLTP run.
 
-use crate::field::{after, count, number};
-use crate::summary::Summary;
+use crate::field::{count, number, tidy, value, whole};
+use crate::summary::{Summary, Tool};
 
-/// Adds what one line says to its run, and returns whether it is a line of sysbench's.
-pub fn read_line(run: &mut Summary, line: &str) -> bool {
-    let line = line.trim();
-    if let Some(point) = progress(line) {
-        run.progress.push(point);
-    } else if let Some(bucket) = bucket(line) {
-        run.histogram.push(bucket);
-    } else if line.starts_with("FATAL:") || line.starts_with("PANIC:") {
-        run.failure.get_or_insert(line.chars().take(500).collect());
-    } else if let Some((label, value)) = line.split_once(':') {
-        return read_field(run, label.trim(), value);
-    } else {
-        return false;
+#[derive(Default)]
+struct Draft {
+    run: Summary,
+    /// Its threads have started, or it has printed the figures of a database test.
+    is_a_run: bool,
+    /// Figures of any test have begun.
+    has_figures: bool,
+    has_started: bool,
+    reads: Option<f64>,
+    writes: Option<f64>,
+}
+
+#[derive(Default)]
+pub struct Parser {
+    draft: Option<Draft>,
+    pub runs: Vec<Summary>,
+}
+
+/// The last run in these lines.
+pub fn parse(lines: impl Iterator<Item = impl AsRef<str>>) -> Option<Summary> {
+    let mut parser = Parser::default();
+    for line in lines.map(|line| tidy(line.as_ref())) {
+        parser.read(&line, &line.to_lowercase());
     }
-    true
+    parser.close();
+    parser.runs.pop()
 }
 
 /// `[ 2s ] thds: 16 tps: 1012.86 ...`
 fn progress(line: &str) -> Option<(f64, f64)> {
-    let (time, rest) = line.strip_prefix('[')?.split_once(']')?;
-    Some((number(time)?, after(rest, " tps:")?))
+    let (before, rest) = line.split_once("s ] th").or(line.split_once("s] th"))?;
+    Some((number(before.rsplit_once('[')?.1)?, number(value(rest, "tps")?)?))
 }
 
-/// `12.345 |*****   17`
+/// `12.345 |***** 17`
 fn bucket(line: &str) -> Option<(u64, u64)> {
     let (ms, bar) = line.split_once(" |")?;
-    let count = bar.trim_start_matches(['*', ' ']).parse().ok()?;
-    Some(((number(ms)? * 1e3).round() as u64, count))
+    let count: u32 = bar.trim_start_matches(['*', ' ']).parse().ok()?;
+    Some(((number(ms).filter(|&ms| ms < 1e9)? * 1e3).round() as u64, count.into()))
 }
 
 /// Before 1.0 each latency has its unit, which may be seconds.
 fn milliseconds(value: &str) -> Option<f64> {
-    let unit =
-        value.trim_start().trim_start_matches(|c: char| c.is_ascii_digit() || ".,".contains(c));
-    Some(number(value)? * if unit.starts_with('s') { 1e3 } else { 1.0 })
+    let unit = value.trim_start_matches(|c: char| c.is_ascii_digit() || ".,".contains(c));
+    Some(number(value)? * if unit.starts_with('s') { 1e3 } else { 1.0 }).filter(|&ms| ms > 0.0)
 }
 
-fn read_field(run: &mut Summary, label: &str, value: &str) -> bool {
-    let percentile =
-        label.strip_suffix("percentile").map(|rank| rank.trim_start_matches("approx."));
-    match label {
-        "Number of threads" => run.clients = count(value),
-        "transactions" if value.contains("per sec") => {
-            (run.transactions, run.tps) = (number(value), after(value, "("));
+impl Parser {
+    /// Takes a tidy line, also in lower case, and returns the run to which it belongs if it is sysbench's.
+    pub fn read(&mut self, line: &str, lower: &str) -> Option<&mut Summary> {
+        let is_banner = ["sysbench 0.", "sysbench 1.", "sysbench v0.", "running the test with"]
+            .iter()
+            .any(|words| lower.contains(words));
+        let threads = value(lower, "number of threads")
+            .filter(|_| self.draft.is_some() || line.contains("Number of"));
+        let rate = value(lower, "transactions").filter(|text| text.contains("per sec"));
+        let is_heading = lower.contains("sql statistics") || lower.contains("oltp test statistics");
+        let point = progress(lower);
+        let is_over =
+            self.draft.as_ref().is_some_and(|draft| match is_banner || threads.is_some() {
+                true => draft.has_started || draft.has_figures,
+                false => {
+                    (is_heading || rate.is_some() || point.is_some())
+                        && draft.run.transactions.is_some()
+                }
+            });
+        if is_over {
+            self.close();
         }
-        "ignored errors" | "deadlocks" => run.errors = number(value),
-        "total time" | "time elapsed" => run.seconds = number(value),
-        "avg" if run.transactions.is_some() => run.latency_ms = milliseconds(value),
-        _ => match percentile.and_then(number) {
-            // With --percentile=0 the line says 0.00.
-            Some(95.0) => run.p95_ms = milliseconds(value).filter(|&ms| ms > 0.0),
-            Some(99.0) => run.p99_ms = milliseconds(value),
-            _ => return false,
-        },
+        if is_banner || is_heading || threads.or(rate).is_some() || point.is_some() {
+            self.draft.get_or_insert_default();
+        }
+        let draft = self.draft.as_mut()?;
+        let run = &mut draft.run;
+        if let Some(threads) = threads {
+            (run.clients, draft.has_started) = (count(threads), true);
+        } else if let Some(text) = rate {
+            run.transactions = whole(text);
+            run.tps =
+                text.split_once('(').and_then(|(_, tps)| number(tps)).filter(|&tps| tps > 0.0);
+            (draft.is_a_run, draft.has_figures) = (true, true);
+        } else if let Some(point) = point {
+            run.add_progress(point);
+            run.clients =
+                run.clients.or(value(lower, "thds").or(value(lower, "threads")).and_then(count));
+        } else if let Some(bucket) = bucket(lower) {
+            run.histogram.extend((run.histogram.len() < Summary::MOST_POINTS).then_some(bucket));
+        } else if let Some(at) = line.find("FATAL:") {
+            run.fail(&line[at..]);
+        } else if !is_banner && !is_heading {
+            draft.read_field(lower)?;
+        }
+        Some(&mut draft.run)
     }
-    true
+
+    /// Ends the run that is being read.
+    pub fn close(&mut self) {
+        let Some(Draft { mut run, is_a_run, has_figures, has_started, reads, writes }) =
+            self.draft.take()
+        else {
+            return;
+        };
+        // Loading, and the tests of CPU, memory and files, are no runs.
+        let was_cut_off =
+            has_started && !has_figures && (run.failure.is_some() || !run.progress.is_empty());
+        if !is_a_run && !was_cut_off {
+            return;
+        }
+        if run.tps.is_none() {
+            run.fail(if is_a_run { "no transaction ran" } else { "it has no summary" });
+        }
+        // It does not print the test's name, but the tests that differ most can be told apart.
+        let kind = match reads.zip(writes).map(|(reads, writes)| (reads > 0.0, writes > 0.0)) {
+            Some((true, true)) => "sb-read-write",
+            Some((true, false)) if reads == run.transactions => "sb-point-select",
+            Some((true, false)) => "sb-read-only",
+            Some((false, true)) => "sb-write-only",
+            _ => "sysbench",
+        };
+        self.runs.push(Summary {
+            tool: Tool::Sysbench,
+            workload: Some(kind.into()),
+            threads: run.clients,
+            ..run
+        });
+    }
+}
+
+impl Draft {
+    fn read_field(&mut self, lower: &str) -> Option<()> {
+        const LABELS: [&str; 13] = [
+            "read",
+            "write",
+            "ignored errors",
+            "deadlocks",
+            "total time",
+            "time elapsed",
+            "avg",
+            "target transaction rate",
+            "95th percentile",
+            "95 percentile",
+            "99th percentile",
+            "99 percentile",
+            "total number of events",
+        ];
+        let (label, text) = LABELS.iter().find_map(|&label| Some((label, value(lower, label)?)))?;
+        let run = &mut self.run;
+        match label {
+            "read" => self.reads = whole(text),
+            "write" => self.writes = whole(text),
+            "ignored errors" | "deadlocks" => run.errors = whole(text),
+            "total time" | "time elapsed" => run.seconds = number(text),
+            "avg" => run.latency_ms = run.latency_ms.or(milliseconds(text)),
+            "target transaction rate" => run.is_paced = true,
+            "95th percentile" | "95 percentile" => run.p95_ms = milliseconds(text),
+            "99th percentile" | "99 percentile" => run.p99_ms = milliseconds(text),
+            _ => self.has_figures = true,
+        }
+        Some(())
+    }
 }
 
 #[cfg(test)]
@@ -66,9 +170,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Summary {
-        let mut run = Summary::default();
-        text.lines().for_each(|line| _ = read_line(&mut run, line));
-        run
+        parse(text.lines()).unwrap()
     }
 
     #[test]
@@ -96,8 +198,9 @@ mod tests {
 
     #[test]
     fn old_versions_give_each_latency_a_unit() {
-        let run =
-            read("transactions: 9 (4.5 per sec.)\navg: 0.2500s\napprox.  99 percentile: 310.5ms");
+        let run = read(
+            "OLTP test statistics:\ntransactions: 9 (4.5 per sec.)\navg: 0.2500s\napprox.  99 percentile: 310.5ms",
+        );
         assert_eq!((run.latency_ms, run.p99_ms), (Some(250.0), Some(310.5)));
     }
 }

@@ -127,7 +127,7 @@ impl Load for Sysbench {
         &self.workspace
     }
 
-    fn is_connected(&mut self, _: &mut dyn FnMut() -> Result<bool>) -> Result<bool> {
+    fn is_connected(&mut self, _: &mut dyn FnMut() -> Result<usize>) -> Result<bool> {
         Ok(self
             .workspace
             .lines("stdout")
@@ -148,8 +148,7 @@ impl Load for Sysbench {
 
     fn conclude(&mut self) -> Result<Count> {
         let status = self.process.status()?.context("sysbench has not ended")?;
-        let mut run = Summary::default();
-        self.workspace.lines("stdout").for_each(|line| _ = sysbench::read_line(&mut run, &line));
+        let run = sysbench::parse(self.workspace.lines("stdout")).unwrap_or_default();
         if !status.success() || run.failure.is_some() || run.tps.is_none() {
             let crash =
                 status.signal().map_or(String::new(), |signal| format!(" (signal {signal})"));

@@ -1,0 +1,183 @@
+//! A whole run from pgbench's logs, which are a file for each thread: either a line for each
+//! transaction, or with `--aggregate-interval` a line for each interval.
+
+use std::ops::Range;
+
+use benchprobe_stats::histogram;
+
+use crate::pgbench_log::{self, Outcome};
+use crate::summary::{Summary, Tool};
+
+/// From 2001 to 2096. Other tables of numbers have no such column.
+const EPOCH_SECONDS: Range<u64> = 1_000_000_000..4_000_000_000;
+const MOST_CLIENTS: u64 = 100_000;
+const MOST_COLUMNS: usize = 16;
+const SAMPLED: (&str, &str) =
+    ("sampled_log", "A log that is sampled or lacks clients gives latency but no tps");
+const THREADS: (&str, &str) = (
+    "log_threads",
+    "A log does not say how many threads there were; its tps is that of the files that were given",
+);
+
+#[derive(Clone, Default)]
+pub struct LogRun {
+    pub lines: u64,
+    transactions: u64,
+    failed: u64,
+    latency_sum_us: f64,
+    is_paced: bool,
+    /// In microseconds since the epoch.
+    extent: Option<(u64, u64)>,
+    buckets: Vec<u64>,
+    /// The lowest and highest transaction number of each client.
+    numbers: Vec<Option<(u64, u64)>>,
+    /// Of an aggregate log: the start of the last interval, and the length of one.
+    last_interval: Option<u64>,
+    interval_seconds: Option<u64>,
+    /// The first line in it that is not one of its own.
+    pub damaged_at: Option<u64>,
+}
+
+fn widen(range: &mut Option<(u64, u64)>, (from, to): (u64, u64)) {
+    *range = Some(range.map_or((from, to), |(least, most)| (least.min(from), most.max(to))));
+}
+
+impl LogRun {
+    /// Whether it is a line of a log.
+    #[inline]
+    pub fn read(&mut self, line: &[u8]) -> bool {
+        let is_ours = match pgbench_log::parse_numbered(line) {
+            Some((transaction, number, seventh))
+                if transaction.client < MOST_CLIENTS
+                    && EPOCH_SECONDS.contains(&(transaction.ended_us / 1_000_000)) =>
+            {
+                let client = transaction.client as usize;
+                if client >= self.numbers.len() {
+                    self.numbers.resize(client + 1, None);
+                    self.buckets.resize(histogram::BUCKETS, 0);
+                }
+                widen(&mut self.numbers[client], (number, number));
+                // The next column is the lag, or else the retries, which are few.
+                self.is_paced |= seventh.is_some_and(|lag| lag > 100);
+                match transaction.outcome {
+                    Outcome::Done { latency_us } => {
+                        self.transactions += 1;
+                        self.latency_sum_us += latency_us as f64;
+                        self.buckets[histogram::bucket_of(latency_us)] += 1;
+                        widen(
+                            &mut self.extent,
+                            (transaction.ended_us.saturating_sub(latency_us), transaction.ended_us),
+                        );
+                    }
+                    Outcome::Failed => self.failed += 1,
+                    Outcome::Skipped => self.is_paced = true,
+                }
+                true
+            }
+            _ => self.read_interval(line).is_some(),
+        };
+        self.lines += u64::from(is_ours);
+        is_ours
+    }
+
+    /// Its start, transactions, and the sum, sum of squares, least and most of their latency; then the
+    /// same four of their lag; and since 15, skipped, retried, retries and two kinds of failure.
+    fn read_interval(&mut self, line: &[u8]) -> Option<()> {
+        let fields = str::from_utf8(line).ok()?.split_ascii_whitespace().take(MOST_COLUMNS + 1);
+        let fields = fields
+            .map(|field| field.parse().ok().filter(|n: &f64| (0.0..1e30).contains(n)))
+            .collect::<Option<Vec<f64>>>()?;
+        let [start, count, sum, _, least, most, ref rest @ ..] = fields[..] else { return None };
+        (fields.len() <= MOST_COLUMNS).then_some(())?;
+        let start = Some(start as u64)
+            .filter(|start| EPOCH_SECONDS.contains(start) && least <= most && count < 1e12)?;
+        if let Some(step) = self
+            .last_interval
+            .replace(start)
+            .and_then(|last| start.checked_sub(last))
+            .filter(|&step| step > 0)
+        {
+            self.interval_seconds =
+                Some(self.interval_seconds.map_or(step, |known| known.min(step)));
+        }
+        widen(&mut self.extent, (start * 1_000_000, start * 1_000_000));
+        self.transactions = self.transactions.saturating_add(count as u64);
+        self.latency_sum_us += sum;
+        self.is_paced |= rest.first().is_some_and(|&lag| lag > 0.0);
+        self.failed = self.failed.saturating_add(rest.iter().skip(7).sum::<f64>() as u64);
+        Some(())
+    }
+
+    /// Adds another thread's log of the same run.
+    pub fn merge(&mut self, other: Self) {
+        self.lines += other.lines;
+        self.transactions = self.transactions.saturating_add(other.transactions);
+        self.failed = self.failed.saturating_add(other.failed);
+        self.latency_sum_us += other.latency_sum_us;
+        self.is_paced |= other.is_paced;
+        other.extent.into_iter().for_each(|extent| widen(&mut self.extent, extent));
+        self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);
+        self.buckets.iter_mut().zip(other.buckets).for_each(|(own, count)| *own += count);
+        for (client, numbers) in
+            other.numbers.into_iter().enumerate().filter(|(_, numbers)| numbers.is_some())
+        {
+            self.numbers.resize(self.numbers.len().max(client + 1), None);
+            // Old versions count the clients of each thread from 0.
+            if self.numbers[client].is_some() {
+                self.numbers.push(numbers)
+            } else {
+                self.numbers[client] = numbers
+            }
+        }
+        self.last_interval = self.last_interval.or(other.last_interval);
+        self.interval_seconds = self.interval_seconds.or(other.interval_seconds);
+        self.damaged_at = self.damaged_at.or(other.damaged_at);
+    }
+
+    pub fn summary(&self) -> Summary {
+        let is_aggregate = self.last_interval.is_some();
+        let numbered: f64 =
+            self.numbers.iter().flatten().map(|(least, most)| (most - least + 1) as f64).sum();
+        let is_whole = is_aggregate
+            || (self.numbers.iter().all(Option::is_some) && self.lines as f64 >= 0.999 * numbered);
+        let span = self.extent.map(|(from, to)| (to - from) as f64 / 1e6);
+        let seconds = if is_aggregate {
+            span.zip(self.interval_seconds).map(|(span, last)| span + last as f64)
+        } else {
+            span
+        };
+        let transactions = self.transactions as f64;
+        let histogram = histogram::occupied(self.buckets.iter().copied());
+        let percentile =
+            |fraction| histogram::percentile(&histogram, fraction).map(|us| us as f64 / 1e3);
+        let mut run = Summary {
+            tool: Tool::PgbenchLog,
+            line: 1,
+            workload: Some(if is_aggregate { "aggregate log" } else { "log" }.into()),
+            clients: (is_whole && !is_aggregate).then_some(self.numbers.len() as u32),
+            is_paced: self.is_paced,
+            seconds,
+            transactions: Some(transactions),
+            tps: seconds
+                .filter(|&seconds| is_whole && seconds > 0.0 && transactions > 0.0)
+                .map(|seconds| transactions / seconds),
+            latency_ms: (transactions > 0.0).then(|| self.latency_sum_us / transactions / 1e3),
+            p95_ms: percentile(0.95),
+            p99_ms: percentile(0.99),
+            errors: Some(self.failed as f64),
+            doubts: vec![if is_whole { THREADS } else { SAMPLED }],
+            histogram,
+            ..Summary::default()
+        };
+        if let Some(line) = self.damaged_at {
+            run.fail(&format!(
+                "line {line} of its log is damaged or cut off, as when pgbench is killed"
+            ));
+        } else if self.failed > 0 {
+            run.fail(&format!("{} transactions failed, by serialization or deadlock", self.failed));
+        } else if self.transactions == 0 {
+            run.fail("no transaction ran");
+        }
+        run
+    }
+}

@@ -1,0 +1,287 @@
+//! What pgbench 8 to 18 prints, with its standard error before, among or after it.
+
+use crate::field::{count, number, value, whole};
+use crate::summary::Summary;
+
+/// In the order in which pgbench prints them. One that comes too early starts another run.
+const LABELS: [&str; 13] = [
+    "transaction type",
+    "scaling factor",
+    "query mode",
+    "number of clients",
+    "number of threads",
+    "duration",
+    "number of transactions per client",
+    "number of transactions actually processed",
+    "number of failed transactions",
+    "number of transactions skipped",
+    "latency average",
+    "rate limit schedule lag",
+    "tps",
+];
+const ABRIDGED: (&str, &str) =
+    ("abridged", "Runs without a header were taken to repeat the run before them");
+const WITH_CONNECTING: (&str, &str) =
+    ("connection_time", "The only tps includes the time to connect");
+const SHORT: (&str, &str) =
+    ("short_run", "Runs lasted under half of their duration, and may have been aborted");
+
+#[derive(Default)]
+struct Draft {
+    run: Summary,
+    has_banner: bool,
+    /// It has printed what pgbench prints as it starts.
+    has_started: bool,
+    /// The last of [`LABELS`] so far.
+    reached: Option<usize>,
+    /// Figures for single scripts or statements have begun.
+    is_in_details: bool,
+    tps_with_connecting: Option<f64>,
+    has_final_tps: bool,
+    planned: Option<f64>,
+    skipped: f64,
+}
+
+#[derive(Default)]
+pub struct Parser {
+    draft: Draft,
+    pub runs: Vec<Summary>,
+    pub progress_lines: u64,
+}
+
+/// The same for every version.
+fn workload(name: &str) -> String {
+    let lower = name.to_lowercase();
+    let builtin = match lower
+        .trim_matches(['<', '>'])
+        .trim_start_matches("&lt;")
+        .trim_end_matches("&gt;")
+        .trim_start_matches("builtin:")
+        .trim()
+    {
+        "tpc-b (sort of)" => "tpcb-like",
+        "select only" => "select-only",
+        "simple update" | "update only accounts" | "update only pgbench_accounts" => {
+            "simple-update"
+        }
+        "" | "-" => "script",
+        _ => name.trim_start_matches("./"),
+    };
+    builtin.chars().take(150).collect()
+}
+
+fn is_abort(line: &str) -> bool {
+    let of_client = line.contains("client ")
+        && (line.contains(" aborted in ")
+            || line.contains(" aborted while ")
+            || line.contains(" aborted:"));
+    of_client || line.contains("could not create connection for client")
+}
+
+impl Parser {
+    /// Whether a summary has begun and not ended.
+    pub fn is_open(&self) -> bool {
+        self.draft.reached.is_some_and(|reached| reached + 1 < LABELS.len())
+    }
+
+    /// Takes a tidy line, also in lower case, and returns the run to which it belongs if it is pgbench's.
+    pub fn read(&mut self, line: &str, lower: &str) -> Option<&mut Summary> {
+        if let Some(banner) = lower
+            .split_once("pgbench (")
+            .map(|(_, rest)| rest)
+            .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        {
+            // Errors after a summary are its own, unless another run has been seen to start.
+            if self.draft.has_banner
+                || self.draft.reached.is_some()
+                || (!self.draft.has_started && !self.runs.is_empty())
+            {
+                self.close();
+            }
+            // The server's version is named only where it is not pgbench's own.
+            let version = banner.split_once(", server ").map_or(banner, |(_, server)| server);
+            self.draft.run.server_version = version
+                .split([' ', ')', ','])
+                .next()
+                .map(|version| version.chars().take(40).collect());
+            self.draft.has_banner = true;
+        } else if let Some(point) = value(lower, "progress")
+            .and_then(|rest| number(rest).zip(number(rest.split_once(" s, ")?.1)))
+        {
+            self.begin().run.add_progress(point);
+            (self.draft.has_started, self.progress_lines) = (true, self.progress_lines + 1);
+        } else if lower.contains("starting vacuum") {
+            self.begin().has_started = true;
+        } else if lower.contains("run was aborted") {
+            self.draft.run.fail("the run was aborted, and its results are incomplete");
+        } else if is_abort(lower) {
+            self.begin().run.fail(line);
+        } else if ["sql script ", "script statistics", "statement latencies"]
+            .iter()
+            .any(|words| lower.contains(words))
+            && self.draft.reached.is_some()
+        {
+            self.draft.is_in_details = true;
+        } else {
+            let (index, text) = LABELS
+                .iter()
+                .enumerate()
+                .find_map(|(index, label)| Some((index, value(lower, label)?)))?;
+            let is_detail =
+                lower.starts_with('-') || lower.contains(" - ") || lower.contains("of total");
+            if !(self.draft.is_in_details && is_detail) {
+                self.read_field(index, text, line, lower)?;
+            }
+        }
+        Some(&mut self.draft.run)
+    }
+
+    /// For what comes before a summary.
+    fn begin(&mut self) -> &mut Draft {
+        if self.draft.reached.is_some() && !self.is_open() {
+            self.close();
+        }
+        &mut self.draft
+    }
+
+    fn read_field(&mut self, index: usize, text: &str, line: &str, lower: &str) -> Option<()> {
+        let label = LABELS[index];
+        let is_final_tps =
+            ["excluding", "without", "reconnection"].iter().any(|word| text.contains(word));
+        let is_bare = !lower.split(label).next()?.contains(char::is_alphabetic);
+        match label {
+            // The server's log and people's prose have these words too.
+            "duration" if !text.ends_with(" s") => return None,
+            "tps"
+                if !is_final_tps
+                    && !text.contains("including")
+                    && !(is_bare && (self.is_open() || lower.contains("tps ="))) =>
+            {
+                return None;
+            }
+            _ => {}
+        }
+        let is_second_tps = label == "tps" && is_final_tps && !self.draft.has_final_tps;
+        if self.draft.reached.is_some_and(|reached| index <= reached) && !is_second_tps {
+            self.close();
+        }
+        let run = &mut self.draft.run;
+        match label {
+            "transaction type" => {
+                run.workload = Some(workload(
+                    line.split_once("ype:")
+                        .map_or(text, |(_, name)| name.trim_matches([' ', '*', '`'])),
+                ))
+            }
+            "scaling factor" => run.scale = count(text),
+            "query mode" => {
+                run.protocol = ["simple", "extended", "prepared"]
+                    .into_iter()
+                    .find(|mode| text.starts_with(mode))
+                    .map(str::to_owned)
+            }
+            "number of clients" => run.clients = count(text),
+            "number of threads" => run.threads = count(text),
+            "duration" => run.seconds = whole(text),
+            "number of transactions actually processed" => {
+                (run.transactions, self.draft.planned) =
+                    (whole(text), text.split_once('/').and_then(|(_, planned)| whole(planned)));
+            }
+            "number of failed transactions" => run.errors = whole(text),
+            "number of transactions skipped" => self.draft.skipped = whole(text).unwrap_or(0.0),
+            "latency average" => run.latency_ms = number(text).filter(|&ms| ms > 0.0),
+            "rate limit schedule lag" => run.is_paced = true,
+            "tps" => {
+                // pgbench prints six decimals, so this was retyped, and may mean either.
+                if text
+                    .split(' ')
+                    .next()?
+                    .split_once(',')
+                    .is_some_and(|(whole, rest)| rest.len() == 3 && !whole.contains('.'))
+                {
+                    run.fail("its tps has a comma that may group thousands or start decimals; write it with a point");
+                }
+                run.tps = number(text).filter(|&tps| tps > 0.0);
+                run.reconnects = text.contains("reconnection");
+                self.draft.has_final_tps = is_final_tps || !text.contains("including");
+                self.draft.tps_with_connecting = self.draft.tps_with_connecting.or(run.tps);
+            }
+            _ => {}
+        }
+        self.draft.reached = Some(index);
+        Some(())
+    }
+
+    /// Ends the run that is being read.
+    pub fn close(&mut self) {
+        let Draft {
+            mut run,
+            has_banner,
+            reached,
+            tps_with_connecting,
+            has_final_tps,
+            planned,
+            skipped,
+            ..
+        } = std::mem::take(&mut self.draft);
+        if reached.is_none()
+            || (run.workload.is_none() && run.transactions.or(run.tps).is_none() && !has_banner)
+        {
+            // Progress lines are no run. What is left over after a summary is its standard error.
+            match (self.runs.last_mut(), run.failure.take()) {
+                (_, Some(failure)) if has_banner => {
+                    self.runs.push(Summary { failure: Some(failure), ..run })
+                }
+                (Some(last), Some(failure)) => last.fail(&failure),
+                _ => {}
+            }
+            return;
+        }
+        if let Some(errors) = run.errors.filter(|&errors| errors > 0.0) {
+            run.fail(&format!("{errors} transactions failed, by serialization or deadlock"));
+        }
+        match (run.transactions, planned) {
+            (Some(0.0), _) => run.fail("no transaction ran"),
+            (Some(done), Some(planned)) if done + skipped < planned => {
+                run.fail(&format!("only {done} of {planned} transactions ran"))
+            }
+            _ if run.tps.is_none() => run.fail("its summary has no tps"),
+            _ => {}
+        }
+        let elapsed = run.transactions.zip(tps_with_connecting).map(|(done, tps)| done / tps);
+        run.doubts.extend(
+            elapsed
+                .zip(run.seconds)
+                .filter(|(elapsed, seconds)| *elapsed < seconds / 2.0 && run.failure.is_none())
+                .map(|_| SHORT),
+        );
+        run.doubts.extend((run.tps.is_some() && !has_final_tps).then_some(WITH_CONNECTING));
+        run.seconds = run.seconds.or(elapsed);
+        if let Some(last) = self.runs.last().filter(|last| repeats(&run, last)) {
+            run.workload.clone_from(&last.workload);
+            run.protocol = run.protocol.or(last.protocol.clone());
+            run.server_version = run.server_version.or(last.server_version.clone());
+            (run.clients, run.threads, run.scale) = (
+                run.clients.or(last.clients),
+                run.threads.or(last.threads),
+                run.scale.or(last.scale),
+            );
+            run.is_paced |= last.is_paced;
+            run.doubts.push(ABRIDGED);
+        }
+        self.runs.push(run);
+    }
+}
+
+/// Whether a run without a header can be more of the last. Its tps times its latency is its clients.
+fn repeats(run: &Summary, last: &Summary) -> bool {
+    let implied = run
+        .tps
+        .zip(run.latency_ms)
+        .map(|(tps, ms)| tps * ms / 1e3)
+        .filter(|_| !last.is_paced && run.failure.is_none());
+    let agrees = implied
+        .zip(run.clients.or(last.clients))
+        .is_none_or(|(implied, clients)| (implied / f64::from(clients) - 1.0).abs() < 0.15);
+    run.workload.is_none() && last.workload.is_some() && agrees
+}

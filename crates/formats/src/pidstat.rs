@@ -1,0 +1,130 @@
+//! The memory of processes over time, as `pidstat -r` prints it in any language.
+
+use crate::field::number;
+
+/// When a process has this many samples, every other one goes.
+const MOST_SAMPLES: usize = 1024;
+const MOST_PROCESSES: usize = 10_000;
+/// Clocks of 12 and of 24 hours agree on this.
+const HALF_DAY: u64 = 12 * 3600;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    pub pid: u32,
+    pub command: String,
+    /// Seconds since its first sample, and bytes of RSS. The last is always there.
+    pub samples: Vec<(f64, f64)>,
+    pub rows: u64,
+    /// It was printed in gigabytes, which hides any leak but a gross one.
+    pub is_coarse: bool,
+    clock: u64,
+    /// Rows between kept samples.
+    stride: u64,
+}
+
+/// Places among the columns that follow the time.
+#[derive(Clone, Copy)]
+struct Columns {
+    pid: usize,
+    rss: usize,
+    command: usize,
+}
+
+#[derive(Default)]
+pub struct Parser {
+    columns: Option<Columns>,
+    places: std::collections::HashMap<u32, usize>,
+    pub processes: Vec<Process>,
+}
+
+/// The time that a row starts with, in seconds, and the words after it. It is an epoch, or three
+/// numbers with any signs and words among them.
+fn split_time<'a>(words: &'a [&'a str]) -> Option<(u64, &'a [&'a str])> {
+    let mut numbers = Vec::new();
+    for (at, word) in words.iter().enumerate().take(4) {
+        numbers.extend(
+            word.split(|c: char| !c.is_ascii_digit())
+                .filter_map(|digits| digits.parse::<u64>().ok()),
+        );
+        let rest = &words[at + 1..];
+        match numbers[..] {
+            [epoch @ 1_000_000_000..4_000_000_000] => return Some((epoch, rest)),
+            [hour @ 0..=24, minute @ 0..60, second @ 0..=60] => {
+                let is_half = |word: &str| {
+                    ["am", "pm"].contains(&word.to_lowercase().replace('.', "").as_str())
+                };
+                return Some((
+                    hour * 3600 + minute * 60 + second,
+                    &rest[usize::from(rest.first().is_some_and(|word| is_half(word)))..],
+                ));
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+impl Parser {
+    /// Takes a tidy line, and returns whether it is pidstat's.
+    pub fn read(&mut self, line: &str) -> bool {
+        let is_header = line.to_lowercase().ends_with(" command");
+        if self.columns.is_none() && !is_header {
+            return false;
+        }
+        let words: Vec<_> = line.split(' ').collect();
+        let place = |names: &[&str]| {
+            words.iter().position(|word| names.iter().any(|name| word.eq_ignore_ascii_case(name)))
+        };
+        match place(&["UID", "USER", "PID", "TGID"]).filter(|_| is_header) {
+            Some(first) => {
+                // Each of its reports has a header, and only one has memory. top and ps have no faults.
+                let found = place(&["PID", "TGID"])
+                    .zip(place(&["RSS"]))
+                    .filter(|(pid, rss)| pid < rss && place(&["minflt/s"]).is_some());
+                self.columns = found.map(|(pid, rss)| Columns {
+                    pid: pid - first,
+                    rss: rss - first,
+                    command: words.len() - 1 - first,
+                });
+                true
+            }
+            None => self.read_row(&words).is_some(),
+        }
+    }
+
+    fn read_row(&mut self, words: &[&str]) -> Option<()> {
+        let (columns, (clock, fields)) = (self.columns?, split_time(words)?);
+        let (pid, rss) = (fields.get(columns.pid)?.parse().ok()?, *fields.get(columns.rss)?);
+        let power = ["k", "m", "g", "t"]
+            .iter()
+            .position(|unit| rss.to_lowercase().trim_end_matches('b').ends_with(unit))
+            .unwrap_or(0);
+        let bytes = number(rss)? * 1024f64.powi(power as i32 + 1);
+        let command = fields.get(columns.command..).filter(|words| !words.is_empty())?.join(" ");
+        if !self.places.contains_key(&pid) && self.processes.len() < MOST_PROCESSES {
+            self.places.insert(pid, self.processes.len());
+            self.processes.push(Process {
+                pid,
+                command: command.chars().take(60).collect(),
+                clock,
+                stride: 1,
+                ..Process::default()
+            });
+        }
+        let process = &mut self.processes[*self.places.get(&pid)?];
+        // A clock that is set back, as at the end of summer time, adds nothing.
+        let passed = Some((clock + HALF_DAY - process.clock % HALF_DAY) % HALF_DAY)
+            .filter(|&passed| passed < HALF_DAY / 2);
+        let time = process.samples.last().map_or(0.0, |last| last.0) + passed.unwrap_or(0) as f64;
+        if process.rows > 0 && !(process.rows - 1).is_multiple_of(process.stride) {
+            process.samples.pop();
+        } else if process.samples.len() == MOST_SAMPLES {
+            process.samples = process.samples.iter().copied().step_by(2).collect();
+            process.stride *= 2;
+        }
+        process.samples.push((time, bytes));
+        (process.clock, process.rows, process.is_coarse) =
+            (clock, process.rows + 1, process.is_coarse || power >= 2);
+        Some(())
+    }
+}

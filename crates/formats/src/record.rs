@@ -1,0 +1,368 @@
+//! Imported runs and soaks with their labels, in the shape that the store's `ingest()` takes.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::Serialize;
+
+use crate::pidstat::Process;
+use crate::summary::{Summary, Tool};
+
+const BUILTINS: [&str; 3] = ["select-only", "simple-update", "tpcb-like"];
+const MOST_PROGRESS_POINTS: usize = 120;
+const MOST_SOAKS: usize = 100;
+/// Runs of one thing do not differ by this factor.
+const WIDEST_SPREAD: f64 = 1.5;
+
+/// What the user says about a file, or about a part of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels {
+    pub variant: Option<String>,
+    pub workload: Option<String>,
+    pub protocol: Option<String>,
+    pub run: Option<String>,
+    pub clients: Option<u32>,
+    pub threads: Option<u32>,
+    pub scale: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct Cell {
+    pub family: Option<&'static str>,
+    pub workload: String,
+    pub scale: Option<u32>,
+    pub protocol: Option<String>,
+    pub clients: Option<u32>,
+    pub threads: Option<u32>,
+    pub is_paced: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Run {
+    pub variant: String,
+    #[serde(flatten)]
+    pub cell: Cell,
+    /// The same for the same run, in whatever file it stands.
+    pub import_key: String,
+    /// Its file and line.
+    pub source: String,
+    pub version: Option<String>,
+    pub status: &'static str,
+    pub message: Option<String>,
+    pub tps: Option<f64>,
+    pub transactions: Option<f64>,
+    seconds: Option<f64>,
+    errors: Option<u64>,
+    pub latency_ms: Option<f64>,
+    p95_ms: Option<f64>,
+    p99_ms: Option<f64>,
+    bucket_us: Vec<u64>,
+    bucket_count: Vec<u64>,
+    progress_seconds: Option<f64>,
+    progress_tps: Option<Vec<f64>>,
+    #[serde(skip)]
+    file: String,
+    /// What the output itself calls its workload.
+    #[serde(skip)]
+    contents: Option<String>,
+    #[serde(skip)]
+    doubts: Vec<(&'static str, &'static str)>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Soak {
+    pub variant: String,
+    pub workload: String,
+    pub import_key: String,
+    pub source: String,
+    status: &'static str,
+    message: Option<&'static str>,
+    seconds: f64,
+    positions: Vec<f64>,
+    pub private_bytes: Vec<f64>,
+    #[serde(skip)]
+    pub rows: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Note {
+    pub code: &'static str,
+    pub message: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Batch {
+    pub runs: Vec<Run>,
+    pub soaks: Vec<Soak>,
+    pub notes: Vec<Note>,
+}
+
+fn agreed<T: PartialEq + std::fmt::Display>(
+    name: &str,
+    label: Option<T>,
+    contents: Option<T>,
+) -> Result<Option<T>, String> {
+    match (label, contents) {
+        (Some(label), Some(contents)) if label != contents => {
+            Err(format!("its label says {name} {label}, but it says {contents}"))
+        }
+        (label, contents) => Ok(label.or(contents)),
+    }
+}
+
+/// Whether a variant that is named like a release of PostgreSQL is another than the server's.
+fn is_another_release(variant: &str, version: &str) -> bool {
+    let lower = variant.to_lowercase();
+    let named =
+        ["postgresql", "postgres", "pg"].iter().find_map(|prefix| lower.strip_prefix(prefix));
+    let bare = named.unwrap_or(&lower).trim_start_matches(['-', '_', ' ']);
+    // Bare numbers under 10 are kernels, and bare whole ones may be anything.
+    let is_release = bare.split('.').all(|part| part.parse::<u8>().is_ok())
+        && bare.split('.').next().is_some_and(|major| major.len() == 2)
+        && (named.is_some() || bare.matches('.').count() == 1);
+    is_release
+        && version
+            .strip_prefix(bare)
+            .is_none_or(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+fn series(progress: &[(f64, f64)]) -> Option<(f64, Vec<f64>)> {
+    let (first, last) = (progress.first()?.0, progress.last()?.0);
+    let interval =
+        if progress.len() > 1 { (last - first) / (progress.len() - 1) as f64 } else { first };
+    let step = progress.len().div_ceil(MOST_PROGRESS_POINTS);
+    let means = progress
+        .chunks_exact(step)
+        .map(|points| points.iter().map(|point| point.1).sum::<f64>() / step as f64);
+    (interval > 0.0).then(|| (interval * step as f64, means.collect()))
+}
+
+impl Batch {
+    /// The error names a label that the run's own words contradict.
+    pub fn add_run(
+        &mut self,
+        run: Summary,
+        labels: &Labels,
+        variant: &str,
+        file: &str,
+    ) -> Result<(), String> {
+        let source = format!("{file}:{}", run.line);
+        let contradicted = |why| format!("{source}: {why}; correct the label, or move the file");
+        let is_builtin = |name: &&String| BUILTINS.contains(&name.as_str());
+        agreed(
+            "workload",
+            labels.workload.as_ref().filter(is_builtin),
+            run.workload.as_ref().filter(is_builtin),
+        )
+        .map_err(contradicted)?;
+        if let Some(version) = run
+            .server_version
+            .as_ref()
+            .filter(|version| labels.variant.is_some() && is_another_release(variant, version))
+        {
+            return Err(contradicted(format!(
+                "its label says {variant}, but its server was {version}"
+            )));
+        }
+        // For a script, pgbench prints a scale of 1 unless it is told one.
+        let scale = run.scale.filter(|&scale| {
+            scale > 1 || labels.scale.is_none() || run.workload.iter().any(|name| is_builtin(&name))
+        });
+        let workload = labels.workload.as_deref().or(run.workload.as_deref()).unwrap_or("unknown");
+        let cell = Cell {
+            family: [(Tool::Sysbench, "sysbench"), (Tool::PgbenchLog, "log")]
+                .into_iter()
+                .find(|pair| pair.0 == run.tool)
+                .map(|pair| pair.1),
+            workload: format!("{workload}{}", if run.reconnects { " reconnecting" } else { "" }),
+            scale: agreed("scale", labels.scale, scale).map_err(contradicted)?,
+            protocol: agreed("protocol", labels.protocol.clone(), run.protocol)
+                .map_err(contradicted)?,
+            clients: agreed("clients", labels.clients, run.clients).map_err(contradicted)?,
+            threads: agreed("threads", labels.threads, run.threads).map_err(contradicted)?,
+            is_paced: run.is_paced,
+        };
+        let figures = [
+            run.tps,
+            run.transactions,
+            run.latency_ms,
+            run.seconds,
+            cell.clients.map(f64::from),
+            cell.scale.map(f64::from),
+        ];
+        let figures = figures
+            .map(|figure| figure.map_or(String::new(), |figure| figure.to_string()))
+            .join("|");
+        let (progress_seconds, progress_tps) = series(&run.progress).unzip();
+        let mut doubts = run.doubts;
+        if run
+            .preamble
+            .iter()
+            .rev()
+            .take(2)
+            .any(|line| line.to_lowercase().replace(['-', ' '], "").contains("warmup"))
+        {
+            doubts.push((
+                "warm_up",
+                "Runs that are headed as warm-ups were counted; --drop-warmup leaves them out",
+            ));
+        }
+        self.runs.push(Run {
+            import_key: format!(
+                "{variant}|{}|{}|{figures}",
+                cell.workload,
+                labels.run.as_deref().unwrap_or_default()
+            ),
+            variant: variant.to_owned(),
+            cell,
+            source,
+            version: run.server_version,
+            status: if run.failure.is_some() { "failed" } else { "ok" },
+            message: run.failure,
+            tps: run.tps,
+            transactions: run.transactions,
+            seconds: run.seconds,
+            errors: run.errors.map(|errors| errors.min(1e12) as u64),
+            latency_ms: run.latency_ms,
+            p95_ms: run.p95_ms,
+            p99_ms: run.p99_ms,
+            bucket_us: run.histogram.iter().map(|bucket| bucket.0).collect(),
+            bucket_count: run.histogram.iter().map(|bucket| bucket.1).collect(),
+            progress_seconds,
+            progress_tps,
+            file: file.to_owned(),
+            contents: run.workload,
+            doubts,
+        });
+        Ok(())
+    }
+
+    /// If PostgreSQL is among the processes, the others are left out.
+    pub fn add_soaks(
+        &mut self,
+        mut processes: Vec<Process>,
+        labels: &Labels,
+        variant: &str,
+        file: &str,
+    ) {
+        let (all, is_server) = (processes.len(), |process: &Process| {
+            process.command.contains("postgres") || process.command.contains("postmaster")
+        });
+        if processes.iter().any(is_server) {
+            processes.retain(is_server);
+        }
+        processes.truncate(MOST_SOAKS);
+        if processes.len() < all {
+            self.note("other_processes", format!("Of the {all} processes in {file}, {} were read: PostgreSQL's if it is there, and {MOST_SOAKS} at most.", processes.len()));
+        }
+        let is_alone = processes.len() == 1;
+        for Process { pid, command, samples, rows, is_coarse, .. } in processes {
+            let (positions, private_bytes): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
+            let workload = labels.workload.as_deref().unwrap_or("pidstat");
+            self.soaks.push(Soak {
+                variant: variant.to_owned(),
+                workload: if is_alone {
+                    workload.to_owned()
+                } else {
+                    format!("{workload} {command}")
+                },
+                import_key: format!(
+                    "{variant}|{workload}|{pid}|{rows}|{}",
+                    private_bytes.iter().sum::<f64>()
+                ),
+                source: format!("{file}, pid {pid}"),
+                status: if is_coarse { "skipped" } else { "ok" },
+                message: is_coarse
+                    .then_some("its memory is rounded to gigabytes; run pidstat without --human"),
+                seconds: positions.last().copied().unwrap_or(0.0),
+                positions,
+                private_bytes,
+                rows,
+            });
+        }
+    }
+
+    pub fn note(&mut self, code: &'static str, message: String) {
+        self.notes.push(Note { code, message });
+    }
+
+    /// Drops the first run of each variant and cell in each file; or, where no file has two, of all.
+    fn drop_warmups(&mut self) {
+        let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
+        self.runs.iter().enumerate().for_each(|(place, run)| {
+            groups.entry((&run.variant, &run.cell)).or_default().push(place)
+        });
+        let mut dropped = HashSet::new();
+        for places in groups.values() {
+            let files = places.chunk_by(|&a, &b| self.runs[a].file == self.runs[b].file);
+            let firsts: Vec<_> = files.filter(|file| file.len() > 1).map(|file| file[0]).collect();
+            dropped.extend(if firsts.is_empty() && places.len() > 1 {
+                vec![places[0]]
+            } else {
+                firsts
+            });
+        }
+        let mut places = 0..;
+        self.runs.retain(|_| places.next().is_some_and(|place| !dropped.contains(&place)));
+        self.note(
+            "warm_up_dropped",
+            format!(
+                "{} first runs were left out as warm-ups; a run that stood alone was kept.",
+                dropped.len()
+            ),
+        );
+    }
+
+    /// After the last file: leaves out warm-ups and copies, and notes the doubts.
+    pub fn complete(&mut self, drops_warmups: bool) -> Result<(), String> {
+        if drops_warmups {
+            self.drop_warmups();
+        }
+        let (mut keys, all) = (HashSet::new(), self.runs.len());
+        self.runs.retain(|run| keys.insert(run.import_key.clone()));
+        self.soaks.retain(|soak| keys.insert(soak.import_key.clone()));
+        if self.runs.len() < all {
+            self.note(
+                "copies",
+                format!(
+                    "{} runs were copies of others to the last digit, and were counted once.",
+                    all - self.runs.len()
+                ),
+            );
+        }
+        let (mut doubts, mut kinds, mut spreads) =
+            (BTreeMap::new(), HashMap::new(), HashMap::new());
+        for run in &self.runs {
+            if let Some(contents) =
+                run.contents.as_ref().filter(|name| BUILTINS.contains(&name.as_str()))
+            {
+                let (known, first) =
+                    *kinds.entry(&run.cell.workload).or_insert((contents, &run.source));
+                if known != contents {
+                    return Err(format!(
+                        "the workload \"{}\" is {known} in {first}, but {contents} in {}; correct the label, or move the file",
+                        run.cell.workload, run.source
+                    ));
+                }
+            }
+            let mut own = run.doubts.clone();
+            if let Some(tps) = run.tps.filter(|_| run.message.is_none() && !run.cell.is_paced) {
+                let (first, version) =
+                    *spreads.entry((&run.variant, &run.cell)).or_insert((tps, &run.version));
+                let differs = (tps / first).max(first / tps) > WIDEST_SPREAD
+                    || version.as_ref().zip(run.version.as_ref()).is_some_and(|(a, b)| a != b);
+                own.extend(differs.then_some(("mixed_runs", "Runs of one variant differ in version, or by half in tps, so they may be of different things")));
+            }
+            own.into_iter()
+                .for_each(|doubt| doubts.entry(doubt).or_insert((0, &run.source)).0 += 1);
+        }
+        let notes = doubts.into_iter().map(|((code, sentence), (count, first))| {
+            let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+            Note { code, message: format!("{sentence} ({first}{others}).") }
+        });
+        self.notes.extend(notes.collect::<Vec<_>>());
+        if !self.soaks.is_empty() {
+            self.note("plain_rss", "pidstat gives plain RSS, which also grows as a backend first touches shared buffers. Confirm a leak with \"benchprobe watch\".".into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! Saved output of each tool, as it is printed and as people keep it.
+
+use benchprobe_formats::reader::{self, Reader, Refusal};
+use benchprobe_formats::record::{Batch, Labels};
+use benchprobe_formats::summary::{Summary, Tool};
+
+const NEW: &str = include_str!("samples/pgbench-16.txt");
+const OLD: &str = include_str!("samples/pgbench-8.txt");
+const SCRIPTS: &str = include_str!("samples/pgbench-scripts.txt");
+const SYSBENCH: &str = include_str!("samples/sysbench-1.1.txt");
+const PIDSTAT: &str = include_str!("samples/pidstat.txt");
+const LOG: &str = include_str!("samples/transactions.log");
+const AGGREGATE: &str = include_str!("samples/aggregate.log");
+
+fn runs(text: &str) -> Vec<Summary> {
+    let reading = reader::read(text.as_bytes()).unwrap();
+    let runs = reading.runs.into_iter().chain(reading.log.map(|log| log.summary()));
+    runs.map(|run| Summary { line: 0, preamble: Vec::new(), ..run }).collect()
+}
+
+#[track_caller]
+fn run(text: &str) -> Summary {
+    let [run] = runs(text).try_into().unwrap();
+    run
+}
+
+fn failures(text: &str) -> Vec<bool> {
+    runs(text).iter().map(|run| run.failure.is_some()).collect()
+}
+
+#[test]
+fn each_version_gives_its_total_without_connection_time() {
+    let figures = |text| {
+        let run = run(text);
+        (run.workload.unwrap(), run.clients.unwrap(), run.tps.unwrap(), run.latency_ms, run.failure)
+    };
+    assert_eq!(figures(NEW), ("tpcb-like".into(), 4, 1000.50025, Some(3.998), None));
+    assert_eq!(figures(OLD), ("select-only".into(), 8, 420.0, None, None));
+    assert_eq!(figures(SCRIPTS), ("multiple scripts".into(), 2, 50.1, Some(40.0), None));
+    assert_eq!(figures(SYSBENCH), ("sb-write-only".into(), 4, 90.75, Some(44.02), None));
+    assert_eq!(run(NEW).server_version.unwrap(), "15.6");
+    assert_eq!(run(SYSBENCH).tool, Tool::Sysbench);
+    assert!(
+        run(&NEW.replace("without initial connection time", "including reconnection times"))
+            .reconnects
+    );
+}
+
+#[test]
+fn runs_in_any_order_and_dress_read_as_they_do_alone() {
+    let mut rng = fastrand::Rng::with_seed(17);
+    for _ in 0..500 {
+        let parts: Vec<_> =
+            (0..rng.usize(1..5)).map(|_| [NEW, OLD, SCRIPTS, SYSBENCH][rng.usize(..4)]).collect();
+        let between = [
+            "",
+            "\n",
+            "```\n## Run: 2\nWe saw tps = 7 here.\n```text\n",
+            "$ pgbench -T 10 -c 9\n",
+            "LOG:  duration: 3.1 ms\n",
+        ];
+        let text: String =
+            parts.iter().map(|part| [between[rng.usize(..5)], part].concat()).collect();
+        let prefix =
+            ["", "    ", "> ", "db_1  | ", "2026-01-02T03:04:05.678Z ", "\x1b[32m"][rng.usize(..6)];
+        let end = ["\n", "\r\n", "\r", " \n\n"][rng.usize(..4)];
+        let text: String = text.lines().map(|line| [prefix, line, end].concat()).collect();
+        let text = if rng.bool() {
+            text.replace("0.5", "0,5").replace(".998", ",998").replace(".75", ",75")
+        } else {
+            text
+        };
+        let text = if rng.bool() { text.replace(' ', "\u{a0}") } else { text };
+        assert_eq!(runs(text.trim_end()), Vec::from_iter(parts.into_iter().map(run)), "{text}");
+
+        let mut reader = Reader::default();
+        text.as_bytes().chunks(rng.usize(1..99)).for_each(|chunk| reader.push(chunk).unwrap());
+        assert_eq!(reader.finish().unwrap().runs, reader::read(text.as_bytes()).unwrap().runs);
+    }
+}
+
+#[test]
+fn an_aborted_run_fails_wherever_its_errors_stand_and_spares_its_neighbours() {
+    let errors = "pgbench: error: client 0 aborted in command 4 (SQL) of script 0\npgbench: error: Run was aborted; the above results are incomplete.\n";
+    let among = NEW.replace("transaction type", &format!("{errors}transaction type"));
+    assert_eq!(failures(&[NEW, &among, NEW].concat()), [false, true, false]);
+    assert_eq!(failures(&[NEW, errors, NEW].concat()), [true, false]);
+    assert_eq!(failures(&[errors, NEW, NEW].concat()), [true, false]);
+    assert_eq!(failures(&[NEW, NEW, errors].concat()), [false, true]);
+    assert_eq!(
+        failures(
+            &[OLD, &OLD.replace("end.\n", "end.\nClient 3 aborted in state 1: ERROR\n")].concat()
+        ),
+        [false, true]
+    );
+    assert_eq!(run(&among).tps, Some(1000.50025));
+}
+
+#[test]
+fn an_incomplete_run_fails_whatever_it_printed() {
+    for text in [
+        OLD.replace("800/800", "700/800"),
+        NEW.replace("failed transactions: 0", "failed transactions: 3"),
+        NEW.replace("1000.500250", "NaN"),
+        NEW.replace("1000.500250", "1,000"),
+        NEW[..NEW.find("latency average").unwrap()].to_owned(),
+        SYSBENCH[..SYSBENCH.find("SQL stat").unwrap()].to_owned(),
+        SYSBENCH.replace("Threads started!", "FATAL: PQexecPrepared() failed"),
+        format!("{LOG}0 3 10"),
+    ] {
+        assert_eq!(failures(&text), [true], "{text}");
+    }
+    let progress: String = NEW.lines().take(4).map(|line| format!("{line}\n")).collect();
+    assert!(reader::read(progress.as_bytes()).unwrap().lack().unwrap().contains("only progress"));
+}
+
+#[test]
+fn an_abridged_run_repeats_the_last_only_if_its_figures_agree() {
+    let tail = &NEW[NEW.find("duration").unwrap()..];
+    assert_eq!(runs(&[NEW, tail].concat())[1].clients, Some(4));
+    assert_eq!(runs(&[NEW, &tail.replace("3.998", "16.000")].concat())[1].clients, None);
+}
+
+#[test]
+fn a_log_gives_tps_only_if_it_is_whole() {
+    let whole = run(LOG);
+    assert_eq!((whole.clients, whole.tps, whole.latency_ms), (Some(2), Some(2000.0), Some(0.975)));
+    let sampled = run(&LOG.replace("0 2 1000", "0 90 1000"));
+    assert_eq!((sampled.tps, sampled.latency_ms, sampled.failure), (None, Some(0.975), None));
+    assert_eq!((run(AGGREGATE).tps, run(AGGREGATE).latency_ms), (Some(40.0), Some(0.5)));
+
+    let thread =
+        |client| LOG.lines().filter(|line| line.starts_with(client)).collect::<Vec<_>>().join("\n");
+    let [mut first, second] =
+        ['0', '1'].map(|client| reader::read(thread(client).as_bytes()).unwrap().log.unwrap());
+    assert_eq!(second.summary().tps, None);
+    first.merge(second);
+    assert_eq!(first.summary().tps, whole.tps);
+    assert_eq!(runs("1 2 3 4 5 6\n7 8 9 10 11 12\n"), []);
+}
+
+#[test]
+fn pidstat_reads_alike_on_any_clock_and_in_any_language() {
+    for (first, second) in [
+        ("11:59:59 PM", "12:00:01 AM"),
+        ("23:59:59", "00:00:01"),
+        ("23.59.59", "00.00.01"),
+        ("23时59分59秒", "00时00分01秒"),
+        ("23시 59분 59초", "00시 00분 01초"),
+        ("1767398399", "1767398401"),
+    ] {
+        let text = PIDSTAT
+            .replace("11:59:59 PM", first)
+            .replace("12:00:01 AM", second)
+            .replace("0.28", "0,28");
+        let processes = reader::read(text.as_bytes()).unwrap().processes;
+        assert_eq!(
+            (processes.len(), &processes[0].samples),
+            (1, &vec![(0.0, 92_160_000.0), (2.0, 92_262_400.0)]),
+            "{first}"
+        );
+    }
+    let wide = format!(
+        "# Time UID PID minflt/s {0} RSS Command\n1767398399 0 6 0 {0} 0 idle",
+        "0 ".repeat(20)
+    );
+    assert_eq!((reader::read(wide.as_bytes()).unwrap().processes.len(), runs(&wide)), (1, vec![]));
+    let human = reader::read(PIDSTAT.replace("90000", "87,5M").as_bytes()).unwrap();
+    assert_eq!(human.processes[0].samples[0].1, 87.5 * 1_048_576.0);
+}
+
+#[test]
+fn a_label_that_the_contents_contradict_is_an_error() {
+    let add = |labels: Labels| {
+        Batch::default().add_run(run(NEW), &labels, labels.variant.as_deref().unwrap_or("v"), "f")
+    };
+    assert!(
+        add(Labels { clients: Some(8), ..Labels::default() })
+            .unwrap_err()
+            .contains("clients 8, but it says 4")
+    );
+    assert!(add(Labels { workload: Some("select-only".into()), ..Labels::default() }).is_err());
+    for (variant, is_fine) in [
+        ("15.6", true),
+        ("pg15", true),
+        ("6.12", true),
+        ("64", true),
+        ("16.2", false),
+        ("pg16", false),
+    ] {
+        assert_eq!(
+            add(Labels { variant: Some(variant.into()), ..Labels::default() }).is_ok(),
+            is_fine,
+            "{variant}"
+        );
+    }
+}
+
+#[test]
+fn limits_are_refused_and_damage_never_panics() {
+    assert_eq!(reader::read(&vec![b'x'; 2 << 20]).err(), Some(Refusal::LongLine(1)));
+    assert_eq!(reader::read(&[0; 9]).err(), Some(Refusal::NotText));
+    let mut rng = fastrand::Rng::with_seed(18);
+    for _ in 0..3000 {
+        let mut bytes = [NEW, OLD, SCRIPTS, SYSBENCH, PIDSTAT, LOG, AGGREGATE][rng.usize(..7)]
+            .as_bytes()
+            .to_vec();
+        for _ in 0..rng.usize(1..9) {
+            let at = rng.usize(..bytes.len());
+            let piece: &[u8] =
+                [&b"99999999999999999"[..], b"\n", b" ", b",", b"-", "İ".as_bytes(), b"\xff", b""]
+                    [rng.usize(..8)];
+            bytes.splice(at..=at, piece.iter().copied());
+        }
+        let mut batch = Batch::default();
+        runs(&String::from_utf8_lossy(&bytes))
+            .into_iter()
+            .for_each(|run| batch.add_run(run, &Labels::default(), "v", "f").unwrap());
+        assert!(
+            batch.runs.iter().all(|run| run.tps.is_none_or(|tps| tps > 0.0 && tps.is_finite()))
+        );
+    }
+}
