@@ -1,0 +1,187 @@
+"""One function for each kind of chart. data.sql says what its rows hold."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Callable
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+import canvas
+from canvas import Row, label
+
+MOST_ROWS = 30
+BAND = "#DDDDDD"
+
+
+def percent(ratio: float) -> float:
+    return 100 * (ratio - 1)
+
+
+def extremes(rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """The rows that fit, in their own order, and a remark if some do not."""
+    if len(rows) <= MOST_ROWS:
+        return rows, []
+    ranked, half = sorted(rows, key=lambda row: row["ratio"]), MOST_ROWS // 2
+    kept = {id(row) for row in ranked[:half] + ranked[-half:]}
+    remark = f"the {half} worst and the {half} best of {len(rows)}"
+    return [row for row in rows if id(row) in kept], [remark]
+
+
+def verdict_keys(rows: list[Row]) -> list[Line2D]:
+    return [
+        Line2D([], [], color=colour, marker=marker, linestyle="", label=verdict)
+        for verdict, (colour, marker) in canvas.VERDICTS.items()
+        if any(row["verdict"] == verdict for row in rows)
+    ]
+
+
+def forest(rows: list[Row]) -> Figure:
+    rows, remarks = extremes(rows)
+    figure = canvas.new_figure("Change, with its interval", 1.2 + 0.24 * len(rows), remarks)
+    axes, margin = figure.add_subplot(), math.log1p(rows[0]["margin"])
+    # On a scale of logarithms, half and double are equally far.
+    ends = [math.log(row[end]) for row in rows for end in ("low", "ratio", "high") if row[end]]
+    pad = 0.06 * (max(*ends, margin) - min(*ends, -margin))
+    left, right = min(*ends, -margin) - pad, max(*ends, margin) + pad
+    axes.axvspan(-margin, margin, color=BAND)
+    axes.axvline(0, color="black", linewidth=0.6)
+    for place, row in enumerate(rows):
+        colour, marker = canvas.VERDICTS[row["verdict"]]
+        bounds = [math.log(row["low"]), math.log(row["high"])] if row["low"] else [left, right]
+        axes.plot(bounds, [place] * 2, color=colour, linestyle="-" if row["low"] else ":")
+        axes.plot(math.log(row["ratio"]), place, color=colour, marker=marker)
+    changes = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(*map(math.expm1, (left, right)))
+    ticks = [1 + change for change in changes if change > -1]
+    if right - left > 1.5:
+        ticks = [2.0**power for power in range(-20, 21, math.ceil((right - left) / 6))]
+    axes.set_xticks(
+        [math.log(tick) for tick in ticks],
+        [f"{tick:.3g}x" if right - left > 1.5 else f"{percent(tick):+.3g}%" for tick in ticks],
+    )
+    axes.set_yticks(range(len(rows)), [label(row["title"]) for row in rows])
+    axes.set(xlim=(left, right), ylim=(len(rows) - 0.5, -0.5))
+    axes.set_xlabel(f"against {label(rows[0]['baseline'])}; right is faster")
+    canvas.add_legend(figure, [*verdict_keys(rows), Patch(color=BAND, label="margin")])
+    return figure
+
+
+def clients(rows: list[Row]) -> Figure:
+    counts = sorted({row["clients"] for row in rows})
+
+    def draw(axes: Axes, own: list[Row], style: Row) -> None:
+        own = sorted(own, key=lambda row: row["clients"])
+        nudge = 1.04 ** canvas.COLOURS.index(style["color"])
+        means = [statistics.geometric_mean(row["tps"]) for row in own]
+        axes.plot([row["clients"] * nudge for row in own], means, **{**style, "marker": ""})
+        dots = [(row["clients"] * nudge, tps) for row in own for tps in row["tps"]]
+        axes.plot(*zip(*dots, strict=True), **{**style, "linestyle": ""}, markersize=3, alpha=0.6)
+        axes.set_xscale("log")
+        axes.set_xticks(canvas.spread(counts, 7), map(str, canvas.spread(counts, 7)))
+        axes.minorticks_off()
+
+    title = "Throughput; each round is a dot"
+    if any(row["is_sliced"] for row in rows):
+        title += ", and sliced tps is not capacity"
+    return canvas.by_variant(rows, title, ("clients", "tps"), draw)
+
+
+def relative(rows: list[Row]) -> Figure:
+    panels = canvas.grouped(rows, "panel")
+    shown = canvas.spread(list(panels), 6)
+    remarks = [f"{len(shown)} of {len(panels)} cells"] if len(shown) < len(panels) else []
+    figure = canvas.new_figure("Percent of the baseline; 100 is no cost", 1, remarks)
+    variants = list(canvas.grouped(rows, "variant"))
+    for axes, panel in zip(canvas.grid(figure, len(shown), 2), shown, strict=True):
+        axes.axhline(100, color="black", linewidth=0.6)
+        for row in panels[panel]:
+            place = variants.index(row["variant"])
+            colour, marker = canvas.VERDICTS.get(row["verdict"], ("black", "*"))
+            axes.plot(place, 100 * row["ratio"], color=colour, marker=marker, markersize=5)
+            if row["low"]:
+                axes.plot([place] * 2, [100 * row["low"], 100 * row["high"]], color=colour)
+            if row["step"]:
+                axes.axvline(place - 0.5, color="#009E73", linestyle="--")
+                axes.annotate(
+                    f" {percent(row['step']):+.0f}%",
+                    (place - 0.5, 0.02),
+                    rotation=90,
+                    xycoords=("data", "axes fraction"),
+                )
+        named = canvas.spread(list(range(len(variants))), 32)
+        axes.set_xticks(named, [label(variants[place], 20) for place in named])
+        if sum(len(variant) + 2 for variant in variants) > 50:
+            axes.tick_params(axis="x", labelrotation=90, labelsize=7)
+        axes.set(title=label(panel), xlim=(-0.7, len(variants) - 0.3))
+    keys = [Line2D([], [], color="black", marker="*", linestyle="", label="baseline")]
+    if any(row["step"] for row in rows):
+        keys.append(Line2D([], [], color="#009E73", linestyle="--", label="step"))
+    canvas.add_legend(figure, keys + verdict_keys(rows))
+    return figure
+
+
+def memory(rows: list[Row]) -> Figure:
+    def draw(axes: Axes, own: list[Row], style: Row) -> None:
+        for row in own:
+            megabytes = [size / 2**20 for size in row["bytes"]]
+            axes.plot(row["positions"], megabytes, **style, markevery=0.1, markersize=4)
+
+    units = {"seconds" if row["by_clock"] else "iterations" for row in rows}
+    return canvas.by_variant(rows, "A backend's memory", (" or ".join(sorted(units)), "MB"), draw)
+
+
+def latency(rows: list[Row]) -> Figure:
+    def draw(axes: Axes, own: list[Row], style: Row) -> None:
+        milliseconds, counts = [max(us, 1) / 1e3 for us in own[0]["us"]], own[0]["counts"]
+        total = sum(counts)
+        shares = [100 * done / total for done in itertools.accumulate(counts)]
+        axes.plot(milliseconds, shares, **style, markevery=0.15, markersize=4)
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(numticks=6))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+
+    is_sliced = any(row["is_sliced"] for row in rows)
+    title = "Latency" + (", without transactions that spanned a pause" if is_sliced else "")
+    return canvas.by_variant(rows, title, ("ms", "% that were faster"), draw)
+
+
+def timeline(rows: list[Row]) -> Figure:
+    def draw(axes: Axes, own: list[Row], style: Row) -> None:
+        start = 0.0
+        for row in own:
+            times = [start + row["interval"] * (n + 0.5) for n in range(len(row["tps"]))]
+            axes.plot(times, row["tps"], **style, markersize=3, markevery=len(times) // 12 + 1)
+            start += row["interval"] * len(times)
+
+    return canvas.by_variant(rows, "Throughput over time", ("measured seconds", "tps"), draw)
+
+
+def causes(rows: list[Row]) -> Figure:
+    panels = canvas.grouped(rows, "panel")
+    shown = canvas.spread(list(panels), 6)
+    remarks = [f"{len(shown)} of {len(panels)} changes"] if len(shown) < len(panels) else []
+    figure = canvas.new_figure("Where the time went", 1, remarks)
+    for axes, panel in zip(canvas.grid(figure, len(shown), 2), shown, strict=True):
+        parts = panels[panel]
+        colours = [canvas.VERDICTS["slower" if p["us"] > 0 else "faster"][0] for p in parts]
+        axes.barh(range(len(parts)), [part["us"] for part in parts], 0.6, color=colours)
+        axes.set_yticks(range(len(parts)), [label(p["cause"].replace("_", " ")) for p in parts])
+        axes.axvline(0, color="black", linewidth=0.6)
+        axes.invert_yaxis()
+        axes.set(title=label(panel), xlabel="change in \u00b5s a transaction")
+    return figure
+
+
+KINDS = {
+    chart.__name__: chart
+    for chart in (forest, clients, relative, memory, latency, timeline, causes)
+}
+
+
+def draw(kind: str, rows: list[Row]) -> str:
+    return canvas.as_svg(lambda: KINDS[kind](rows))
