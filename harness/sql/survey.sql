@@ -1,6 +1,6 @@
 -- How much room someone else's server has. Any role can run this.
 SELECT json_build_object(
-    'version', current_setting('server_version'), 'role', current_user, 'pid', pg_backend_pid(),
+    'version', current_setting('server_version'), 'role', current_user,
     'free_connections', least(
         current_setting('max_connections')::integer
             - current_setting('superuser_reserved_connections')::integer
@@ -10,7 +10,7 @@ SELECT json_build_object(
         (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())
             - count(*) FILTER (WHERE datname = current_database())),
     -- The state of other roles' sessions is hidden, but not that they hold a snapshot or an id.
-    'others_active', count(*) FILTER (WHERE pid <> pg_backend_pid() AND application_name NOT LIKE 'benchprobe%'
+    'others_active', count(*) FILTER (WHERE pid <> pg_backend_pid() AND application_name <> 'benchprobe'
         AND (state = 'active' OR backend_xmin IS NOT NULL OR backend_xid IS NOT NULL)),
     'xids_left', (SELECT 2147483647 - max(age(datfrozenxid)) FROM pg_database),
     'next_xid', txid_snapshot_xmax(txid_current_snapshot()))

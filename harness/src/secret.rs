@@ -6,12 +6,14 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 pub const HIDDEN: &str = "***";
-const NAME: &str = r"\b(?:(?:pg|ssl)?password|(?-i:[A-Z_]*(?:PASSWORD|SSHPASS)))";
+const NAME: &str =
+    r"\b(?:(?:pg|ssl)?password|(?-i:[A-Z_]*(?:PASSWORD|PASSWD|SSHPASS|SECRET|TOKEN)[A-Z_]*))";
 
 /// Each pattern, and what takes its place. Quotes stay, so that SQL still parses.
-static PATTERNS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
     [
         (r"(postgres(?:ql)?://[^:/@\s]*:)[^\s]*@".to_owned(), "${1}***@"),
+        (r#"(\bsshpass\s+-p\s*)(?:'[^']*'|"[^"]*"|\S+)"#.to_owned(), "${1}***"),
         // In a connection string that is itself in an SQL string.
         (format!(r"({NAME}\s*=\s*)''[^']+''"), "${1}''***''"),
         (format!(r"({NAME}(?:\s*=\s*|\s+)E?)'(?:[^'\\]|\\.|'')+'"), "${1}'***'"),
@@ -27,7 +29,9 @@ pub fn redact(text: &str) -> String {
     let hide = |text: String, (pattern, with): &(Regex, &str)| {
         pattern.replace_all(&text, *with).into_owned()
     };
-    if text.contains("://") || text.to_ascii_lowercase().contains("password") {
+    if ["://", "SECRET", "TOKEN"].iter().any(|sign| text.contains(sign))
+        || text.to_ascii_lowercase().contains("pass")
+    {
         PATTERNS.iter().fold(text.to_owned(), hide)
     } else {
         text.to_owned()
@@ -43,17 +47,23 @@ pub fn redact_argument(text: &str) -> String {
     redact(&VALUE.replace_all(text, "${1}***"))
 }
 
-/// By its name, as a setting, a variable, or in the capitals of an environment.
 fn is_secret(name: &str) -> bool {
     redact(&format!("{name}=x")).ends_with(HIDDEN)
-        || ["PASSWORD", "PASSWD", "SECRET", "TOKEN"].iter().any(|word| name.contains(word))
 }
 
 /// Redacts every string, and drops the zero bytes that PostgreSQL's jsonb cannot hold.
 pub fn redact_json(value: &mut Value) {
     match value {
         Value::String(text) => *text = redact(text).replace('\0', ""),
-        Value::Array(items) => items.iter_mut().for_each(redact_json),
+        Value::Array(items) => {
+            // The words of a command.
+            if let Some(at) =
+                items.windows(3).position(|words| words[0] == "sshpass" && words[1] == "-p")
+            {
+                items[at + 2] = HIDDEN.into();
+            }
+            items.iter_mut().for_each(redact_json)
+        }
         Value::Object(fields) => {
             for (name, field) in fields {
                 match field {
@@ -80,6 +90,10 @@ mod tests {
             ("postgres://h/db?password=s3cret&x=1", "postgres://h/db?password=***&x=1"),
             ("CREATE ROLE r PASSWORD 's3''cret' LOGIN", "CREATE ROLE r PASSWORD '***' LOGIN"),
             ("dblink('user=u password=s3cret')", "dblink('user=u password=***')"),
+            (
+                "SSHPASS=x API_TOKEN=y sshpass -p 'z z' ssh",
+                "SSHPASS=*** API_TOKEN=*** sshpass -p *** ssh",
+            ),
             ("PGPASSWORD=$ecret psql", "PGPASSWORD=*** psql"),
         ] {
             assert_eq!(redact(given), shown);

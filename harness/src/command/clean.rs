@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::print;
-use crate::error::{Exit, refuse};
+use crate::error::Exit;
 use crate::process::scratch;
 use crate::progress::{self, bytes};
-use crate::run::target::schema::{self, Schema};
+use crate::run::target::schema::Schema;
 use crate::server::connection::Endpoint;
 use crate::store::home::Home;
 use crate::{cli, interrupt};
@@ -30,9 +30,6 @@ fn clean_server(endpoint: &Endpoint, flags: &cli::Clean) -> Result<()> {
     let listed = schemas.iter().map(|schema| (schema.bytes, format!("schema {}", schema.name)));
     if !agrees(listed.collect(), flags)? {
         return Ok(());
-    }
-    if schema::is_in_use(&connection)? {
-        refuse!("benchprobe is at work in that database; clean it once that has ended");
     }
     schemas.iter().try_for_each(|schema| schema.remove(&connection))?;
     print("Removed.")

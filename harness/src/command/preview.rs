@@ -237,8 +237,9 @@ fn remote(
         Some(_) => (
             format!("about {} to load, and WAL; its free space cannot be seen", bytes(to_load)),
             format!(
-                "one for each write; it stops at {}, which is 2% of those left",
-                survey.xid_allowance()
+                "one for each write; it stops at {}, which is {} of those left",
+                survey.xid_allowance(plan),
+                plan.experiment.xid_share
             ),
         ),
     };

@@ -110,6 +110,14 @@ pub fn machines(experiment: &Experiment, is_apart: bool) -> Result<()> {
         refuse!("boots needs variants with start commands, or --only");
     } else if is_apart && experiment.schedule == Schedule::Sliced {
         refuse!("variants in separate boots cannot be sliced; remove the schedule");
+    } else if hosts.len() > 1
+        && experiment.workloads.iter().any(|workload| workload.reads_variable("client_id"))
+    {
+        refuse!(
+            "each load host numbers its clients from 0, so clients would share a :client_id; use one host, or pg_backend_pid()"
+        );
+    } else if experiment.xid_share.0 > 50.0 {
+        refuse!("xid_share may be 50% at most");
     } else if hosts.len() > MAX_LOAD_HOSTS {
         refuse!("there are more than {MAX_LOAD_HOSTS} load hosts; name fewer");
     } else if let Some(host) =

@@ -27,6 +27,7 @@ pub struct Experiment {
     pub causes: bool,
     pub pgbench: Option<PathBuf>,
     pub memory_limit: Option<Size>,
+    pub xid_share: Percent,
     pub boots: Option<u32>,
     pub command_timeout: Span,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -61,6 +62,7 @@ impl Default for Experiment {
             causes: true,
             pgbench: None,
             memory_limit: None,
+            xid_share: Percent(2.0),
             boots: None,
             command_timeout: Span(Duration::from_secs(600)),
             load_hosts: Vec::new(),

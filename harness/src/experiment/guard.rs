@@ -55,7 +55,7 @@ impl Plan {
             }
             if let Some(words) = reading::leaves_its_schema(&source.text).filter(|_| is_setup) {
                 refuse!(
-                    "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema; name its tables without a schema"
+                    "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema; name its tables without a schema, and keep it in one file"
                 );
             }
         }

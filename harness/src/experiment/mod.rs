@@ -1,6 +1,6 @@
 //! What to measure: from a suite or a file, through the flags, to a checked plan.
 
-mod checks;
+pub mod checks;
 pub mod file;
 pub mod flags;
 mod guard;

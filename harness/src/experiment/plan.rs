@@ -160,7 +160,17 @@ impl Plan {
                     .entry("shared_buffers".into())
                     .or_insert(format!("{}kB", limit.0 / 4 / 1024));
             }
-            variants.push(Planned { spec: spec.clone(), site, settings, is_control: false });
+            let variant = Planned { spec: spec.clone(), site, settings, is_control: false };
+            if memory_limit
+                .zip(variant.bytes_of("shared_buffers", 8192))
+                .is_some_and(|(limit, buffers)| buffers > limit.0 / 2)
+            {
+                refuse!(
+                    "shared_buffers of {} is over half of memory_limit, and would starve its server; raise memory_limit (\"benchprobe init\" writes a suite to edit)",
+                    spec.name
+                );
+            }
+            variants.push(variant);
         }
         if experiment.control {
             let spec = Variant { name: CONTROL.into(), ..variants[0].spec.clone() };

@@ -11,33 +11,46 @@ fn pattern(text: &str) -> Regex {
 
 /// The first match outside comments and strings, in any case.
 fn find(script: &str, words: &str) -> Option<String> {
-    let code = pattern(r"(?s)--[^\n]*|/\*.*?\*/|'[^']*'").replace_all(script, " ");
+    find_outside(script, r"|'[^']*'", words)
+}
+
+/// A function's name counts in a string too, which may be a statement for a probe or for EXECUTE.
+fn find_call(script: &str, words: &str) -> Option<String> {
+    find_outside(script, "", words)
+}
+
+fn find_outside(script: &str, strings: &str, words: &str) -> Option<String> {
+    let code = pattern(&format!(r"(?s)--[^\n]*|/\*.*?\*/{strings}")).replace_all(script, " ");
     let found = pattern(&format!("(?im){words}")).find(&code)?;
     Some(found.as_str().trim_start_matches(';').split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-/// What would change the server itself, and not just some tables.
+/// What would change the server itself, or work on tables that it does not name.
 pub fn reconfigures(script: &str) -> Option<String> {
     let statements = r"alter\s+(system|database|role|user)|(create|drop|alter)\s+extension|drop\s+(database|role|user|owned)";
-    find(
-        script,
-        &format!(
-            r"\b({statements}|pg_stat\w*_reset\w*|pg_reload_conf)\b|(^|;)\s*checkpoint\s*(;|$)"
-        ),
-    )
+    let alone = r"checkpoint|cluster|(vacuum|analy[sz]e)(\s*\([^)]*\)|\s+(full|freeze|verbose|analy[sz]e))*";
+    find(script, &format!(r"\b({statements}|reindex\b[^;]*\b(database|system|schema))\b|(^|;)\s*({alone})\s*(;|\s*\z)"))
+        .or_else(|| find_call(script, r"\b(pg_stat\w*_reset\w*|pg_reload_conf)\s*\("))
 }
 
-/// What would take a setup file outside the schema that it is given.
+/// What would take a setup file outside the schema that it is given, or out of sight.
 pub fn leaves_its_schema(script: &str) -> Option<String> {
-    let verbs = r"(table|view|index|sequence|function|procedure|type|truncate|into|update|copy)";
-    let named = format!(r#"\b{verbs}(\s+(if|not|exists|only))*\s+("[^"]+"|\w+)\.\S+"#);
-    find(script, &format!(r"{named}|\b(create|drop)\s+schema\b|\b(re)?set\s+(\w+\s+)?(search_path|schema)\b|^\s*\\c(onnect)?\s"))
-        .or_else(|| Some(pattern(r"(?i)set_config\(\s*'search_path'").find(script)?.as_str().to_owned()))
+    let verbs = r"table|view|index|sequence|function|procedure|type|truncate|into|update|copy|delete\s+from|vacuum|cluster|(index|trigger|policy)\b[^;(]*?\bon";
+    let name = r#"("[^"]+"|\w+)"#;
+    let named =
+        format!(r"\b({verbs})(\s+(if|not|exists|only|full))*\s+({name}\s*,\s*)*{name}\.[^\s;(]+");
+    let others = r"\b(create|drop)\s+schema\b|\b(re)?set\s+(\w+\s+)?(search_path|schema)\b|^\s*\\(c|connect|ir?|include\w*|!)\s";
+    find(script, &format!("{named}|{others}"))
+        .or_else(|| find_call(script, r"set_config\(\s*'search_path'"))
 }
 
 impl Workload {
     fn says(&self, words: &str) -> bool {
         self.script.as_ref().is_some_and(|script| find(&script.text, words).is_some())
+    }
+
+    fn calls(&self, words: &str) -> bool {
+        self.script.as_ref().is_some_and(|script| find_call(&script.text, words).is_some())
     }
 
     pub fn probes_jit(&self) -> bool {
@@ -79,7 +92,7 @@ impl Workload {
     fn takes_ids(&self) -> bool {
         self.probe == Some(Probe::Txid)
             || self.builtin == Some(Builtin::TxidCurrent)
-            || self.says(r"\b(txid_current|pg_current_xact_id|benchprobe\.(txid|run))\s*\(")
+            || self.calls(r"\b(txid_current|pg_current_xact_id|benchprobe\.(txid|run))\s*\(")
     }
 
     /// pg_stat_statements takes a lock at each statement, which could mask contention for ids.
@@ -94,7 +107,7 @@ impl Workload {
             Some("spends transaction ids")
         } else if self.setup.is_some() || self.has_dataset() {
             Some("loads tables")
-        } else if self.says(verbs) || self.says(r"\bread\s+write\b|transaction_read_only|\b(nextval|setval|pg_stat\w*_reset\w*)\s*\(") {
+        } else if self.says(verbs) || self.calls(r"\bread\s+write\b|transaction_read_only|\b(nextval|setval|pg_stat\w*_reset\w*)\s*\(") {
             Some("writes")
         } else {
             None
@@ -151,6 +164,19 @@ mod tests {
         ] {
             assert!(leaves_its_schema(text).is_some(), "{text}");
         }
+        for text in ["SELECT 1;\nVACUUM ANALYZE;", "vacuum (full)\n", "REINDEX DATABASE d"] {
+            assert!(reconfigures(text).is_some(), "{text}");
+        }
+        for text in [
+            "DELETE FROM public.t",
+            "DROP TABLE t, public.u",
+            "CREATE INDEX i ON public.t (x)",
+            "\\i more.sql",
+        ] {
+            assert!(leaves_its_schema(text).is_some(), "{text}");
+        }
+        assert!(script("SELECT benchprobe.statement('SELECT txid_current()')").writes().is_some());
+        assert_eq!(reconfigures("VACUUM ANALYZE\n  t; ANALYZE t"), None);
         let harmless =
             "CREATE TABLE checkpoint AS SELECT t.x FROM public.t; -- alter system\n\\copy t from f";
         assert_eq!((reconfigures(harmless), leaves_its_schema(harmless)), (None, None));

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::host::{Host, quoted};
 use super::tally::Tally;
@@ -23,6 +23,7 @@ const OPENSSH: [&str; 7] =
 pub struct Fleet {
     hosts: Vec<Host>,
     workspace: Workspace,
+    least_backends: usize,
 }
 
 /// Part `index` of `total` when that is dealt out in `parts`.
@@ -61,7 +62,8 @@ impl Fleet {
             let own = Cell { clients, threads: cell.threads.min(clients), rate, ..cell.clone() };
             let mut tally = Tally::new(0, clients, u64::MAX);
             tally.is_paced = rate.is_some();
-            let mut host = Host::open(name, &launcher, tally, Workspace::new(scratch)?)?;
+            let mut host =
+                Host::open(name, &launcher, own.threads, tally, Workspace::new(scratch)?)?;
             // These are the shell's own commands, so they show on no command line.
             if let Some(password) = endpoint.password() {
                 host.send(&format!("export PGPASSWORD={}", quoted([password])?))?;
@@ -86,7 +88,10 @@ impl Fleet {
             starts.push(quoted(words)?);
             hosts.push(host);
         }
-        let mut fleet = Self { hosts, workspace: Workspace::new(scratch)? };
+        // A pooler has fewer backends than clients.
+        let least_backends =
+            if order.endpoint.connect()?.is_direct()? { cell.clients as usize } else { 1 };
+        let mut fleet = Self { hosts, least_backends, workspace: Workspace::new(scratch)? };
         fleet.await_all(|host| host.is_ready)?;
         fleet.hosts.iter_mut().zip(starts).try_for_each(|(host, start)| host.send(&start))?;
         Ok(fleet)
@@ -115,8 +120,16 @@ impl Load for Fleet {
         &self.workspace
     }
 
-    fn is_connected(&mut self, _: &mut dyn FnMut() -> Result<bool>) -> Result<bool> {
-        Ok(self.hosts.iter().all(|host| host.is_running))
+    fn is_connected(&mut self, backends: &mut dyn FnMut() -> Result<usize>) -> Result<bool> {
+        if !self.hosts.iter().all(|host| host.is_running) {
+            return Ok(false);
+        }
+        let seen = backends()?;
+        ensure!(
+            seen >= self.least_backends || self.has_ended()?,
+            "the load hosts' clients are at work, but this server has {seen} of them; give a dsn that means the same server on every host, and so no localhost or socket"
+        );
+        Ok(true)
     }
 
     /// One that fails ends the run for all, as an error.
@@ -182,6 +195,7 @@ fn merge(counts: &[Count]) -> Option<Count> {
         )
         .filter(|us| us.is_finite()),
         progress: series,
+        client_busy: counts.iter().filter_map(|count| count.client_busy).reduce(f64::max),
         typical: Duration::from_secs_f64(
             sum(&|count| count.typical.as_secs_f64() * count.done as f64) / done.max(1.0),
         ),

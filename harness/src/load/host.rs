@@ -32,6 +32,9 @@ pub struct Host {
     partial: Vec<u8>,
     workspace: Workspace,
     tally: Tally,
+    threads: u32,
+    /// pgbench's, at each edge.
+    cpu_seconds: Vec<f64>,
     beat_sent: Instant,
     /// Since when an answer is owed.
     asked: Option<Instant>,
@@ -52,6 +55,7 @@ impl Host {
     pub fn open(
         name: &str,
         launcher: &[String],
+        threads: u32,
         tally: Tally,
         workspace: Workspace,
     ) -> Result<Self> {
@@ -70,6 +74,8 @@ impl Host {
             partial: Vec::new(),
             workspace,
             tally,
+            threads,
+            cpu_seconds: Vec::new(),
             beat_sent: Instant::now(),
             asked: Some(Instant::now()),
             is_ready: false,
@@ -156,8 +162,12 @@ impl Host {
             ("beat", _) => self.asked = None,
             ("running", _) => self.is_running = true,
             ("status", code) => self.status = Some(code.parse()?),
-            ("edge", nanoseconds) => {
-                self.tally.mark_edge(nanoseconds.parse::<u64>()? / 1000);
+            ("edge", figures) => {
+                let figures =
+                    figures.split_whitespace().map(str::parse).collect::<Result<Vec<u64>, _>>()?;
+                self.tally.mark_edge(figures.first().context("a load host gave no time")? / 1000);
+                self.cpu_seconds
+                    .extend((figures.len() == 3).then(|| (figures[1] + figures[2]) as f64 / 100.0));
                 self.edges += 1;
             }
             (stream @ ("stdout" | "stderr"), text) => writeln!(
@@ -197,7 +207,12 @@ impl Host {
         ensure!(self.edges == 2, "pgbench ended early on the load host {}", self.name);
         pgbench::check_log(&self.tally, self.workspace.lines("stdout"))
             .with_context(|| format!("on the load host {}", self.name))?;
-        Ok(self.tally.count())
+        let count = self.tally.count();
+        let spent = self.cpu_seconds.get(1).map(|last| last - self.cpu_seconds[0]);
+        Ok(Count {
+            client_busy: spent.map(|cpu| cpu / count.seconds / f64::from(self.threads)),
+            ..count
+        })
     }
 
     pub fn printed(&self, stream: &str) -> impl Iterator<Item = String> {

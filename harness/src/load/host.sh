@@ -11,7 +11,7 @@ trap exit HUP INT PIPE TERM
 
 prepare() {
     "$1" --version </dev/null >/dev/null || exit
-    [ "$(date +%N)" != N ] && [ "$(date +%N)" != %N ] || { echo "date has no %N; install coreutils" >&2; exit; }
+    case $(date +%N) in *[!0-9]*) echo "date has no %N; install coreutils" >&2 && exit ;; esac
     # shellcheck disable=SC3045  # every sh has it
     [ "$(ulimit -n)" -ge "$2" ] || ulimit -n "$2" || exit
     echo @ready
@@ -44,7 +44,8 @@ beat() {
     echo @beat
 }
 
-edge() { echo "@edge $(date +%s%N)"; }
+# With pgbench's user and system time, in ticks of 10 ms.
+edge() { echo "@edge $(date +%s%N) $(cut -d' ' -f14,15 "/proc/$(cat pid)/stat" 2>/dev/null)"; }
 
 finish() { [ -e status ] || kill -ALRM "$(cat pid)"; }
 

@@ -25,8 +25,9 @@ impl Load for Local {
         &self.pgbench.workspace
     }
 
-    fn is_connected(&mut self, are_all_there: &mut dyn FnMut() -> Result<bool>) -> Result<bool> {
-        Ok(self.pgbench.has_begun() && (self.pgbench.has_reported() || are_all_there()?))
+    fn is_connected(&mut self, backends: &mut dyn FnMut() -> Result<usize>) -> Result<bool> {
+        Ok(self.pgbench.has_begun()
+            && (self.pgbench.has_reported() || backends()? >= self.tally.clients()))
     }
 
     fn has_ended(&mut self) -> Result<bool> {

@@ -52,6 +52,8 @@ pub struct Count {
     pub typical: Duration,
     /// The share of the clients' time that went to slow transactions.
     pub slow_share: f64,
+    /// On a load host: the share of its time for which the average pgbench thread was on a core.
+    pub client_busy: Option<f64>,
 }
 
 /// One run's clients, while they are at work.
@@ -59,8 +61,8 @@ pub trait Load {
     /// Its process, if that is on this machine.
     fn pid(&self) -> Option<i32>;
     fn workspace(&self) -> &Workspace;
-    /// Whether every client is at work. `are_all_there` asks the server.
-    fn is_connected(&mut self, are_all_there: &mut dyn FnMut() -> Result<bool>) -> Result<bool>;
+    /// Whether every client is at work. `backends` asks the server how many it has.
+    fn is_connected(&mut self, backends: &mut dyn FnMut() -> Result<usize>) -> Result<bool>;
     fn has_ended(&mut self) -> Result<bool>;
     /// Why it ended, if it said.
     fn complaint(&self) -> Option<String>;

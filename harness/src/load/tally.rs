@@ -9,7 +9,7 @@
 //! server, and it adds that time to a later transaction. Its end times are right.
 //!
 //! At a fixed rate, clients rest between transactions. There the latency is pgbench's, which counts
-//! from when a transaction was due, and a transaction belongs to the moment of its end.
+//! from when a transaction was due, and one that was due or ended in the window is timed.
 
 use std::time::Duration;
 
@@ -77,6 +77,10 @@ impl Tally {
         }
     }
 
+    pub fn clients(&self) -> usize {
+        self.last_ends.len()
+    }
+
     fn awake_at(&self, time: u64) -> u64 {
         let span =
             &self.spans[self.spans.partition_point(|span| span.from <= time).saturating_sub(1)];
@@ -126,7 +130,7 @@ impl Tally {
         if ended_inside {
             self.add_to_progress(end - from);
         }
-        let is_timed = if self.is_paced { ended_inside } else { (from..to).contains(&start) };
+        let is_timed = (from..to).contains(&start) || (self.is_paced && ended_inside);
         if is_timed {
             if length == latency_us {
                 self.buckets[histogram::bucket_of(latency_us)] += 1;
@@ -171,6 +175,7 @@ impl Tally {
             progress: (self.window.1 != u64::MAX && !series.is_empty())
                 .then_some((interval, series)),
             typical: Duration::from_micros(self.done_time / self.done.max(1)),
+            client_busy: None,
             slow_share: self.slow_time as f64 / self.done_time.max(1) as f64,
         }
     }
@@ -214,7 +219,7 @@ mod tests {
         let mut tally = Tally { is_paced: true, ..Tally::new(0, 1, 0) };
         [0, 2000].into_iter().for_each(|edge| tally.mark_edge(edge));
         [done(100, 130), done(900, 930), done(1990, 2020)].into_iter().for_each(|t| tally.add(t));
-        assert_eq!((tally.measured, tally.count().latencies), (2.0, vec![(30, 2)]));
+        assert_eq!((tally.measured, tally.count().latencies), (2.0, vec![(30, 3)]));
     }
 
     #[test]

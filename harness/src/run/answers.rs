@@ -29,7 +29,7 @@ pub fn check(
                         cell.number,
                         Run {
                             variant: variant.clone(),
-                            outcome: Outcome::Failed { message, errors: 1 },
+                            outcome: Outcome::failed(message, 1, false),
                         },
                     )),
                 }
@@ -46,8 +46,7 @@ fn digests(
     target: &mut Target,
     cells: &[&Cell],
 ) -> Result<Vec<Result<String, String>>> {
-    let awake = target.wake(cells[0], None, false)?;
-    let connection = awake.endpoint.connect()?;
+    let mut connection = None;
     let mut digests = Vec::new();
     for cell in cells {
         progress::status(format_args!(
@@ -61,14 +60,21 @@ fn digests(
             .as_millis()
             .min(i32::MAX as u128);
         let sql = format!(
-            "SET LOCAL statement_timeout = {limit};
+            "SET LOCAL statement_timeout = {limit}; SET LOCAL search_path TO DEFAULT;
              SELECT count(*) || ' rows, ' || left(md5(coalesce(string_agg(line, '' ORDER BY line COLLATE \"C\"), '')), 8)
              FROM (SELECT md5(to_json(answer)::text) AS line FROM ({}) answer) lines",
             workload.tpch_query().unwrap_or_default()
         );
-        let digest = connection.batch(&sql).map(|rows| rows.concat());
+        // After an error the server is woken anew, since it may have gone.
+        let open = connection
+            .take()
+            .map_or_else(|| target.wake(cell, None, false)?.endpoint.connect(), Ok);
+        let digest = open
+            .and_then(|open| open.batch(&sql).inspect(|_| connection = Some(open)))
+            .map(|rows| rows.concat());
         interrupt::check()?;
-        digests.push(digest.map_err(|error| target.explain(&error)));
+        digests
+            .push(digest.map_err(|error| target.explain(&error)).inspect_err(|_| target.abandon()));
     }
     drop(connection);
     target.rest(false).map(|()| digests)

@@ -1,13 +1,14 @@
 //! Variants that cannot run side by side, such as kernels. Each is visited alone, once a boot, and
 //! the boot is the unit of evidence.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::driver::Driver;
 use super::recorder::Recorder;
 use super::{Stage, prepare, switch};
+use crate::error::refuse;
 use crate::experiment::plan::Planned;
 use crate::progress;
 
@@ -27,13 +28,15 @@ struct Visit {
     visit: u32,
     variant: String,
     boot: String,
+    kernel_boot: Option<String>,
+    environment: Value,
     /// Every cell has had its turn.
     is_whole: bool,
 }
 
 fn visits(recorder: &Recorder) -> Result<Vec<Visit>> {
     let sql = "SELECT coalesce(json_agg(v ORDER BY visit), '[]') FROM (
-                   SELECT visit, variant, boot, is_whole FROM benchprobe.visit WHERE experiment_id = $1) v";
+                   SELECT visit, variant, boot, kernel_boot, environment, is_whole FROM benchprobe.visit WHERE experiment_id = $1) v";
     recorder.store.value(sql, &[Some(&recorder.journal.id)])
 }
 
@@ -95,12 +98,34 @@ fn visit<'plan>(
         let clusters = stage.home.scratch()?;
         let mut targets = prepare::create(Stage { scratch: clusters.path(), ..stage }, [variant])?;
         let environment = prepare::load(stage, &mut targets, recorder)?.remove(0);
-        let next = visits(recorder)?.len() as u32 + 1;
-        let boot = targets[0].boot(next)?;
-        let number = match unfinished.filter(|last| last.boot == boot) {
+        let (name, earlier) = (&variant.spec.name, visits(recorder)?);
+        let next = earlier.len() as u32 + 1;
+        let (boot, kernel_boot) = targets[0].boot(next)?;
+        if let Some(other) = earlier.iter().find(|other| {
+            variant.spec.start.is_some() && other.boot == boot && other.variant != *name
+        }) {
+            bail!(
+                "after the start command of {name}, the server is still that of {}; the command must restart it, or wait until it has gone",
+                other.variant
+            );
+        }
+        let has_changed = |last: &&Visit| {
+            ["kernel", "kernel_command_line"]
+                .iter()
+                .any(|key| last.environment[key] != environment[key])
+        };
+        if let Some(last) = unfinished.filter(has_changed) {
+            refuse!(
+                "{name} was being measured under {} with other options or another kernel than now; boot that again",
+                last.environment["kernel"]
+            );
+        }
+        let number = match unfinished.filter(|last| {
+            last.boot == boot || (kernel_boot.is_some() && last.kernel_boot == kernel_boot)
+        }) {
             Some(last) => last.visit,
             None => {
-                recorder.add("visit", json!({"visit": next, "variant": variant.spec.name, "boot": boot, "environment": environment}))?;
+                recorder.add("visit", json!({"visit": next, "variant": variant.spec.name, "boot": boot, "kernel_boot": kernel_boot, "environment": environment}))?;
                 next
             }
         };

@@ -71,12 +71,8 @@ pub fn server_start(connection: &Connection) -> Result<String> {
         .concat())
 }
 
-/// Where the boot cannot be seen, a new server stands for one.
-pub fn remote_boot(connection: &Connection) -> Result<String> {
-    remote_machine(connection)?
-        .remove(BOOT_ID)
-        .flatten()
-        .map_or_else(|| server_start(connection), Ok)
+pub fn remote_boot(connection: &Connection) -> Result<Option<String>> {
+    Ok(remote_machine(connection)?.remove(BOOT_ID).flatten())
 }
 
 pub fn own_boot() -> Option<String> {

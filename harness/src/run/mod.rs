@@ -90,6 +90,10 @@ pub fn execute(
                 .run()
         }),
     };
+    let outcome = outcome.or_else(|error| match error.is::<monitor::OutOfIds>() {
+        true => recorder.warn("out_of_ids", error.to_string()),
+        false => Err(error),
+    });
     let status = match &outcome {
         Ok(()) => json!({"status": "done"}),
         Err(_) if interrupt::happened() => json!({"status": "interrupted"}),

@@ -31,6 +31,18 @@ impl Waits {
     }
 }
 
+/// It ends an experiment as a spent budget does.
+#[derive(Debug)]
+pub struct OutOfIds;
+
+impl std::fmt::Display for OutOfIds {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("It stopped before spending more of the server's transaction ids than the key xid_share allows.")
+    }
+}
+
+impl std::error::Error for OutOfIds {}
+
 pub struct Monitor {
     connection: Connection,
     /// The `application_name` of the run's clients.
@@ -81,7 +93,7 @@ impl Monitor {
         self.xids_checked = Some(Instant::now());
         let next: i64 =
             self.connection()?.value("SELECT txid_snapshot_xmax(txid_current_snapshot())", &[])?;
-        ensure!(next < last, "stopped before spending too many of the server's transaction ids");
+        ensure!(next < last, OutOfIds);
         Ok(())
     }
 

@@ -35,7 +35,24 @@ pub struct Run {
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Outcome {
     Ok(Box<Measured>),
-    Failed { message: String, errors: u64 },
+    Failed { message: String, errors: u64, metrics: Value },
+}
+
+impl Outcome {
+    /// On a server that is not ours, a lost connection need not be the variant's doing.
+    pub fn failed(message: String, errors: u64, is_remote: bool) -> Self {
+        let signs = [
+            "terminating connection",
+            "server closed the connection",
+            "backend died",
+            "connection to server",
+            "SSL SYSCALL",
+            "was lost",
+            "could not receive data",
+        ];
+        let is_lost = is_remote && signs.iter().any(|sign| message.contains(sign));
+        Self::Failed { message, errors, metrics: serde_json::json!({"is_lost": is_lost}) }
+    }
 }
 
 impl Run {
@@ -195,7 +212,8 @@ impl Measured {
             server_cpu_us: server.map(|server| server.cpu * 1e6 / count.measured),
             metrics: Metrics {
                 client_busy: client
-                    .map(|client| client.cpu / seconds / f64::from(setting.cell.threads)),
+                    .map(|client| client.cpu / seconds / f64::from(setting.cell.threads))
+                    .or(count.client_busy),
                 cores_wanted: server
                     .zip(client)
                     .map(|(s, c)| (s.cpu + s.queued + c.cpu + c.queued) / seconds),

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
+use super::monitor::OutOfIds;
 use super::outcome::{Outcome, Run};
 use super::session::{Session, Setting};
 use super::target::Target;
@@ -47,6 +48,9 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
             None => Err(self.error.take().unwrap_or_else(|| anyhow!("the run did not start"))),
         };
         interrupt::check()?;
+        if rested.as_ref().is_err_and(|error| error.is::<OutOfIds>()) {
+            return Err(OutOfIds.into());
+        }
         let outcome = rested
             .map_or_else(|error| self.fail(&error), |measured| Outcome::Ok(Box::new(measured)));
         keep(self.target, self.session.as_ref().map(|session| session.load.workspace()))?;
@@ -62,7 +66,7 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
             std::thread::sleep(Duration::from_millis(100));
         }
         let errors = self.session.as_ref().map_or(0, |session| session.load.errors()).max(1);
-        Outcome::Failed { message: self.target.explain(error), errors }
+        Outcome::failed(self.target.explain(error), errors, self.target.cluster().is_none())
     }
 }
 

@@ -130,8 +130,8 @@ impl<'a> Session<'a> {
         let patience = Duration::from_secs(60) + Duration::from_millis(200) * clients;
         let connected = interrupt::poll(patience, || {
             self.ensure_running()?;
-            let mut are_all_there = || Ok(self.monitor.backends()?.len() >= clients as usize);
-            Ok(self.load.is_connected(&mut are_all_there)?.then_some(()))
+            let mut backends = || Ok(self.monitor.backends()?.len());
+            Ok(self.load.is_connected(&mut backends)?.then_some(()))
         })?;
         connected.with_context(|| {
             format!("{clients} clients did not connect in {} s", patience.as_secs())

@@ -54,8 +54,11 @@ pub fn with_machine(
         janitor::run_afterwards(line, &folder(plan), plan.experiment.command_timeout.0, lock)
     })?;
     let outcome = start(plan, variant).and_then(|()| work());
-    let stopped = interrupt::despite(|| run(plan, variant, "stop", stop));
-    janitor::run_nothing();
+    let (stopped, was_cut_short) =
+        interrupt::despite(|| (run(plan, variant, "stop", stop), interrupt::happened()));
+    if !was_cut_short {
+        janitor::run_nothing();
+    }
     match (outcome, stopped) {
         (Err(error), Err(also)) => {
             progress::warn(format_args!("warning: {also:#}"));

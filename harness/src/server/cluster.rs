@@ -21,7 +21,7 @@ use crate::error::{bad_input, refuse};
 use crate::interrupt;
 use crate::process::cgroup::MemoryLimit;
 use crate::process::child::{self, Child, Job};
-use crate::process::{family, placement, scratch};
+use crate::process::{family, janitor, placement, scratch};
 
 /// Settings that would open the cluster to others, or point it at someone else's files.
 pub const RESERVED_SETTINGS: [&str; 9] = [
@@ -169,6 +169,10 @@ impl Cluster {
                 "the server did not start: {}",
                 self.complaint().or_else(|| self.said(&[""])).unwrap_or("it gave no reason".into())
             );
+        }
+        if self.pid != postmaster.pid() {
+            // The kernel's signal at the harness's death would reach only the wrapper.
+            janitor::watch(self.pid, Signal::SIGQUIT)?;
         }
         self.postmaster = Some(postmaster);
         // The loader only mentions this, and the variant would be the same as the baseline.

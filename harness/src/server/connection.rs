@@ -201,7 +201,17 @@ impl Endpoint {
         extern "C" fn ignore(_: *mut c_void, _: *const c_char) {}
         // SAFETY: the callback reads nothing.
         unsafe { connection.set_notice_processor(Some(ignore), std::ptr::null_mut()) };
-        Ok(Connection(connection))
+        let connection = Connection(connection);
+        // Whoever can create objects there must not have them run in place of the catalog's. Behind a
+        // pooler, whose pids are made up, the setting would stay with someone else's connection.
+        if !self.private {
+            connection.execute(&format!(
+                "SELECT pg_catalog.set_config('search_path', 'pg_catalog', false)
+                 WHERE pg_catalog.pg_backend_pid() OPERATOR(pg_catalog.=) {}",
+                connection.pid()
+            ))?;
+        }
+        Ok(connection)
     }
 }
 
@@ -220,6 +230,11 @@ impl Connection {
 
     pub fn pid(&self) -> i32 {
         self.0.backend_pid() as i32
+    }
+
+    /// False behind a pooler, which makes up its pids.
+    pub fn is_direct(&self) -> Result<bool> {
+        Ok(self.value::<i32>("SELECT pg_backend_pid()", &[])? == self.pid())
     }
 
     pub fn port(&self) -> String {

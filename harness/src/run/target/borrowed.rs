@@ -3,6 +3,7 @@
 //! It is never restarted, reconfigured, checkpointed or frozen, and its statistics are never reset.
 //! All that the harness changes goes per connection.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Awake, Instruments, layout, schema};
+use super::schema::{self, Found};
+use super::{Awake, Instruments, layout};
 use crate::dataset::Dataset;
 use crate::error::{bad_input, refuse};
 use crate::experiment::plan::{Plan, Planned};
@@ -21,8 +23,6 @@ use crate::server::connection::{Connection, Endpoint};
 
 /// Connections that are left for others.
 const HEADROOM: i64 = 5;
-/// An experiment may spend this share of the transaction ids that are left before wraparound.
-const XID_SHARE: f64 = 0.02;
 /// How long a server may stay away, as after a restart or a failover.
 const ABSENCE: Duration = Duration::from_secs(60);
 
@@ -30,7 +30,6 @@ const ABSENCE: Duration = Duration::from_secs(60);
 pub struct Survey {
     pub version: String,
     pub role: String,
-    pid: i32,
     pub free_connections: i64,
     pub others_active: i64,
     pub xids_left: i64,
@@ -42,8 +41,19 @@ impl Survey {
         connection.value(include_str!("../../../sql/survey.sql"), &[])
     }
 
-    pub fn xid_allowance(&self) -> i64 {
-        (self.xids_left as f64 * XID_SHARE) as i64
+    pub fn xid_allowance(&self, plan: &Plan) -> i64 {
+        (self.xids_left as f64 * plan.experiment.xid_share.share()) as i64
+    }
+
+    /// A pooler has its own limit on what it takes from the server.
+    fn check_room(&self, clients: u32, connection: &Connection) -> Result<()> {
+        if self.free_connections < i64::from(clients) + HEADROOM && connection.is_direct()? {
+            refuse!(
+                "{clients} clients would leave under {HEADROOM} of the {} free connections; use fewer clients",
+                self.free_connections
+            );
+        }
+        Ok(())
     }
 }
 
@@ -54,6 +64,8 @@ pub struct Borrowed<'plan> {
     loader: Endpoint,
     /// For each of [`layout::datasets`].
     schemas: Vec<Option<String>>,
+    /// Holds a lock on each, which tells other harnesses that they are in use.
+    holder: Option<Connection>,
     /// False behind a pooler.
     takes_settings: bool,
     /// With the guards and the variant's settings.
@@ -82,7 +94,11 @@ fn guards(plan: &Plan, version: i32) -> Vec<String> {
 fn connect_with(base: &Endpoint, settings: &[String]) -> Result<Endpoint> {
     let endpoint = base.with_settings(settings);
     let connection = endpoint.connect()?;
-    for (name, value) in settings.iter().filter_map(|setting| setting.split_once('=')) {
+    // The harness's own connections have left the search_path that they were given.
+    let each = settings.iter().filter_map(|setting| setting.split_once('='));
+    for (name, value) in each
+        .filter(|(name, _)| *name != "search_path" || connection.is_direct().is_ok_and(|is| !is))
+    {
         let sql = "SELECT to_json(held IS NOT DISTINCT FROM set_config($1, $2, true))
                    FROM (SELECT current_setting($1, true) AS held OFFSET 0) before";
         ensure!(
@@ -110,15 +126,8 @@ impl<'plan> Borrowed<'plan> {
             refuse!("the server is too old; use PostgreSQL 13 or later");
         }
         let survey = Survey::take(&connection)?;
-        let clients = plan.most_clients();
-        // A pooler makes up its pids, and has its own limit on what it takes from the server.
-        let is_direct = survey.pid == connection.pid();
-        if is_direct && survey.free_connections < i64::from(clients) + HEADROOM {
-            refuse!(
-                "{clients} clients would leave under {HEADROOM} of the {} free connections; use fewer clients",
-                survey.free_connections
-            );
-        }
+        // One more holds the locks on its schemas.
+        survey.check_room(plan.most_clients() + 1, &connection)?;
         let mut notices = Vec::new();
 
         // The user's own options, from wherever libpq found them, stay in force.
@@ -163,7 +172,7 @@ impl<'plan> Borrowed<'plan> {
                 bad_input!("a connection string takes only settings that this role can set per connection: {error}")
             })?;
         }
-        let last_xid = survey.next_xid + survey.xid_allowance();
+        let last_xid = survey.next_xid + survey.xid_allowance(plan);
         let datasets = layout::datasets(plan).into_iter();
         let schemas =
             datasets.map(|dataset| schema::name(plan, variant, dataset, &survey.role)).collect();
@@ -172,6 +181,7 @@ impl<'plan> Borrowed<'plan> {
             variant,
             loader,
             schemas,
+            holder: None,
             takes_settings,
             endpoint,
             watcher,
@@ -196,9 +206,26 @@ impl<'plan> Borrowed<'plan> {
             layout::datasets(self.plan).into_iter().zip(&self.schemas).enumerate()
         {
             let Some(name) = name else { continue };
-            let reused =
-                schema::provide(self.plan, self.variant, &self.loader, name, dataset, scratch)?;
-            if reused
+            let holder = self.holder.take().map_or_else(|| self.loader.connect(), Ok)?;
+            let found = schema::provide(
+                self.plan,
+                self.variant,
+                (&self.loader, &holder),
+                name,
+                dataset,
+                scratch,
+            )?;
+            self.holder = Some(holder);
+            let servers: HashSet<_> =
+                self.plan.variants.iter().map(|variant| &variant.spec.dsn).collect();
+            if found == Found::Written && servers.len() > 1 {
+                let message = format!(
+                    "{} reuses tables that an earlier experiment has written to, which may slow it. For fresh ones, run \"benchprobe clean --dsn\" first.",
+                    self.variant.spec.name
+                );
+                self.notices.push(("aged_data", message));
+            }
+            if found == Found::Written
                 && matches!(dataset, Some(Dataset::Pgbench { .. }))
                 && layout::is_written(self.plan, slot)
             {
@@ -215,7 +242,9 @@ impl<'plan> Borrowed<'plan> {
     pub fn wake(&mut self, cell: &Cell, instruments: Instruments) -> Result<Awake> {
         let back = interrupt::poll(ABSENCE, || Ok(self.watcher.connect().ok()))?;
         let connection = back.map_or_else(|| self.watcher.connect(), Ok)?;
-        if Survey::take(&connection)?.others_active > 0 {
+        let survey = Survey::take(&connection)?;
+        survey.check_room(cell.clients, &connection)?;
+        if survey.others_active > 0 {
             let name = &self.variant.spec.name;
             let message = format!(
                 "Other sessions were at work on {name}, which disturbs both them and the result."
@@ -223,6 +252,12 @@ impl<'plan> Borrowed<'plan> {
             self.notices.push(("other_activity", message));
         }
         let schema = self.schemas[layout::slot_of(self.plan, cell)].clone();
+        let workload = self.plan.workload(cell);
+        if let Some(name) =
+            schema.as_ref().filter(|_| workload.may_write_rows() && cell.dataset.is_some())
+        {
+            schema::mark_written(&connection, name)?;
+        }
         let path = schema.iter().filter(|_| needs_search_path(self.plan, self.variant, cell));
         Ok(Awake {
             endpoint: self
@@ -240,7 +275,11 @@ impl<'plan> Borrowed<'plan> {
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
         if !layout::setups(self.plan, self.variant).is_empty() {
-            self.schemas.iter().flatten().for_each(|name| schema::discard(&self.loader, name));
+            let holder = self.holder.take();
+            self.schemas
+                .iter()
+                .flatten()
+                .for_each(|name| schema::discard(&self.loader, holder.as_ref(), name));
         }
     }
 }

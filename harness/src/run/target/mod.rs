@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 
 use super::environment;
@@ -142,17 +142,20 @@ impl<'plan> Target<'plan> {
         }
     }
 
-    /// What tells this sample of its variant from others. A start command makes a new one with each
-    /// new server, which for a throwaway cluster is at each visit.
-    pub fn boot(&self, visit: u32) -> Result<String> {
-        match (&self.variant.site, self.variant.spec.start.is_some()) {
-            (Site::Build(_), _) if self.plan.has_commands() => Ok(format!("visit {visit}")),
-            (Site::Build(_), _) => {
-                environment::own_boot().context("this machine's boot id cannot be read")
+    /// What tells this sample of its variant from others, and the kernel's boot id. A start command
+    /// makes a new sample with each new server, which for a throwaway cluster is at each visit. So
+    /// does a restart where the boot cannot be seen.
+    pub fn boot(&self, visit: u32) -> Result<(String, Option<String>)> {
+        let (server, kernel) = match &self.variant.site {
+            Site::Build(_) => (format!("visit {visit}"), environment::own_boot()),
+            Site::Remote(endpoint) => {
+                let connection = endpoint.connect()?;
+                (environment::server_start(&connection)?, environment::remote_boot(&connection)?)
             }
-            (Site::Remote(endpoint), true) => environment::server_start(&endpoint.connect()?),
-            (Site::Remote(endpoint), false) => environment::remote_boot(&endpoint.connect()?),
-        }
+        };
+        let is_started = self.variant.spec.start.is_some()
+            || (self.cluster().is_some() && self.plan.has_commands());
+        Ok((kernel.clone().filter(|_| !is_started).unwrap_or(server), kernel))
     }
 
     pub fn take_notices(&mut self) -> Vec<(&'static str, String)> {

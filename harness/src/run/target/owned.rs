@@ -31,8 +31,7 @@ const LOADING_SETTINGS: [(&str, &str); 5] = [
     ("max_wal_senders", "0"),
     ("max_wal_size", "64MB"),
     ("maintenance_work_mem", "256MB"),
-    // So that the disk works while the rows are still being made.
-    ("backend_flush_after", "2MB"),
+    ("fsync", "off"),
 ];
 
 struct Slot {

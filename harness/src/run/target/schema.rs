@@ -3,19 +3,38 @@
 //! A schema is benchprobe's only if it has both the name and the comment. No other is ever written
 //! or dropped.
 
-use anyhow::{Context, Result, ensure};
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::{cache, fill, layout};
 use crate::dataset::Dataset;
 use crate::error::refuse;
 use crate::experiment::plan::{Plan, Planned};
-use crate::progress;
 use crate::server::connection::{Connection, Endpoint};
+use crate::{interrupt, progress};
 
 const MARK: &str = "Made by benchprobe; \"benchprobe clean\" removes it. ";
 const LOADING: &str = "Not loaded.";
 const LOADED: &str = "Loaded.";
+const WRITTEN: &str = "Loaded, and written to.";
+
+/// What a schema held before it was provided.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Found {
+    Nothing,
+    Fresh,
+    Written,
+}
+
+fn mark(name: &str, state: &str) -> String {
+    format!("COMMENT ON SCHEMA {name} IS '{MARK}{state}'")
+}
+
+pub fn mark_written(connection: &Connection, name: &str) -> Result<()> {
+    connection.execute(&mark(name, WRITTEN))
+}
 
 #[derive(Deserialize)]
 pub struct Schema {
@@ -39,7 +58,7 @@ impl Schema {
     }
 
     pub fn is_loaded(&self) -> bool {
-        self.state.as_deref() == Some(LOADED)
+        matches!(self.state.as_deref(), Some(LOADED | WRITTEN))
     }
 
     pub fn remove(&self, connection: &Connection) -> Result<()> {
@@ -51,6 +70,13 @@ impl Schema {
         }
         if let Some(dependant) = &self.dependant {
             refuse!("{dependant} depends on the schema {name}; drop that yourself first");
+        }
+        if !connection.value::<bool>(
+            "SELECT to_json(pg_try_advisory_xact_lock(hashtext($1)))",
+            &[Some(name)],
+        )? || is_in_use(connection)?
+        {
+            refuse!("another benchprobe is at work on the schema {name}; wait for it to end");
         }
         connection
             .execute(&format!("SET LOCAL lock_timeout = '5s'; DROP SCHEMA {name} CASCADE"))
@@ -73,36 +99,36 @@ pub fn name(
     Some(format!("benchprobe_{kind:.38}_{fingerprint}"))
 }
 
-/// Makes sure that the schema holds its tables, and returns whether they were there already.
+/// Makes sure that the schema holds its tables. `holder` is left with a lock on it, unless that would
+/// stay with a pooler's connection.
 pub fn provide(
     plan: &Plan,
     variant: &Planned,
-    endpoint: &Endpoint,
+    (endpoint, holder): (&Endpoint, &Connection),
     name: &str,
     dataset: Option<Dataset>,
-    scratch: &std::path::Path,
-) -> Result<bool> {
-    let connection = endpoint.connect()?;
+    scratch: &Path,
+) -> Result<Found> {
+    if holder.is_direct()? {
+        holder.column("SELECT pg_advisory_lock_shared(hashtext($1))", &[Some(name)])?;
+    }
     let is_whole =
-        || dataset.map_or(Ok(false), |dataset| dataset.is_whole(&connection, &format!("{name}.")));
+        || dataset.map_or(Ok(false), |dataset| dataset.is_whole(holder, &format!("{name}.")));
     let lasts = layout::setups(plan, variant).is_empty();
-    match Schema::find(&connection, name)? {
+    match Schema::find(holder, name)? {
         Some(found) if lasts && found.is_loaded() && is_whole()? => {
             progress::status(format_args!("{}: reusing the schema {name}", variant.spec.name));
-            return Ok(true);
+            return Ok(if found.state.as_deref() == Some(WRITTEN) {
+                Found::Written
+            } else {
+                Found::Fresh
+            });
         }
-        Some(found) => {
-            ensure!(
-                !is_in_use(&connection)?,
-                "another benchprobe may be loading the schema {name}; wait for it to end"
-            );
-            found.remove(&connection)?;
-        }
+        Some(found) => found.remove(holder)?,
         None => {}
     }
-    let mark = |state: &str| format!("COMMENT ON SCHEMA {name} IS '{MARK}{state}'");
-    connection
-        .execute(&format!("CREATE SCHEMA {name}; {}", mark(LOADING)))
+    holder
+        .execute(&format!("CREATE SCHEMA {name}; {}", mark(name, LOADING)))
         .context("cannot make a schema; the role needs the CREATE privilege on the database")?;
     let loading = endpoint.with("application_name", "benchprobe loading");
     let loaded = dataset
@@ -114,25 +140,28 @@ pub fn provide(
         });
     if loaded.is_err() {
         // It may be what has filled the disk.
-        discard(endpoint, name);
+        discard(endpoint, Some(holder), name);
     }
-    loaded.and_then(|()| endpoint.connect()?.execute(&mark(LOADED))).map(|()| false)
+    loaded.and_then(|()| endpoint.connect()?.execute(&mark(name, LOADED))).map(|()| Found::Nothing)
 }
 
-/// Whether some other harness is loading or measuring in this database.
-pub fn is_in_use(connection: &Connection) -> Result<bool> {
+/// Behind a pooler there are no locks, and only clients that are at work can be seen.
+fn is_in_use(connection: &Connection) -> Result<bool> {
     let sql = "SELECT to_json(EXISTS (SELECT FROM pg_stat_activity
-               WHERE datname = current_database() AND application_name LIKE 'benchprobe load%'
-                 AND state_change > now() - CASE state WHEN 'idle' THEN interval '1s' ELSE '28 days' END))";
-    connection.value(sql, &[])
+               WHERE datname = current_database() AND application_name LIKE 'benchprobe load%' AND state <> 'idle'))";
+    Ok(!connection.is_direct()? && connection.value(sql, &[])?)
 }
 
-/// Drops a schema if it can. What stays is left for `benchprobe clean`.
-pub fn discard(endpoint: &Endpoint, name: &str) {
-    let dropped = endpoint.connect().and_then(|connection| {
-        Schema::find(&connection, name)?.map_or(Ok(()), |schema| schema.remove(&connection))
+/// Drops a schema if it can, even after Ctrl-C. What stays is left for `benchprobe clean`.
+pub fn discard(endpoint: &Endpoint, holder: Option<&Connection>, name: &str) {
+    let remove = |connection: &Connection| {
+        Schema::find(connection, name)?.map_or(Ok(()), |schema| schema.remove(connection))
+    };
+    let is_dropped = interrupt::despite(|| {
+        holder.is_some_and(|holder| remove(holder).is_ok())
+            || endpoint.connect().and_then(|new| remove(&new)).is_ok()
     });
-    if dropped.is_err() {
+    if !is_dropped {
         progress::warn(format_args!(
             "note: the schema {name} is still there; \"benchprobe clean --dsn ...\" removes it"
         ));
