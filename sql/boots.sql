@@ -39,7 +39,7 @@ SELECT results_eq($$SELECT round(low::numeric, 3), round(high::numeric, 3), verd
                   $$VALUES (0.782, 0.818, 'slower', 3::bigint)$$, 'three boots a side give Welch''s interval');
 SELECT is(benchprobe.report_json('k')->>'next_variant', NULL, 'and nothing is left to boot');
 SELECT pg_temp.visit('k', 'new', 'g', '6.1', 800) \g /dev/null
-SELECT is(pg_temp.codes('k'), '{mixed_kernel,same_kernel,unpaired}', 'a wrong boot is noticed');
+SELECT is(pg_temp.codes('k'), '{extra_boots,mixed_kernel,same_kernel,unpaired}', 'a wrong boot is noticed');
 SELECT is((SELECT verdict FROM benchprobe.compare('k')), 'not_tested', 'and voids the verdict');
 
 SELECT pg_temp.apart('same') \g /dev/null

@@ -1,7 +1,7 @@
 //! `crates/stats`, for the views.
 
 use benchprobe_stats::verdict::Rule;
-use benchprobe_stats::{histogram, leak};
+use benchprobe_stats::{histogram, leak, steps};
 use pgrx::prelude::*;
 
 /// A percentile of a histogram whose values ascend.
@@ -64,5 +64,24 @@ fn _judge_leak(
     let axis = margin.map_or(leak::Axis::Seconds, |margin| leak::Axis::Iterations { margin });
     TableIterator::new(
         leak::judge(&samples, axis, used_jit).map(|j| (j.verdict.name(), j.rate, j.low, j.high)),
+    )
+}
+
+/// The steps in a series; `at` counts the points before one. See [`steps::find`].
+#[pg_extern(immutable, parallel_safe)]
+fn _find_steps(
+    means: Vec<f64>,
+    samples: Vec<f64>,
+    squares: Vec<f64>,
+    alpha: f64,
+    margin: f64,
+) -> TableIterator<'static, (name!(at, i32), name!(change, f64))> {
+    // The search cannot be cancelled, and is quadratic.
+    const MOST_POINTS: usize = 2000;
+    let points = means.into_iter().zip(samples).zip(squares).take(MOST_POINTS);
+    let points: Vec<_> =
+        points.map(|((mean, samples), squares)| steps::Point { mean, samples, squares }).collect();
+    TableIterator::new(
+        steps::find(&points, alpha, margin).into_iter().map(|step| (step.at as i32, step.change)),
     )
 }

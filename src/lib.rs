@@ -6,6 +6,7 @@ use pgrx::prelude::*;
 mod arithmetic;
 mod compat;
 mod error;
+mod import;
 mod live;
 mod probe;
 mod record;
@@ -24,6 +25,9 @@ extension_sql!(
     requires = [
         arithmetic::_judge,
         arithmetic::_judge_leak,
+        arithmetic::_find_steps,
+        import::_parse_output,
+        import::_series_places,
         live::_host,
         arithmetic::_percentile,
         live::_live_memory,
@@ -37,39 +41,22 @@ extension_sql_file!("../sql/schema/format.sql", name = "format", requires = ["fi
 extension_sql_file!("../sql/schema/probes.sql", name = "probes", requires = ["format"]);
 extension_sql_file!("../sql/schema/store.sql", name = "store", requires = ["probes"]);
 extension_sql_file!("../sql/schema/ingest.sql", name = "ingest", requires = ["store"]);
-extension_sql_file!("../sql/schema/results.sql", name = "results", requires = ["ingest"]);
+extension_sql_file!("../sql/schema/import.sql", name = "import", requires = ["ingest"]);
+extension_sql_file!("../sql/schema/results.sql", name = "results", requires = ["import"]);
 extension_sql_file!("../sql/schema/differences.sql", name = "differences", requires = ["results"]);
 extension_sql_file!(
     "../sql/schema/comparisons.sql",
     name = "comparisons",
     requires = ["differences"]
 );
-extension_sql_file!("../sql/schema/leaks.sql", name = "leaks", requires = ["comparisons"]);
+extension_sql_file!("../sql/schema/steps.sql", name = "steps", requires = ["comparisons"]);
+extension_sql_file!("../sql/schema/leaks.sql", name = "leaks", requires = ["steps"]);
 extension_sql_file!("../sql/schema/causes.sql", name = "causes", requires = ["leaks"]);
 extension_sql_file!("../sql/schema/warnings.sql", name = "warnings", requires = ["causes"]);
-extension_sql_file!(
-    "../sql/schema/report_probes.sql",
-    name = "report_probes",
-    requires = ["warnings"]
-);
-extension_sql_file!(
-    "../sql/schema/report_tables.sql",
-    name = "report_tables",
-    requires = ["report_probes"]
-);
-extension_sql_file!(
-    "../sql/schema/report_notes.sql",
-    name = "report_notes",
-    requires = ["report_tables"]
-);
-extension_sql_file!(
-    "../sql/schema/report_text.sql",
-    name = "report_text",
-    requires = ["report_notes"]
-);
-extension_sql_file!(
-    "../sql/schema/report_json.sql",
-    name = "report_json",
-    requires = ["report_text"]
-);
+extension_sql_file!("../sql/schema/report_probes.sql", name = "own", requires = ["warnings"]);
+extension_sql_file!("../sql/schema/report_tables.sql", name = "tables", requires = ["own"]);
+extension_sql_file!("../sql/schema/report_notes.sql", name = "notes", requires = ["tables"]);
+extension_sql_file!("../sql/schema/report_text.sql", name = "text", requires = ["notes"]);
+extension_sql_file!("../sql/schema/report_json.sql", name = "json", requires = ["text"]);
+extension_sql_file!("../sql/schema/report_html.sql", name = "html", requires = ["json"]);
 extension_sql_file!("../sql/schema/finish.sql", finalize);

@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use crate::experiment::file::{Protocol, Schedule};
 use crate::experiment::flags::Sweep;
 use crate::experiment::units::{Count, Percent, Scale, Size, Span};
+use crate::import::pattern::Pattern;
 
 const EXIT_CODES: &str = "\
 Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed.
@@ -31,6 +32,8 @@ pub enum Command {
     Resume(Resume),
     /// Print the report of a stored experiment
     Report(Report),
+    /// Judge saved output of pgbench, sysbench or pidstat, or take in an experiment's file
+    Import(Box<Import>),
     /// List the stored experiments
     List(List),
     /// Follow the memory of a backend that someone else is using; it only reads
@@ -44,6 +47,11 @@ pub enum Command {
     /// Print a dataset as a script for psql
     #[command(subcommand)]
     Generate(Generate),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
 }
 
 #[derive(Args, Default)]
@@ -171,6 +179,45 @@ pub struct Report {
 }
 
 #[derive(Args)]
+pub struct Import {
+    /// Files, folders and .gz files; - is standard input
+    #[arg(value_name = "PATH", required = true)]
+    pub paths: Vec<PathBuf>,
+    /// The experiment to add to, or to make [default: a new one, named after the first path]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Everything is of this variant
+    #[arg(long, value_name = "NAME")]
+    pub variant: Option<String>,
+    /// Everything is of this workload, whatever its scripts were called
+    #[arg(long, value_name = "NAME")]
+    pub workload: Option<String>,
+    /// Labels from each path, as in '{variant}/{scale}/{run}/{workload}-{clients}.log'; * is anything
+    #[arg(long, value_name = "PATTERN")]
+    pub layout: Option<Pattern>,
+    /// Labels from lines between the runs, as in 'Instance: {variant}'
+    #[arg(long, value_name = "PATTERN")]
+    pub heading: Vec<Pattern>,
+    /// Leave out the first run of each variant and cell, in each file that has several
+    #[arg(long)]
+    pub drop_warmup: bool,
+    /// Compare with this variant in place of the first
+    #[arg(long, value_name = "VARIANT")]
+    pub baseline: Option<String>,
+    /// Smaller differences count as equivalent [default: 2%]
+    #[arg(long, value_name = "PERCENT")]
+    pub margin: Option<Percent>,
+    /// How sure each variant's verdicts are, all together [default: 95%]
+    #[arg(long, value_name = "PERCENT")]
+    pub confidence: Option<Percent>,
+    /// Print what would be read as what, and store nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
 pub struct List {
     #[arg(long, default_value = "text")]
     pub format: Format,
@@ -270,6 +317,7 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+    Html,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Deserialize)]

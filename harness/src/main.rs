@@ -9,6 +9,7 @@ mod command;
 mod dataset;
 mod error;
 mod experiment;
+mod import;
 mod interrupt;
 mod load;
 mod process;

@@ -20,7 +20,7 @@ pub fn set_quiet(quiet: bool) {
 }
 
 /// Users' text must not steer the terminal.
-fn printable(text: impl Display) -> String {
+pub fn printable(text: impl Display) -> String {
     secret::redact(&text.to_string()).replace(|c: char| c.is_control() && c != '\n', " ")
 }
 

@@ -170,7 +170,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT cell, workload, clients, threads, protocol, scale, c.baseline, variant, s.*
     FROM benchprobe._experiment($1) e, benchprobe.compare(e.id, $2) c,
          benchprobe._split(e.id, c.cell, c.baseline, c.variant) s
-    WHERE verdict IN ('slower', 'faster') AND NOT is_control
+    WHERE verdict IN ('slower', 'faster') AND NOT is_control AND e.unit <> 'run'
 $$;
 COMMENT ON FUNCTION find_causes IS 'For each slower or faster cell, where the time went.';
 

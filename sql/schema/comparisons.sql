@@ -22,47 +22,43 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT *, benchprobe._baseline(id, $2) AS base FROM benchprobe._experiment($1)),
     planned AS (
         SELECT c.*, e.base, e.margin, v.name AS variant, v.position,
+               CASE e.unit WHEN 'boot' THEN coalesce((e.plan->>'boots')::integer, 3) END AS boots,
                v.is_control AND e.base = benchprobe._baseline(e.id, NULL) AS is_control,
                e.unit,
                (1 - e.confidence) / count(*) OVER (PARTITION BY CASE WHEN e.unit <> 'round' THEN v.name END) AS alpha
         FROM e JOIN benchprobe.cell c ON c.experiment_id = e.id AND c.measure = 'throughput'
                JOIN benchprobe.variant v ON v.experiment_id = e.id AND v.name <> e.base),
-    run AS MATERIALIZED (
-        -- At a fixed rate every variant has the same tps, and the faster one answers sooner.
-        SELECT cell, round, variant, visit, status, server_cpu_us, round_seconds,
-               CASE WHEN rate IS NULL THEN tps ELSE 1 / nullif(latency_ms, 0) END AS pace
-        FROM benchprobe.run JOIN benchprobe.cell USING (experiment_id, cell)
-        WHERE experiment_id = (SELECT id FROM e)),
-    -- Rounds in one boot are one sample.
-    sample AS (
-        SELECT cell, run.variant, avg(ln(pace)) AS speed, -avg(ln(nullif(server_cpu_us, 0))) AS thrift
-        FROM run LEFT JOIN benchprobe.visit v ON (v.experiment_id, v.visit) = ((SELECT id FROM e), run.visit)
-        WHERE status = 'ok' AND pace > 0 AND (SELECT unit FROM e) <> 'round'
-        GROUP BY cell, run.variant, coalesce(boot, round::text)),
+    sample AS MATERIALIZED (SELECT s.* FROM e, benchprobe._samples(e.id) s),
     side AS MATERIALIZED (
         SELECT cell, variant, count(*) AS samples, array_agg(speed ORDER BY speed) AS speed,
                array_agg(thrift ORDER BY thrift) FILTER (WHERE thrift IS NOT NULL) AS thrift, avg(thrift) AS mean_thrift
-        FROM sample GROUP BY cell, variant),
+        FROM sample WHERE (SELECT unit FROM e) <> 'round' GROUP BY cell, variant),
     evidence AS (
-        SELECT v.cell, v.variant, count(*) AS rounds, avg(v.round_seconds) AS round_seconds,
-               array_agg(ln(v.pace / b.pace) ORDER BY v.round) AS speed,
-               array_agg(saving ORDER BY v.round) FILTER (WHERE saving IS NOT NULL) AS thrift, avg(saving) AS mean_thrift,
-               NULL::float8[] AS base_speed, NULL::float8[] AS base_thrift
-        FROM run v JOIN run b USING (cell, round),
-             ln(nullif(b.server_cpu_us, 0) / nullif(v.server_cpu_us, 0)) AS saving
-        WHERE b.variant = (SELECT base FROM e) AND v.status = 'ok' AND b.status = 'ok'
-          AND v.pace > 0 AND b.pace > 0 AND (SELECT unit FROM e) = 'round'
-        GROUP BY v.cell, v.variant
+        SELECT cell, v.variant, count(*) AS rounds, avg(v.seconds) AS round_seconds,
+               array_agg(v.speed - b.speed ORDER BY sample) AS speed,
+               array_agg(v.thrift - b.thrift ORDER BY sample) FILTER (WHERE v.thrift - b.thrift IS NOT NULL) AS thrift,
+               avg(v.thrift - b.thrift) AS mean_thrift, NULL::float8[] AS base_speed, NULL::float8[] AS base_thrift
+        FROM sample v JOIN sample b USING (cell, sample)
+        WHERE b.variant = (SELECT base FROM e) AND (SELECT unit FROM e) = 'round'
+        GROUP BY cell, v.variant
         UNION ALL
         SELECT cell, v.variant, least(v.samples, b.samples), NULL, v.speed, v.thrift, v.mean_thrift - b.mean_thrift, b.speed, b.thrift
         FROM side v JOIN side b USING (cell) WHERE b.variant = (SELECT base FROM e)),
     obstacle AS MATERIALIZED (SELECT o.* FROM e, benchprobe._obstacles(e.id, e.base) o),
-    failed AS (SELECT cell, array_agg(DISTINCT variant) AS variants FROM run WHERE status <> 'ok' GROUP BY cell),
+    -- A connection that was lost, and came back, spoils only its own run.
+    failed AS MATERIALIZED (
+        SELECT cell, array_agg(DISTINCT variant) AS variants FROM benchprobe.run r
+        WHERE experiment_id = (SELECT id FROM e) AND status <> 'ok' AND NOT (metrics @> '{"is_lost": true}' AND EXISTS (
+            SELECT FROM benchprobe.run later WHERE (later.experiment_id, later.cell, later.variant, later.status)
+                                                   = (r.experiment_id, r.cell, r.variant, 'ok') AND later.round > r.round))
+        GROUP BY cell),
     idle AS MATERIALIZED (
         SELECT cell, variant, min(reason) AS reason FROM e, benchprobe._idle_settings(e.id, e.base) GROUP BY 1, 2),
     judged AS (
         SELECT p.*, j.*, coalesce(rounds, 0) AS rounds, round_seconds, mean_thrift,
-               CASE WHEN p.variant = ANY (f.variants) THEN p.variant || ' failed'
+               -- An imported run that failed keeps its variant from passing, but hides no slowdown.
+               CASE WHEN unit = 'run' AND j.verdict IN ('slower', 'inconclusive') THEN NULL
+                    WHEN p.variant = ANY (f.variants) THEN p.variant || ' failed'
                     WHEN p.base = ANY (f.variants) THEN p.base || ' failed'
                     WHEN o.reason IS NOT NULL THEN o.reason
                     WHEN rounds IS NULL THEN coalesce(skipped, CASE unit WHEN 'round' THEN 'no round was run'
@@ -80,12 +76,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT cell, workload, clients, threads, protocol, scale, base, variant, is_control,
            exp(mean), exp(mean - bounded.h), exp(mean + bounded.h),
            CASE WHEN untested IS NOT NULL THEN 'not_tested'
-                WHEN uncontrolled THEN 'inconclusive' ELSE verdict END,
+                -- Welch's interval does not allow for stopping at the first verdict.
+                WHEN uncontrolled OR rounds < boots THEN 'inconclusive' ELSE verdict END,
            CASE WHEN untested IS NOT NULL THEN untested
                 WHEN uncontrolled THEN 'the baseline differs from itself'
                 WHEN witness_disagrees AND verdict = 'inconclusive'
                 THEN 'throughput is level, but server CPU per transaction is not'
-                WHEN unit <> 'round' AND rounds = 1 THEN 'one ' || unit || ' is one sample' END,
+                WHEN unit <> 'round' AND rounds = 1 THEN 'one ' || unit || ' is one sample'
+                WHEN rounds < boots THEN format('it has had %s of %s boots', rounds, boots) END,
            coalesce(settled, false), schedule, rounds,
            CASE WHEN untested IS NULL THEN ceil(rounds_needed * round_seconds) END,
            exp(-mean_thrift), coalesce(witness_disagrees, false), size, rate
@@ -100,18 +98,32 @@ SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
 FROM experiments e, compare(e.id) c;
 COMMENT ON VIEW comparisons IS 'Each variant against its experiment''s first, with interval and verdict.';
 
--- The queries' intervals hold all together, so the means of their ends bound the mean.
+-- A round of all the queries is one sample of their mean. Where runs are not paired, the queries'
+-- intervals hold all together, so the means of their ends bound it.
 CREATE FUNCTION _geometric_means(id text, base text)
 RETURNS TABLE (baseline text, variant text, queries bigint, left_out bigint, ratio float8, low float8, high float8)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT c.baseline, variant, count(*) FILTER (WHERE tested), count(*) FILTER (WHERE NOT tested),
-           exp(avg(ln(ratio)) FILTER (WHERE tested)),
-           CASE WHEN bool_and(low > 0 IS TRUE) FILTER (WHERE tested) THEN exp(avg(ln(low)) FILTER (WHERE tested)) END,
-           CASE WHEN bool_and(low > 0 IS TRUE) FILTER (WHERE tested) THEN exp(avg(ln(high)) FILTER (WHERE tested)) END
-    FROM benchprobe.compare(id, base) c JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (id, c.variant),
-         LATERAL (SELECT verdict <> 'not_tested' AS tested) t
-    WHERE cell IN (SELECT cell FROM benchprobe.cell WHERE experiment_id = id AND family = 'tpch')
-    GROUP BY c.baseline, variant, position ORDER BY position
+    WITH query AS MATERIALIZED (
+        SELECT c.*, verdict <> 'not_tested' AS tested FROM benchprobe.compare(id, base) c
+        WHERE EXISTS (SELECT FROM benchprobe.cell WHERE experiment_id = id AND family = 'tpch')
+          AND cell IN (SELECT cell FROM benchprobe.cell WHERE experiment_id = id AND family = 'tpch')),
+    total AS (
+        SELECT baseline, variant, count(*) FILTER (WHERE tested) AS queries, count(*) FILTER (WHERE NOT tested) AS left_out,
+               avg(ln(ratio)) FILTER (WHERE tested) AS mean,
+               CASE WHEN bool_and(low IS NOT NULL) FILTER (WHERE tested) THEN avg(ln(low)) FILTER (WHERE tested) END AS low,
+               avg(ln(high)) FILTER (WHERE tested) AS high
+        FROM query GROUP BY baseline, variant),
+    sample AS MATERIALIZED (SELECT * FROM benchprobe._samples(id))
+    SELECT baseline, t.variant, queries, left_out, exp(t.mean), exp(bounds[1]), CASE WHEN bounds[1] IS NOT NULL THEN exp(bounds[2]) END
+    FROM total t JOIN benchprobe.variant p ON (p.experiment_id, p.name) = (id, t.variant) JOIN benchprobe.experiment e ON e.id = $1
+         LEFT JOIN benchprobe._judge(ARRAY(
+             SELECT avg(v.speed - b.speed) FROM sample v JOIN sample b USING (cell, sample) JOIN query q USING (cell)
+             WHERE e.unit = 'round' AND tested AND (v.variant, b.variant, q.variant) = (t.variant, t.baseline, t.variant)
+             GROUP BY sample HAVING count(*) = queries ORDER BY sample),
+             NULL, (1 - confidence) / (SELECT count(*) FROM total), margin, NULL, NULL) j ON half_width < ln(1e6),
+         LATERAL (SELECT CASE WHEN half_width IS NULL THEN ARRAY[low, high]
+                              ELSE ARRAY[least(j.mean - half_width, t.mean), greatest(j.mean + half_width, t.mean)] END AS bounds) b
+    ORDER BY position
 $$;
 COMMENT ON FUNCTION _geometric_means IS 'Internal: the view geometric_means, for one experiment.';
 

@@ -32,6 +32,15 @@ CREATE VIEW differences AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, d.* FROM experiments e, _differences(e.id) d;
 COMMENT ON VIEW differences IS 'What differs between the variants'' environments, or could not be seen.';
 
+-- Arrivals are random, so their count is good only to its square root.
+CREATE FUNCTION _behind_rate(id text) RETURNS TABLE (cell integer, variant text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT cell, variant FROM benchprobe.run JOIN benchprobe.cell USING (experiment_id, cell)
+    WHERE experiment_id = id AND rate > 0 AND status = 'ok' AND source IS NULL GROUP BY cell, variant
+    HAVING sum(transactions) < least(0.95 * sum(rate * seconds), sum(rate * seconds) - 4 * sqrt(sum(rate * seconds)))
+$$;
+COMMENT ON FUNCTION _behind_rate IS 'Internal: the variants that did not keep up with a fixed rate.';
+
 -- Some settings act only now and then. If they differ and never acted, level throughput says nothing
 -- about them.
 CREATE FUNCTION _idle_settings(id text, base text) RETURNS TABLE (cell integer, variant text, reason text)
@@ -47,8 +56,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     GROUP BY r.cell, d.variant, name, event
     HAVING bool_or((metrics->'wrote_rows')::boolean)
        AND count(DISTINCT round) FILTER (WHERE (metrics->counter)::float8 > 0) < count(DISTINCT round) / 2.0
+    UNION ALL
+    -- Transactions that never started have no latency.
+    SELECT cell, v.name, 'the rate was not reached; lower it, or add clients'
+    FROM benchprobe._behind_rate(id) b JOIN benchprobe.variant v ON v.experiment_id = id AND b.variant IN (base, v.name)
 $$;
-COMMENT ON FUNCTION _idle_settings IS 'Internal: the cells in which a differing setting had no chance to act.';
+COMMENT ON FUNCTION _idle_settings IS 'Internal: the cells in which a difference had no chance to show.';
 
 -- The kernel and its mitigations, at each visit where they could be seen.
 CREATE FUNCTION _kernels(id text) RETURNS TABLE (variant text, state jsonb)
@@ -70,6 +83,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     UNION ALL
     SELECT NULL, v.name, kernel.variant || ' was booted with more than one kernel or mitigation state'
     FROM v JOIN kernel ON kernel.variant IN (v.name, base) GROUP BY v.name, kernel.variant HAVING count(*) > 1
+    UNION ALL
+    SELECT NULL, v.name, b.variant || ' was measured on more than one version of PostgreSQL'
+    FROM v JOIN benchprobe.visit b ON b.experiment_id = id AND b.variant IN (v.name, base)
+    GROUP BY v.name, b.variant HAVING count(DISTINCT b.environment->'version') > 1
     UNION ALL
     -- A start command may change what cannot be seen, and a control is meant to be the same.
     SELECT NULL, v.name, format('%s and %s were booted with the same kernel, and nothing else differs', base, v.name)

@@ -15,6 +15,9 @@ COMMENT ON FUNCTION _save_on_commit IS 'Internal: lets flushed records be evicte
 COMMENT ON FUNCTION _percentile IS 'Internal: a percentile of a histogram.';
 COMMENT ON FUNCTION _judge IS 'Internal: the interval and verdict for paired rounds, or for two sets of samples.';
 COMMENT ON FUNCTION _judge_leak IS 'Internal: the rate and verdict for a series of memory samples.';
+COMMENT ON FUNCTION _find_steps IS 'Internal: the steps in a series of means.';
+COMMENT ON FUNCTION _parse_output IS 'Internal: the runs and soaks in saved output.';
+COMMENT ON FUNCTION _series_places IS 'Internal: the order of names that are versions or dates.';
 COMMENT ON FUNCTION _has_loaded_jit IS 'Internal: whether a server process has loaded LLVM.';
 COMMENT ON FUNCTION _host IS 'Internal: the kernel, CPU and disk under this server.';
 COMMENT ON SCHEMA benchprobe IS 'Probes, their results, and experiments.';

@@ -77,8 +77,9 @@ BEGIN
 
     IF record ? 'cell' AND NOT EXISTS (SELECT FROM benchprobe.cell
                                        WHERE (experiment_id, cell) = (this, (record->>'cell')::integer))
-       OR EXISTS (SELECT jsonb_path_query(record, '$.runs[*].variant') EXCEPT
-                  SELECT to_jsonb(name) FROM benchprobe.variant WHERE experiment_id = this) THEN
+       OR EXISTS (SELECT jsonb_path_query(record, '$.runs[*].variant')
+                  EXCEPT SELECT jsonb_path_query(record, '$.variants[*]')
+                  EXCEPT SELECT to_jsonb(name) FROM benchprobe.variant WHERE experiment_id = this) THEN
         RAISE 'record % names a cell or a variant that experiment % does not have', seq, this
         USING ERRCODE = 'invalid_parameter_value', HINT = 'Restore the experiment file.';
     END IF;
@@ -96,7 +97,10 @@ BEGIN
         WHERE experiment_id = this AND cell = (record->>'cell')::integer;
     WHEN 'visit' THEN
         INSERT INTO benchprobe.visit
-        VALUES (this, (record->>'visit')::integer, record->>'variant', record->>'boot', record->'environment');
+        VALUES (this, (record->>'visit')::integer, record->>'variant', record->>'boot', record->>'kernel_boot', record->'environment');
+        -- Once it is kernels that are compared, a new server on an old boot is no new sample.
+        UPDATE benchprobe.visit SET boot = kernel_boot
+        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT count(DISTINCT state) > 1 FROM benchprobe._kernels(this));
     WHEN 'departure' THEN
         UPDATE benchprobe.visit SET is_whole = true WHERE (experiment_id, visit) = (this, (record->>'visit')::integer);
     WHEN 'answers' THEN
@@ -105,6 +109,8 @@ BEGIN
         ON CONFLICT DO NOTHING;
     WHEN 'round' THEN
         PERFORM benchprobe._ingest_round(this, record);
+    WHEN 'import' THEN
+        PERFORM benchprobe._ingest_import(this, record);
     WHEN 'soak' THEN
         INSERT INTO benchprobe.soak SELECT * FROM jsonb_populate_record(NULL::benchprobe.soak,
             '{"used_jit": false}' || record || jsonb_build_object('experiment_id', this))

@@ -96,7 +96,8 @@ CREATE FUNCTION _lock_tables(caller text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF current_setting('transaction_read_only')::boolean THEN
-        RAISE 'cannot execute benchprobe.%() in a read-only transaction', caller
+        RAISE 'cannot execute benchprobe.%() %', caller,
+              CASE WHEN pg_is_in_recovery() THEN 'on a standby' ELSE 'in a read-only transaction' END
         USING ERRCODE = 'read_only_sql_transaction',
               HINT = 'benchprobe.report() and the views show live records without writing.';
     END IF;

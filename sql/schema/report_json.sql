@@ -28,7 +28,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             SELECT axes || to_jsonb(r)
             FROM (SELECT cell, variant, round, status, message, tps, transactions, seconds,
                          round_seconds, errors, latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out,
-                         server_cpu_us, progress_seconds, progress_tps, metrics->'all_transactions' AS all_transactions,
+                         source, server_cpu_us, progress_seconds, progress_tps, metrics->'all_transactions' AS all_transactions,
                          (SELECT boot FROM benchprobe.visit v WHERE (v.experiment_id, v.visit) = (e.id, run.visit))
                   FROM benchprobe.run WHERE experiment_id = e.id) r
                  JOIN cell USING (cell) JOIN variant USING (variant)
@@ -53,7 +53,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             FROM benchprobe.statements s JOIN cell USING (cell) JOIN variant USING (variant)
             WHERE experiment_id = e.id ORDER BY cell, position, statement),
         'differences', ARRAY(SELECT to_jsonb(d) FROM benchprobe._differences(e.id) d),
-        'steps', '[]'::jsonb,
+        'steps', ARRAY(SELECT to_jsonb(s) FROM benchprobe.find_steps(e.id) s),
         'warnings', ARRAY(SELECT to_jsonb(w) FROM benchprobe._warnings(e.id, $2) w))
     FROM e
 $$;

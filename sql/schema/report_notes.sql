@@ -45,6 +45,7 @@ BEGIN
             ', the geometric mean of ', queries, CASE queries WHEN 1 THEN ' query' ELSE ' queries' END,
             '; ' || nullif(left_out, 0) || ' left out', '. This is no official TPC result.')
         FROM benchprobe._geometric_means(e.id, base) WHERE queries > 0;
+    RETURN QUERY SELECT * FROM benchprobe._step_notes(e);
     RETURN QUERY SELECT * FROM benchprobe._cause_notes(e, base);
     RETURN QUERY SELECT * FROM benchprobe._leak_notes(e, base);
     RETURN QUERY SELECT 'Untested', benchprobe._list(array_agg(title ORDER BY cell)) || ': '
@@ -77,6 +78,10 @@ BEGIN
              LATERAL (SELECT count(DISTINCT boot) AS boots FROM benchprobe.visit WHERE (experiment_id, variant) = (e.id, name)) b,
              LATERAL (SELECT count(*) AS runs FROM benchprobe.run WHERE (experiment_id, variant) = (e.id, name)) r
         WHERE v.experiment_id = e.id AND e.unit = 'boot' HAVING count(*) > 0;
+    RETURN QUERY SELECT 'Method', format('%s, %s for each variant in a cell. Nothing is known of their machines.',
+            benchprobe._count(sum(runs), 'imported run'), concat(nullif(min(runs), max(runs)) || '-', max(runs)))
+        FROM (SELECT count(*) AS runs FROM benchprobe.run WHERE experiment_id = e.id AND e.unit = 'run' GROUP BY cell, variant) r
+        HAVING count(*) > 0;
     RETURN QUERY SELECT 'Load', 'from ' || benchprobe._list(ARRAY(SELECT jsonb_array_elements_text(e.plan->'load_hosts')))
         WHERE e.plan ? 'load_hosts';
     RETURN QUERY SELECT 'Writes', title || ': ' || string_agg(

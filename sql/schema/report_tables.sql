@@ -15,6 +15,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                                              || benchprobe._number(v.latency_ms)
                         WHEN is_long THEN 'mean ' || benchprobe._duration(1e6 * clients / b.tps) || ' to '
                                           || benchprobe._duration(1e6 * clients / v.tps)
+                        WHEN b.p50_ms + v.p50_ms IS NULL THEN 'mean ' || benchprobe._duration(1e3 * b.latency_ms) || ' to '
+                                                              || benchprobe._duration(1e3 * v.latency_ms)
                         ELSE 'p50 ' || benchprobe._number(b.p50_ms) || ' to ' || benchprobe._number(v.p50_ms) END,
                    CASE WHEN NOT is_long
                         THEN 'p99 ' || benchprobe._number(b.p99_ms) || ' to ' || benchprobe._number(v.p99_ms) || ' ms'
@@ -81,11 +83,12 @@ COMMENT ON FUNCTION _report_relative IS 'Internal: every variant in percent of t
 
 CREATE FUNCTION _report_results(e experiment, md boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT benchprobe._table('{workload,clients,runs,tps,spread,p50,p99,errors}', 'lrrrrrrr',
+    SELECT benchprobe._table(ARRAY['workload', 'clients', 'runs', 'tps', 'spread', CASE e.unit WHEN 'run' THEN 'mean' ELSE 'p50' END,
+                                   'p99', 'errors'], 'lrrrrrrr',
         array_agg(ARRAY[label, clients::text, runs::text, benchprobe._number(tps),
                         CASE WHEN runs > 1 THEN benchprobe._count(100 * (tps_max - tps_min) / tps) || '%' END,
-                        benchprobe._duration(p50_ms * 1000), benchprobe._duration(p99_ms * 1000),
-                        errors::text] ORDER BY cell), md)
+                        benchprobe._duration(1000 * CASE e.unit WHEN 'run' THEN latency_ms ELSE p50_ms END),
+                        benchprobe._duration(p99_ms * 1000), errors::text] ORDER BY cell), md)
     FROM benchprobe._results(e.id) JOIN benchprobe._cells(e.id) USING (cell)
          JOIN benchprobe.cell c USING (cell)
     WHERE c.experiment_id = e.id
@@ -96,8 +99,9 @@ COMMENT ON FUNCTION _report_results IS 'Internal: the table of an experiment wit
 CREATE FUNCTION _report_capacity(e experiment, md boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT benchprobe._section(c.title, ARRAY(SELECT benchprobe._table(
-        '{variant,tps by interval,p95,p99,size,round trip,tps/$}', 'lrrrrrr',
-        array_agg(ARRAY[variant, benchprobe._number(progress_min) || '-' || benchprobe._number(progress_max),
+        '{variant,tps range,p95,p99,size,rtt,tps/$}', 'lrrrrrr',
+        array_agg(ARRAY[CASE WHEN md OR length(variant) <= 10 THEN variant ELSE '..' || right(variant, 8) END,
+                        benchprobe._number(progress_min) || '-' || benchprobe._number(progress_max),
                         benchprobe._duration(p95_ms * 1000), benchprobe._duration(p99_ms * 1000),
                         benchprobe._bytes(database_bytes), benchprobe._duration(round_trip_ms * 1000),
                         benchprobe._number(tps_per_dollar)] ORDER BY position), md)), md)

@@ -37,8 +37,9 @@ BEGIN
         || ': ' || concat_ws('; ',
             CASE status WHEN 'failed' THEN 'the run failed' WHEN 'done' THEN NULL ELSE status END,
             CASE WHEN t.total + l.total = 0 AND status = 'done' THEN
-                (SELECT benchprobe._count(count(*), 'run') || ', nothing compared'
-                 FROM benchprobe.run WHERE experiment_id = e.id) END,
+                (SELECT concat(benchprobe._count(count(*), 'run'), ', ' || nullif(count(*) FILTER (WHERE r.status <> 'ok'), 0) || ' failed',
+                               ', nothing compared')
+                 FROM benchprobe.run r WHERE experiment_id = e.id) END,
             CASE WHEN t.total > 0 AND t.slower + t.open + t.untested = 0 AND status = 'done'
                  THEN 'no regression beyond ' || benchprobe._percent(e.margin) END,
             nullif(t.slower, 0) || ' of ' || t.total || ' slower',
@@ -56,17 +57,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION _headline IS 'Internal: the first line of a report.';
 
-CREATE FUNCTION _report(name text, baseline text, md boolean) RETURNS SETOF text
+CREATE FUNCTION _report_tables(e experiment, base text, md boolean) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    e        benchprobe.experiment := benchprobe._experiment(name);
-    base     text := benchprobe._baseline(e.id, baseline);
-    headline text := benchprobe._headline(e.id, base);
-    others   text[] := ARRAY(SELECT v.name FROM benchprobe.variant v
-                             WHERE experiment_id = e.id AND v.name <> base ORDER BY position);
-    other    text;
+    others text[] := ARRAY(SELECT name FROM benchprobe.variant WHERE experiment_id = e.id AND name <> base ORDER BY position);
+    other  text;
 BEGIN
-    RETURN QUERY SELECT benchprobe._heading(headline, md);
     IF cardinality(others) > 1 THEN
         RETURN QUERY SELECT benchprobe._report_relative(e, base, md);
     END IF;
@@ -84,6 +80,17 @@ BEGIN
             ARRAY(SELECT benchprobe._report_probe_results(e, md)), md);
     END IF;
     RETURN QUERY SELECT benchprobe._report_capacity(e, md);
+END $$;
+COMMENT ON FUNCTION _report_tables IS 'Internal: all the tables of a report.';
+
+CREATE FUNCTION _report(name text, baseline text, md boolean) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    e    benchprobe.experiment := benchprobe._experiment(name);
+    base text := benchprobe._baseline(e.id, baseline);
+BEGIN
+    RETURN QUERY SELECT benchprobe._heading(benchprobe._headline(e.id, base), md);
+    RETURN QUERY SELECT benchprobe._report_tables(e, base, md);
     RETURN NEXT '';
     RETURN QUERY SELECT benchprobe._note(label, body, md) FROM benchprobe._notes(e, base);
     RETURN QUERY SELECT benchprobe._command('Repeat', e.command, md);

@@ -1,5 +1,16 @@
 -- What each variant did in each cell, over all rounds.
 
+CREATE FUNCTION _histograms(id text) RETURNS TABLE (cell integer, variant text, us bigint[], n bigint[])
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT cell, variant, array_agg(us ORDER BY us), array_agg(n ORDER BY us)
+    FROM (SELECT cell, variant, us, sum(n::float8)::bigint AS n
+          FROM (SELECT cell, variant, unnest(bucket_us) AS us, unnest(bucket_count) AS n
+                FROM benchprobe.run WHERE experiment_id = id AND status = 'ok') bucket
+          GROUP BY cell, variant, us) merged
+    GROUP BY cell, variant
+$$;
+COMMENT ON FUNCTION _histograms IS 'Internal: each variant''s latencies in each cell, merged over its runs.';
+
 CREATE FUNCTION _results(id text)
 RETURNS TABLE (cell integer, variant text, runs bigint, failed bigint, message text, tps float8,
                tps_min float8, tps_max float8, errors bigint, latency_ms float8, p50_ms float8,
@@ -10,7 +21,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH total AS (
         SELECT cell, variant, count(*) FILTER (WHERE ok) AS runs,
                count(*) FILTER (WHERE NOT ok) AS failed,
-               (array_agg(message ORDER BY round) FILTER (WHERE NOT ok))[1] AS message,
+               (array_agg(concat(message, ' (' || source || ')') ORDER BY round) FILTER (WHERE NOT ok))[1] AS message,
                -- Geometric, so that the ratio of two of these is the ratio that is judged.
                exp(avg(ln(tps)) FILTER (WHERE ok)) AS tps,
                min(tps) FILTER (WHERE ok) AS tps_min, max(tps) FILTER (WHERE ok) AS tps_max,
@@ -24,20 +35,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                sum((metrics->'all_seconds')::float8) FILTER (WHERE (metrics->'wrote_rows')::boolean) AS writing_seconds
         FROM benchprobe.run, LATERAL (SELECT status = 'ok' AS ok) o,
              LATERAL (SELECT min(x) AS least_tps, max(x) AS most_tps FROM unnest(progress_tps) AS x) p
-        WHERE experiment_id = id GROUP BY cell, variant),
-    histogram AS (
-        SELECT cell, variant, array_agg(us ORDER BY us) AS us, array_agg(n ORDER BY us) AS n
-        FROM (SELECT cell, variant, us, sum(n)::bigint AS n
-              FROM benchprobe.run, unnest(bucket_us, bucket_count) AS bucket (us, n)
-              WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant, us) merged
-        GROUP BY cell, variant)
+        WHERE experiment_id = id GROUP BY cell, variant)
     SELECT cell, variant, runs, failed, message, tps, tps_min, tps_max, errors, latency_ms,
            benchprobe._percentile(us, n, 0.50)::float8 / 1000,
            benchprobe._percentile(us, n, 0.95)::float8 / 1000,
            benchprobe._percentile(us, n, 0.99)::float8 / 1000, latency_left_out, server_cpu_us,
            tps / cost_per_hour, progress_min, progress_max, round_trip_ms, database_bytes, checkpoints,
            writing_seconds / 60 / nullif(checkpoints, 0), writing_seconds
-    FROM total LEFT JOIN histogram USING (cell, variant)
+    FROM total LEFT JOIN benchprobe._histograms(id) USING (cell, variant)
          JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (id, variant)
 $$;
 COMMENT ON FUNCTION _results IS 'Internal: the view results, for one experiment.';
@@ -82,3 +87,16 @@ SELECT e.name AS experiment, e.id AS experiment_id, e.latest,
 FROM experiments e, _probe_results(e.id) r, cell c
 WHERE (c.experiment_id, c.cell) = (e.id, r.cell);
 COMMENT ON VIEW probe_results IS 'What the targets'' backends recorded in each cell, over all rounds.';
+
+-- The logarithms that verdicts rest on, for each round, boot or imported run. At a fixed rate every
+-- variant has the same tps, and the faster one answers sooner.
+CREATE FUNCTION _samples(id text)
+RETURNS TABLE (cell integer, variant text, sample text, speed float8, thrift float8, seconds float8)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT cell, r.variant, coalesce(boot, round::text), avg(ln(pace)), -avg(ln(nullif(server_cpu_us, 0))), avg(round_seconds)
+    FROM benchprobe.run r JOIN benchprobe.cell USING (experiment_id, cell) LEFT JOIN benchprobe.visit USING (experiment_id, visit),
+         LATERAL (SELECT CASE WHEN rate IS NULL THEN tps ELSE 1 / nullif(latency_ms, 0) END AS pace) p
+    WHERE experiment_id = id AND status = 'ok' AND pace > 0
+    GROUP BY 1, 2, 3
+$$;
+COMMENT ON FUNCTION _samples IS 'Internal: each variant''s speed, and transactions per CPU time, in each sample.';

@@ -42,7 +42,7 @@ CREATE TABLE cell (
     scale           integer,
     size            text,     -- buffers, ram or disk, if the scale was worked out from that
     rate            float8,   -- a fixed load, in transactions a second
-    family          text,     -- tpch or sysbench
+    family          text,     -- tpch, sysbench, or log for an imported one
     measure         text NOT NULL,
     schedule        text,
     schedule_reason text,
@@ -59,6 +59,7 @@ CREATE TABLE visit (
     visit         integer,
     variant       text NOT NULL,
     boot          text NOT NULL,  -- visits that share this are one sample
+    kernel_boot   text,           -- the kernel's own id, where that can be seen
     environment   jsonb NOT NULL,
     is_whole      boolean NOT NULL DEFAULT false,
     PRIMARY KEY (experiment_id, visit)
@@ -82,7 +83,8 @@ CREATE TABLE run (
     visit            integer,
     status           text NOT NULL CHECK (status IN ('ok', 'failed')),
     message          text,
-    tps              float8 CHECK (status <> 'ok' OR coalesce(tps > 0 AND tps < 'Infinity', false)),
+    -- A sampled log has none.
+    tps              float8 CHECK (status <> 'ok' OR coalesce(tps > 0 AND tps < 'Infinity', source IS NOT NULL)),
     transactions     float8,  -- one that straddles an edge of the measured time counts in part
     seconds          float8,  -- measured, and only while the variant was awake
     round_seconds    float8,  -- wall time of the whole round
@@ -98,8 +100,11 @@ CREATE TABLE run (
     progress_tps     float8[],
     server_cpu_us    float8,  -- for one transaction
     metrics          jsonb NOT NULL,
-    PRIMARY KEY (experiment_id, cell, round, variant)
+    source           text,    -- the file and line that it was imported from
+    import_key       text,    -- the same for the same run, in whatever file it stands
+    PRIMARY KEY (experiment_id, cell, variant, round)
 );
+CREATE UNIQUE INDEX ON run (experiment_id, import_key) WHERE import_key IS NOT NULL;
 COMMENT ON TABLE run IS 'One variant''s part of one round, as its clients saw it.';
 
 CREATE TABLE run_backend (
@@ -153,6 +158,8 @@ CREATE TABLE soak (
     censuses          jsonb,     -- the memory contexts at some positions
     after_statement   float8,    -- private bytes once the statement had ended,
     after_transaction float8,    -- and the transaction
+    source            text,      -- as a run's
+    import_key        text,
     PRIMARY KEY (experiment_id, cell, variant)
 );
 COMMENT ON TABLE soak IS 'One backend''s memory over one long run.';
@@ -185,10 +192,12 @@ CREATE TABLE notice (
 );
 COMMENT ON TABLE notice IS 'A doubt that the harness noted while it ran; see the view warnings.';
 
--- A failed run fails its experiment, whether or not the harness lived to say so.
+-- A failed run fails its experiment, whether or not the harness lived to say so. An import has not
+-- failed because someone's run once did.
 CREATE FUNCTION _status(e experiment) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN EXISTS (SELECT FROM benchprobe.run WHERE experiment_id = e.id AND status = 'failed')
+    SELECT CASE WHEN e.unit = 'run' THEN e.status
+                WHEN EXISTS (SELECT FROM benchprobe.run WHERE experiment_id = e.id AND status = 'failed')
                   OR EXISTS (SELECT FROM benchprobe.soak WHERE experiment_id = e.id AND status = 'failed')
                 THEN 'failed' ELSE e.status END
 $$;
@@ -251,6 +260,7 @@ CREATE FUNCTION _cells(id text) RETURNS TABLE (cell integer, label text, title t
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT cell, label, label || coalesce('/' || clients, '')
     FROM (SELECT cell, clients, concat_ws(' ', workload,
+                 CASE WHEN min(coalesce(family, '')) OVER w <> max(coalesce(family, '')) OVER w THEN family END,
                  CASE WHEN min(protocol) OVER w <> max(protocol) OVER w THEN protocol END,
                  coalesce(size, CASE WHEN min(scale) OVER w <> max(scale) OVER w THEN 's' || scale END),
                  '@' || rate,

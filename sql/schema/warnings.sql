@@ -15,8 +15,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                bool_or(jsonb_path_exists(metrics, '$.waits.keyvalue() ? (@.key == "Timeout:PgSleep")')) AS slept,
                avg((metrics->'steal')::float8) AS steal,
                bool_or((metrics->'wrote_rows')::boolean AND metrics->'checkpoints' = '0') AS unchecked,
-               sum((metrics->'records_lost')::bigint) AS records_lost,
-               sum(transactions) AS transactions, sum(seconds) AS seconds
+               sum((metrics->'records_lost')::bigint) AS records_lost
         FROM benchprobe.run WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant),
     doubt (code, place, rank) AS (
         SELECT 'client_saturated', title, cell FROM seen JOIN cell USING (cell)
@@ -24,9 +23,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION SELECT 'sliced_sleep', title, cell FROM seen JOIN cell USING (cell) WHERE slept AND schedule = 'sliced'
         UNION SELECT 'cpu_steal', title, cell FROM seen JOIN cell USING (cell) WHERE steal > 0.05
         UNION SELECT 'no_checkpoint', title, cell FROM seen JOIN cell USING (cell) WHERE unchecked
-        -- Arrivals are random, so their count is good only to its square root.
-        UNION SELECT 'rate_not_reached', title, cell FROM seen JOIN cell USING (cell)
-              WHERE transactions < least(0.95 * rate * seconds, rate * seconds - 4 * sqrt(rate * seconds))
+        UNION SELECT 'rate_not_reached', title, cell FROM benchprobe._behind_rate(id) JOIN cell USING (cell)
         UNION SELECT 'records_lost', title, cell FROM seen JOIN cell USING (cell) WHERE records_lost > 0
         UNION SELECT 'few_cores', title, cell FROM comparison JOIN cell c USING (cell)
               WHERE c.cores < least(c.clients, 8) AND verdict IN ('equivalent', 'inconclusive')
@@ -40,8 +37,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION SELECT 'mixed_kernel', name, position FROM variant JOIN kernel ON kernel.variant = name
               GROUP BY name, position HAVING count(*) > 1
         UNION SELECT 'same_kernel', a.name || ' and ' || b.name, a.position
-              FROM variant a JOIN kernel ka ON ka.variant = a.name JOIN kernel kb USING (state) JOIN variant b ON kb.variant = b.name
+              FROM variant a JOIN kernel ka ON ka.variant = a.name 
+                   JOIN kernel kb ON ka.state - 'kernel_command_line' = kb.state - 'kernel_command_line' JOIN variant b ON kb.variant = b.name
               WHERE a.position < b.position AND NOT b.is_control
+        UNION SELECT DISTINCT 'mixed_environment', key, 0 FROM benchprobe.visit, jsonb_each(environment)
+              WHERE experiment_id = id AND key NOT LIKE 'kernel%' AND key NOT LIKE 'vulnerability %'
+              GROUP BY variant, key HAVING count(DISTINCT value) > 1
+        UNION SELECT 'extra_boots', name, position FROM variant JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (id, name)
+              GROUP BY name, position
+              HAVING count(DISTINCT boot) > (SELECT coalesce((plan->>'boots')::integer, 3) FROM benchprobe.experiment e WHERE e.id = $1)
         UNION SELECT 'assert_build', name, position FROM variant
               WHERE environment->>'debug_assertions' = 'on'
         -- The last -O flag wins, and a build with none is unoptimised.
@@ -61,7 +65,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ('unpaired', 'The variants were measured in separate %s, so drift between them is not in the intervals. Alternate them.'),
         ('one_boot', 'Only one boot of %s. All its rounds are one sample, so there can be no verdict. Boot it again.'),
         ('mixed_kernel', 'More than one kernel or mitigation state for %s: the wrong one was booted. Begin again under another name, with the key expect.'),
-        ('same_kernel', 'The same kernel and mitigation state for %s. If they should differ, the wrong one was booted.'),
+        ('mixed_environment', 'Between the boots of one variant, this changed: %s. Differs has only its last.'),
+        ('extra_boots', 'More boots of %s than were planned. Adding boots until there is a verdict makes a false one likelier.'),
+        ('same_kernel', 'The same kernel and mitigation state for %s. If they should differ, the wrong one was booted, or an option did nothing.'),
         ('assert_build', '%s: built with assertions, which distort timing. Rebuild without --enable-cassert.'),
         ('unoptimised_build', '%s: built without optimisation. Rebuild with -O2.'))
     (SELECT code, format(template, benchprobe._list(array_agg(place ORDER BY rank)))
@@ -91,6 +97,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         UNION
         SELECT verdict FROM c WHERE verdict IN ('slower', 'inconclusive', 'not_tested')
            AND (NOT is_control OR (SELECT bool_and(is_control) FROM c))
+        UNION
+        SELECT 'not_tested' FROM benchprobe.run WHERE experiment_id = id AND status <> 'ok' AND source IS NOT NULL
         UNION
         SELECT 'not_tested' FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'
            AND NOT EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.cell) = (id, c.cell))

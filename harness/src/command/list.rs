@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::cli::{self, Format};
-use crate::error::Exit;
+use crate::error::{Exit, refuse};
 use crate::store::Store;
 use crate::store::home::Home;
 
@@ -16,6 +16,7 @@ pub fn execute(flags: &cli::List) -> Result<Exit> {
             let sql = "SELECT jsonb_pretty(to_jsonb(ARRAY(SELECT e FROM benchprobe.experiments e ORDER BY started_at)))";
             store.lines(sql, &[])?
         }
+        Format::Html => refuse!("a list has no HTML form; use text, json or markdown"),
         format => {
             let markdown = (format == Format::Markdown).to_string();
             store.lines("SELECT benchprobe._list_experiments($1)", &[Some(&markdown)])?

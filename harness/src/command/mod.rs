@@ -11,8 +11,10 @@ use crate::progress;
 mod clean;
 mod doctor;
 mod generate;
+mod import;
 mod init;
 mod list;
+mod manual;
 mod preview;
 mod report;
 mod resume;
@@ -24,11 +26,14 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Run(flags) => run::execute(&flags),
         Command::Resume(flags) => resume::execute(&flags),
         Command::Report(flags) => report::execute(&flags),
+        Command::Import(flags) => import::execute(&flags),
         Command::List(flags) => list::execute(&flags),
         Command::Watch(flags) => watch::execute(&flags),
         Command::Doctor(flags) => doctor::execute(&flags),
         Command::Init(flags) => init::execute(&flags),
         Command::Clean(flags) => clean::execute(&flags),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man_pages(&folder),
         Command::Generate(flags) => generate::execute(&flags),
     }
 }

@@ -44,6 +44,10 @@ pub fn render(store: &Store, name: &str, baseline: Option<&str>, format: Format)
     let sql = match format {
         Format::Text => "SELECT benchprobe.report($1, $2)",
         Format::Markdown => "SELECT benchprobe.report_markdown($1, $2)",
+        Format::Html => {
+            store.add_charts();
+            "SELECT benchprobe.report_html($1, $2)"
+        }
         Format::Json => "SELECT jsonb_pretty(benchprobe.report_json($1, $2))",
     };
     Ok(store.lines(sql, &[Some(name), baseline])?.join("\n") + "\n")

@@ -73,9 +73,12 @@ pub fn measure_and_show(
     let (store, id) = measure(plan, start, output.store.as_deref(), keepsake.as_ref())?;
     let exit = report::show(&store, &id, None, output)?;
     if let Some(keepsake) = keepsake {
-        for (name, format) in
-            [("txt", Format::Text), ("md", Format::Markdown), ("json", Format::Json)]
-        {
+        for (name, format) in [
+            ("txt", Format::Text),
+            ("md", Format::Markdown),
+            ("json", Format::Json),
+            ("html", Format::Html),
+        ] {
             keepsake
                 .write(&format!("report.{name}"), &report::render(&store, &id, None, format)?)?;
         }
@@ -96,6 +99,8 @@ pub fn measure(
     let mut store = Store::open(&home, store, &installations)?;
     let journal = run::execute(plan, start, &home, &store, &command_line(), keepsake)?;
     store.holds(&journal.path, &journal.id);
+    // The report looks at earlier experiments of this name.
+    store.synchronise(&home)?;
     progress::say(format_args!("Saved as {}", journal.path.display()));
     Ok((store, journal.id))
 }

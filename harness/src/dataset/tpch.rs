@@ -67,6 +67,7 @@ mod tests {
     fn the_answers_are_tpchgens() {
         let connection =
             crate::server::connection::Endpoint::parse("postgres").unwrap().connect().unwrap();
+        connection.execute("RESET search_path").unwrap();
         // The answers are rounded to two places, and that of 17 was computed with less precision.
         let agree = |(found, expected): (&str, &str)| match (
             found.trim().parse::<f64>(),

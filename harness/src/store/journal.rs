@@ -31,12 +31,16 @@ pub fn slug(name: &str) -> String {
     name.trim_start_matches(['.', '-']).chars().map(safe).take(60).collect()
 }
 
+pub fn file_name(name: &str, id: &str) -> String {
+    format!("{}.{}.jsonl", slug(name), slug(id))
+}
+
 impl Journal {
     pub fn create(folder: &Path, name: &str) -> Result<Self> {
         let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
         let stamp = now.replace(['-', ':', 'Z'], "").replace('T', "-");
         let id = format!("{stamp}-{:08x}", fastrand::u32(..));
-        let path = folder.join(format!("{}.{id}.jsonl", slug(name)));
+        let path = folder.join(file_name(name, &id));
         let file = File::options().append(true).create_new(true).open(&path);
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;
         _ = file.try_lock();

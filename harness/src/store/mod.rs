@@ -34,6 +34,9 @@ fn blame_input(error: anyhow::Error) -> anyhow::Error {
         {
             bad_input!("{e}")
         }
+        Some(e) if e.sqlstate == "25006" => {
+            bad_input!("{e}; a standby can only give reports, so name the primary in --store")
+        }
         Some(e) if e.sqlstate == "42501" => {
             bad_input!("{e}; the store's role needs the grants in docs/sql.md")
         }
@@ -127,10 +130,23 @@ impl Store {
             }
         }
         if !paths.is_empty() {
-            self.connection.execute("VACUUM (ANALYZE) benchprobe.experiment, benchprobe.variant, benchprobe.cell, benchprobe.run")?;
+            self.analyse()?;
         }
         self.private.iter_mut().for_each(|private| private.manifest.files.append(&mut cached));
         Ok(())
+    }
+
+    /// Gives the private store the companion extension, if it can have it. Else the page says why not.
+    pub fn add_charts(&self) {
+        if self.private.is_some() {
+            _ = self.connection.execute("CREATE EXTENSION IF NOT EXISTS benchprobe_plot CASCADE");
+        }
+    }
+
+    /// The private store has no autovacuum to do this after many new rows.
+    pub fn analyse(&self) -> Result<()> {
+        let sql = "VACUUM (ANALYZE) benchprobe.experiment, benchprobe.variant, benchprobe.cell, benchprobe.run";
+        self.private.as_ref().map_or(Ok(()), |_| self.connection.execute(sql))
     }
 
     /// Notes that the store has every line of a file.

@@ -1,0 +1,164 @@
+//! Reads saved output, and labels it.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use benchprobe_formats::log_run::LogRun;
+use benchprobe_formats::reader::{MOST_RUNS, Reader, Reading};
+use benchprobe_formats::record::{Batch, Labels};
+use regex_lite::Regex;
+use tempfile::NamedTempFile;
+
+use crate::error::{bad_input, refuse};
+use crate::{cli, interrupt, progress};
+
+mod files;
+mod naming;
+pub mod pattern;
+
+use files::Input;
+pub use naming::stem;
+
+const CHUNK: u64 = 1 << 18;
+
+/// One file's output, or the logs of all the threads of one pgbench.
+struct Source {
+    input: Input,
+    labels: Labels,
+    reading: Reading,
+}
+
+#[derive(Default)]
+pub struct Haul {
+    pub batch: Batch,
+    /// In the order in which they are to be listed.
+    pub variants: Vec<String>,
+    /// benchprobe's own files, each as plain text and with where it came from.
+    pub journals: Vec<(NamedTempFile, PathBuf)>,
+    pub skipped: Vec<(PathBuf, String)>,
+}
+
+enum Contents {
+    Output(Box<Reading>),
+    Journal(NamedTempFile),
+}
+
+fn read(input: &Input) -> io::Result<Contents> {
+    static JOURNAL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)^\s*\{.*"experiment"\s*:\s*"\d{8}-"#).expect("it is valid")
+    });
+    let (mut source, mut chunk) = (input.open()?, Vec::new());
+    let mut next = |chunk: &mut Vec<u8>| {
+        interrupt::check().map_err(io::Error::other)?;
+        chunk.clear();
+        source.by_ref().take(CHUNK).read_to_end(chunk).map(|length| length > 0)
+    };
+    let mut has_more = next(&mut chunk)?;
+    if chunk.trim_ascii_start().starts_with(b"{")
+        && JOURNAL.is_match(&String::from_utf8_lossy(&chunk))
+    {
+        let mut copy = NamedTempFile::new()?;
+        while has_more {
+            copy.write_all(&chunk)?;
+            has_more = next(&mut chunk)?;
+        }
+        return Ok(Contents::Journal(copy));
+    }
+    let refused =
+        |refusal: benchprobe_formats::reader::Refusal| io::Error::other(refusal.to_string());
+    let mut reader = Reader::default();
+    while has_more {
+        reader.push(&chunk).map_err(refused)?;
+        has_more = next(&mut chunk)?;
+    }
+    Ok(Contents::Output(Box::new(reader.finish().map_err(refused)?)))
+}
+
+/// The name that the logs of one pgbench share: `PREFIX.PID`, to which threads add `.N`.
+fn first_log(path: &Path) -> PathBuf {
+    static THREAD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(.*?\.\d{2,})(\.\d+)?(\.gz)?$").expect("it is valid"));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.with_file_name(THREAD.replace(&name, "$1").as_ref())
+}
+
+/// The labels that the layout takes from a path; `None` if it does not match. A file that was named
+/// itself may have any folders before.
+fn labels_of(input: &Input, flags: &cli::Import) -> Result<Option<Labels>> {
+    let mut labels = Labels {
+        variant: flags.variant.clone(),
+        workload: flags.workload.clone(),
+        ..Labels::default()
+    };
+    let Some(layout) = &flags.layout else { return Ok(Some(labels)) };
+    let path = input.relative();
+    let starts = [0]
+        .into_iter()
+        .chain(path.match_indices('/').map(|(at, _)| at + 1).filter(|_| input.is_named()));
+    for start in starts {
+        if layout.read(&path[start..], &mut labels).map_err(|why| bad_input!("--layout: {why}"))? {
+            return Ok(Some(labels));
+        }
+    }
+    Ok(None)
+}
+
+pub fn gather(flags: &cli::Import) -> Result<Haul> {
+    let mut haul = Haul::default();
+    let inputs =
+        files::find(&flags.paths, &mut |path, why| haul.skipped.push((path.to_owned(), why)))?;
+    let (mut sources, mut logs, mut runs) = (Vec::<Source>::new(), HashMap::new(), 0);
+    let total = inputs.len();
+    for (done, input) in inputs.into_iter().enumerate() {
+        progress::status(format_args!("reading file {} of {total}", done + 1));
+        let Some(labels) = labels_of(&input, flags)? else {
+            let why = format!("its path, {}, does not match the layout", input.relative());
+            haul.skipped.push((input.path, why));
+            continue;
+        };
+        let contents = read(&input);
+        interrupt::check()?;
+        let mut reading = match contents {
+            Ok(Contents::Output(reading)) => *reading,
+            Ok(Contents::Journal(copy)) => {
+                haul.journals.push((copy, input.path));
+                continue;
+            }
+            Err(error)
+                if input.is_named() && error.kind() == io::ErrorKind::Other && total == 1 =>
+            {
+                refuse!("{}: {error}", input.path.display())
+            }
+            Err(error) => {
+                haul.skipped.push((input.path, error.to_string()));
+                continue;
+            }
+        };
+        if let Some(lack) = reading.lack() {
+            haul.skipped.push((input.path, lack.into()));
+            continue;
+        }
+        runs += reading.runs.len();
+        if runs > MOST_RUNS {
+            refuse!("there are more than {MOST_RUNS} runs; import them in parts, with --name");
+        }
+        if reading.log.is_some() {
+            let place = *logs.entry(first_log(&input.path)).or_insert(sources.len());
+            if let Some(first) =
+                sources.get_mut(place).and_then(|source| source.reading.log.as_mut())
+            {
+                reading.log.take().into_iter().for_each(|log| first.merge(log));
+                continue;
+            }
+        }
+        sources.push(Source { input, labels, reading });
+    }
+    for reading in sources.iter_mut().map(|source| &mut source.reading) {
+        reading.runs.extend(reading.log.take().as_ref().map(LogRun::summary));
+    }
+    (haul.batch, haul.variants) = naming::label(sources, flags)?;
+    Ok(haul)
+}

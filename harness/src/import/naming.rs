@@ -1,0 +1,184 @@
+//! Says which variant each run is of. Where the user has not said, the report tells how it was chosen.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::Result;
+use benchprobe_formats::record::{Batch, Labels};
+use benchprobe_formats::summary::Summary;
+use benchprobe_formats::version;
+use indexmap::{IndexMap, IndexSet};
+
+use super::Source;
+use super::pattern::Pattern;
+use crate::cli;
+use crate::error::{bad_input, refuse};
+use crate::experiment::checks;
+
+const MOST_VARIANTS: usize = 1000;
+
+/// A file's name without the endings of text files, or a folder's.
+pub fn stem(path: &Path) -> String {
+    let whole = if path == Path::new("-") {
+        "stdin".into()
+    } else {
+        path.canonicalize().unwrap_or(path.to_owned())
+    };
+    let name = path
+        .file_name()
+        .filter(|&name| name != "-")
+        .or(whole.file_name())
+        .unwrap_or_default()
+        .to_string_lossy();
+    let endings = [".gz", ".txt", ".log", ".out", ".md"];
+    let stem = endings
+        .iter()
+        .fold(name.as_ref(), |name, ending| name.strip_suffix(ending).unwrap_or(name));
+    if stem.is_empty() { "imported".into() } else { stem.chars().take(150).collect() }
+}
+
+/// A heading without the marks of Markdown, or a frame of signs.
+fn bare(line: &str) -> &str {
+    line.trim_matches(|c: char| "#*=-_>` ".contains(c))
+}
+
+/// Headings such as `Instance: m5a.large`, of one kind and with several values that are no mere count.
+fn likely_heading(runs: &[Summary]) -> Option<Pattern> {
+    let mut values: IndexMap<&str, HashSet<&str>> = IndexMap::new();
+    for (key, value) in
+        runs.iter().flat_map(|run| &run.preamble).filter_map(|line| bare(line).split_once(": "))
+    {
+        let is_a_kind = [
+            "instance", "variant", "version", "kernel", "server", "host", "machine", "config",
+            "build", "branch",
+        ]
+        .iter()
+        .any(|word| key.to_lowercase().contains(word));
+        if is_a_kind
+            && key.chars().all(|c| c.is_alphabetic() || c == ' ')
+            && value.len() <= 60
+            && !value.contains('/')
+        {
+            values.entry(key).or_default().insert(value);
+        }
+    }
+    let (key, _) = values.into_iter().find(|(_, values)| values.len() > 1)?;
+    format!("{key}: {{variant}}").parse().ok()
+}
+
+#[derive(Clone, Copy)]
+enum Rule {
+    Version,
+    Argument,
+    Folder,
+}
+
+fn rule(sources: &[Source], arguments: usize) -> Rule {
+    let versions: HashSet<_> = sources
+        .iter()
+        .flat_map(|source| &source.reading.runs)
+        .map(|run| &run.server_version)
+        .collect();
+    let are_known = !versions.contains(&None)
+        && sources.iter().all(|source| source.reading.processes.is_empty());
+    let has_folders = sources
+        .iter()
+        .any(|source| !source.input.is_named() && source.input.relative().contains('/'));
+    let has_folder_arguments = sources.iter().any(|source| !source.input.is_named());
+    match arguments {
+        1 if has_folders => Rule::Folder,
+        1 if are_known => Rule::Version,
+        2.. if are_known && versions.len() > 1 && !has_folder_arguments => Rule::Version,
+        _ => Rule::Argument,
+    }
+}
+
+/// The labelled runs, and the variants in the order in which they are to be listed.
+pub(super) fn label(sources: Vec<Source>, flags: &cli::Import) -> Result<(Batch, Vec<String>)> {
+    let rule = rule(&sources, flags.paths.len());
+    let stems: HashSet<_> = flags.paths.iter().map(|path| stem(path)).collect();
+    let (mut batch, mut is_guessed) = (Batch::default(), false);
+    for Source { input, mut labels, reading } in sources {
+        let file = input.path.display().to_string();
+        let mut variant = |labels: &Labels, version: Option<&String>| {
+            is_guessed |= labels.variant.is_none();
+            labels.variant.clone().unwrap_or_else(|| {
+                match (rule, version, input.relative().split_once('/')) {
+                    (Rule::Version, Some(version), _) => version.clone(),
+                    (Rule::Folder, _, Some((folder, _))) => folder.to_owned(),
+                    // As with old/out.txt and new/out.txt.
+                    _ if stems.len() < flags.paths.len() => input.root.display().to_string(),
+                    _ => stem(&input.root),
+                }
+            })
+        };
+        let likely = likely_heading(&reading.runs).filter(|_| flags.heading.is_empty());
+        if let Some(heading) = &likely {
+            let outcome = if labels.variant.is_none() {
+                "which were taken for variants"
+            } else {
+                "but all its runs were taken for one variant"
+            };
+            batch.note("headings", format!("{file} has headings like \"{heading}\", {outcome}. --heading says what they mean."));
+        }
+        let headings: Vec<_> = flags
+            .heading
+            .iter()
+            .chain(likely.iter().filter(|_| labels.variant.is_none()))
+            .collect();
+        for run in reading.runs {
+            for (line, heading) in run
+                .preamble
+                .iter()
+                .flat_map(|line| headings.iter().map(move |heading| (line, heading)))
+            {
+                let mut read = |text| {
+                    heading.read(text, &mut labels).map_err(|why| bad_input!("--heading: {why}"))
+                };
+                _ = read(line)? || read(bare(line))?;
+            }
+            if labels.variant.is_none()
+                && flags.heading.iter().any(|heading| heading.has("variant"))
+            {
+                refuse!(
+                    "{file}:{}: no heading among the 8 lines before this run names its variant; correct --heading",
+                    run.line
+                );
+            }
+            let variant = variant(&labels, run.server_version.as_ref());
+            batch.add_run(run, &labels, &variant, &file).map_err(|why| bad_input!("{why}"))?;
+        }
+        if !reading.processes.is_empty() {
+            batch.add_soaks(reading.processes, &labels, &variant(&labels, None), &file);
+        }
+    }
+    batch.complete(flags.drop_warmup).map_err(|why| bad_input!("{why}"))?;
+
+    let names: IndexSet<_> = batch
+        .runs
+        .iter()
+        .map(|run| &run.variant)
+        .chain(batch.soaks.iter().map(|soak| &soak.variant))
+        .cloned()
+        .collect();
+    if names.len() > MOST_VARIANTS {
+        refuse!("these are more than {MOST_VARIANTS} variants; group the files with --layout");
+    }
+    checks::names("variant", names.iter().map(String::as_str))?;
+    let mut names = Vec::from_iter(names);
+    // Arguments come in the user's own order.
+    if let Some(order) =
+        version::series(&names).filter(|_| !is_guessed || flags.paths.len() == 1 || names.len() > 2)
+    {
+        names = order.into_iter().map(|place| names[place].clone()).collect();
+    }
+    if is_guessed && (names.len() > 1 || matches!(rule, Rule::Folder)) {
+        let source = ["the servers' versions", "the paths that were given", "the top folders"]
+            [rule as usize];
+        batch.note(
+            "variants_inferred",
+            format!("The variants are {source}. If that is wrong, give --layout or --variant."),
+        );
+    }
+    Ok((batch, names))
+}

@@ -1,0 +1,141 @@
+-- Output that was saved elsewhere. crates/formats reads it; this gives it variants, cells and rounds.
+
+CREATE FUNCTION _axes(c cell) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_build_array(c.family, c.workload, c.scale, c.protocol, c.clients, c.threads)
+$$;
+COMMENT ON FUNCTION _axes IS 'Internal: what makes cells the same, but for their rate.';
+
+CREATE FUNCTION _import_runs(id text, runs jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wanted record;
+BEGIN
+    -- pgbench does not print its rate, so runs at about one tps are taken to have had one.
+    FOR wanted IN
+        SELECT DISTINCT family, workload, scale, protocol, clients, threads, CASE WHEN is_paced THEN tps END AS tps
+        FROM jsonb_to_recordset(runs) AS r (family text, workload text, scale integer, protocol text,
+                                            clients integer, threads integer, is_paced boolean, tps float8)
+        ORDER BY 1 NULLS FIRST, 2, 3, 4, 5, 6, 7 DESC
+    LOOP
+        INSERT INTO benchprobe.cell (experiment_id, cell, family, workload, scale, protocol, clients, threads, rate, measure)
+        SELECT id, coalesce(max(cell), 0) + 1, wanted.family, wanted.workload, wanted.scale, wanted.protocol, wanted.clients,
+               wanted.threads, round(wanted.tps::numeric, 1 - floor(log(wanted.tps))::integer), 'throughput'
+        FROM benchprobe.cell c WHERE experiment_id = id
+        HAVING count(*) FILTER (WHERE measure = 'throughput' AND workload = wanted.workload
+            AND (family, scale, protocol, clients, threads, rate IS NULL) IS NOT DISTINCT FROM
+                (wanted.family, wanted.scale, wanted.protocol, wanted.clients, wanted.threads, wanted.tps IS NULL)
+            AND coalesce(abs(ln(rate / wanted.tps)) < 0.15, true)) = 0;
+        IF (SELECT count(*) > 1000 FROM benchprobe.cell WHERE experiment_id = id) THEN
+            RAISE 'these are more than 1000 cells' USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'Import fewer workloads, scales and client counts under one name.';
+        END IF;
+    END LOOP;
+
+    WITH known AS MATERIALIZED (
+        SELECT cell, rate, benchprobe._axes(c) AS axes FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'),
+    placed AS (
+        SELECT DISTINCT ON (n) n, run, cell, run->>'variant' AS variant
+        FROM jsonb_array_elements(runs) WITH ORDINALITY AS r (run, n)
+             JOIN known ON axes = jsonb_build_array(run->'family', run->'workload', run->'scale', run->'protocol', run->'clients', run->'threads')
+                       AND (rate IS NULL) = (NOT (run->'is_paced')::boolean OR run->>'tps' IS NULL)
+        WHERE NOT EXISTS (SELECT FROM benchprobe.run WHERE (experiment_id, import_key) = (id, r.run->>'import_key'))
+        ORDER BY n, abs(ln(rate / (run->>'tps')::float8))),
+    numbered AS (
+        SELECT run, cell, row_number() OVER (PARTITION BY cell, variant ORDER BY n)
+               + coalesce((SELECT max(round) FROM benchprobe.run o WHERE (experiment_id, o.cell, o.variant) = (id, p.cell, p.variant)), 0) AS round
+        FROM placed p)
+    INSERT INTO benchprobe.run
+    SELECT r.* FROM numbered n, jsonb_populate_record(NULL::benchprobe.run,
+        run || jsonb_build_object('experiment_id', id, 'cell', n.cell, 'round', n.round, 'metrics', '{}'::jsonb)) r;
+
+    UPDATE benchprobe.variant v SET environment = jsonb_build_object('version', version)
+    FROM (SELECT variant, string_agg(DISTINCT version, ', ') AS version
+          FROM jsonb_to_recordset(runs) AS r (variant text, version text) GROUP BY variant) told
+    WHERE (experiment_id, name) = (id, variant) AND version IS NOT NULL AND environment = '{}';
+END $$;
+COMMENT ON FUNCTION _import_runs IS 'Internal: stores the imported runs that are not there yet.';
+
+-- A variant has one soak in a cell, so its second of a name goes to "name #2".
+CREATE FUNCTION _import_soak(id text, soak jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    label text;
+    place integer;
+BEGIN
+    IF EXISTS (SELECT FROM benchprobe.soak s WHERE (experiment_id, import_key) = (id, $2->>'import_key')) THEN
+        RETURN;
+    END IF;
+    FOR n IN 1..100000 LOOP
+        label := concat($2->>'workload', ' #' || nullif(n, 1));
+        SELECT cell INTO place FROM benchprobe.cell WHERE (experiment_id, workload, measure) = (id, label, 'leak');
+        EXIT WHEN NOT EXISTS (SELECT FROM benchprobe.soak s WHERE (experiment_id, cell, variant) = (id, place, $2->>'variant'));
+    END LOOP;
+    IF place IS NULL THEN
+        INSERT INTO benchprobe.cell (experiment_id, cell, workload, measure)
+        SELECT id, coalesce(max(cell), 0) + 1, label, 'leak' FROM benchprobe.cell WHERE experiment_id = id
+        RETURNING cell INTO place;
+    END IF;
+    -- Nothing says that it compiled no query.
+    INSERT INTO benchprobe.soak SELECT * FROM jsonb_populate_record(NULL::benchprobe.soak,
+        $2 || jsonb_build_object('experiment_id', id, 'cell', place, 'used_jit', true));
+END $$;
+COMMENT ON FUNCTION _import_soak IS 'Internal: stores an imported soak, unless it is there.';
+
+CREATE FUNCTION _ingest_import(id text, record jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO benchprobe.variant (experiment_id, name, position, is_control)
+    SELECT id, name, (SELECT count(*) FROM benchprobe.variant WHERE experiment_id = id) + row_number() OVER (ORDER BY n), false
+    FROM jsonb_array_elements_text(record->'variants') WITH ORDINALITY AS v (name, n)
+    WHERE NOT EXISTS (SELECT FROM benchprobe.variant o WHERE (experiment_id, o.name) = (id, v.name));
+    SELECT benchprobe._import_runs(id, record->'runs') WHERE record ? 'runs';
+    SELECT count(benchprobe._import_soak(id, soak)) FROM jsonb_array_elements(record->'soaks') AS soak;
+$$;
+COMMENT ON FUNCTION _ingest_import IS 'Internal: stores a record of imported runs and soaks.';
+
+CREATE FUNCTION import(output text, name text DEFAULT 'imported', variant text DEFAULT NULL,
+                       workload text DEFAULT NULL, drop_warmup boolean DEFAULT false) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    e       benchprobe.experiment;
+    parsed  jsonb;
+    records jsonb := '[]';
+    fresh   bigint;
+BEGIN
+    IF output IS NULL OR drop_warmup IS NULL OR NOT coalesce(length(btrim(name)) BETWEEN 1 AND 200, false)
+       OR length(btrim(variant)) NOT BETWEEN 1 AND 200 OR length(btrim(workload)) NOT BETWEEN 1 AND 200 THEN
+        RAISE 'an argument of import() is null or empty' USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Give the output as text. A name has 1 to 200 characters.';
+    END IF;
+    IF left(output, 300000) ~ '^[^[:alnum:]{]*\{.*"experiment": ?"' THEN
+        RETURN benchprobe.ingest(jsonb_agg(substring(line FROM '\{.*')::jsonb ORDER BY n))
+        FROM regexp_split_to_table(output, '[\r\n]+') WITH ORDINALITY AS l (line, n) WHERE line ~ '\}\s*$';
+    END IF;
+    parsed := benchprobe._parse_output(convert_to(output, 'UTF8'), convert_to(variant, 'UTF8'), convert_to(workload, 'UTF8'), drop_warmup);
+
+    PERFORM pg_advisory_xact_lock(hashtext('benchprobe.import'), hashtext(name));
+    SELECT * INTO e FROM benchprobe.experiment x WHERE x.name = $2 ORDER BY started_at DESC, id DESC LIMIT 1;
+    IF e.unit <> 'run' THEN
+        RAISE '"%" is an experiment that benchprobe ran', name USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Imported runs cannot be mixed with its own. Give another name.';
+    ELSIF e.id IS NULL THEN
+        e.id := to_char(clock_timestamp() AT TIME ZONE 'UTC', 'YYYYMMDD-HH24MISS-') || left(gen_random_uuid()::text, 8);
+        records := jsonb_build_array(jsonb_build_object('kind', 'experiment', 'name', name, 'started_at', clock_timestamp(),
+                                                        'margin', 0.02, 'confidence', 0.95, 'method', 1, 'unit', 'run'));
+    END IF;
+    SELECT count(*) INTO fresh FROM (
+        SELECT jsonb_path_query(parsed, '$.*[*].import_key') #>> '{}'
+        EXCEPT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id
+        EXCEPT SELECT import_key FROM benchprobe.soak WHERE experiment_id = e.id) unknown;
+    IF fresh > 0 THEN
+        records := records
+            || (parsed - 'notes' || jsonb_build_object('kind', 'import', 'variants', ARRAY(
+                    SELECT v FROM jsonb_path_query(parsed, '$.*[*].variant') WITH ORDINALITY AS u (v, n) GROUP BY v ORDER BY min(n))))
+            || to_jsonb(ARRAY(SELECT note || '{"kind": "warning"}' FROM jsonb_array_elements(parsed->'notes') AS note))
+            || '{"kind": "status", "status": "done"}';
+        PERFORM benchprobe.ingest(jsonb_agg(r || jsonb_build_object('format', 1, 'experiment', e.id, 'seq', coalesce(e.last_record, 0) + n) ORDER BY n))
+        FROM jsonb_array_elements(records) WITH ORDINALITY AS u (r, n);
+    END IF;
+    RETURN fresh;
+END $$;
+COMMENT ON FUNCTION import IS 'Adds saved output of pgbench, sysbench or pidstat to an experiment; returns how many runs were new.';
