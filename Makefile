@@ -5,11 +5,15 @@ PREFIX    ?= /usr/local
 DESTDIR   ?=
 # Extra arguments for `make run` and `make bench`.
 ARGS      ?=
+# For `make test-all`: a folder with a prefix for each release. 15.2 meets a module from newer headers.
+PG_BUILDS ?= /var/tmp/benchprobe-pg
+RELEASES  ?= 13 14 15.2 16 17 18
 
-TARGET := $(or $(CARGO_TARGET_DIR),target)
-BIN    := $(TARGET)/release/benchprobe
+TARGET  := $(or $(CARGO_TARGET_DIR),target)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+BIN     := $(TARGET)/release/benchprobe
 # The extension as it would be installed. The command finds it here, beside itself.
-STAGE  := $(TARGET)/release/stage
+STAGE   := $(TARGET)/release/stage
 
 # These expand late, because `deps` may be what installs PostgreSQL.
 pg        = $(shell $(PG_CONFIG) --$(1))
@@ -18,14 +22,19 @@ FEATURES  = --no-default-features --features pg$(shell $(PG_CONFIG) --version | 
 CARGO     = PATH="$(abspath $(TARGET))/tools/bin:$$PATH" PGRX_PG_CONFIG_PATH="$(PG_EXACT)" \
             BENCHPROBE_PG_CONFIG="$(PG_EXACT)" cargo
 STAGED    = $(STAGE)$(call pg,pkglibdir)/benchprobe.so
+STAGED_PLOT = $(STAGE)$(call pg,sharedir)/extension/benchprobe_plot--$(VERSION).sql
 REGRESS   = $(basename $(notdir $(sort $(wildcard expected/*.out))))
 
 EXTENSION_SOURCES := Cargo.toml Cargo.lock benchprobe.control \
-	$(shell find src crates/*/src sql/schema sql/jit -type f)
+	$(shell find src crates/*/src sql/schema sql/jit -type f) $(wildcard sql/benchprobe--*.sql)
 COMMAND_SOURCES := Cargo.toml Cargo.lock harness/Cargo.toml \
 	$(shell find harness/src harness/sql harness/suites crates/*/src sql/jit -type f)
 
-.PHONY: build deps extension run test install uninstall installcheck lint bench clean help
+COMPLETIONS := bash:bash-completion/completions/benchprobe zsh:zsh/site-functions/_benchprobe \
+	fish:fish/vendor_completions.d/benchprobe.fish
+
+.PHONY: build deps extension run test test-all install install-extension uninstall package snapshot \
+	installcheck lint bench fuzz clean help
 .NOTPARALLEL:
 
 build: extension $(BIN) ## Build the extension and the command (the default)
@@ -39,6 +48,8 @@ extension:
 	  scripts/deps --check "$(PG_CONFIG)" "$(TARGET)/tools" && \
 	  $(CARGO) pgrx package -p benchprobe $(FEATURES) -c "$(PG_EXACT)" --out-dir "$(STAGE)" >&2 && \
 	  touch "$(STAGED)"; }
+	@[ -z "$$(find sql/plot scripts/stage-plot -newer "$(STAGED_PLOT)" 2>&1)" ] || \
+	  scripts/stage-plot "$(VERSION)" "$(dir $(STAGED_PLOT))"
 
 $(BIN): $(COMMAND_SOURCES)
 	@$(CARGO) build --locked --release -p benchprobe-harness
@@ -52,15 +63,28 @@ test: deps build ## Run every test, on servers of its own
 	cargo test --locked --release -p benchprobe-stats -p benchprobe-formats -p benchprobe-host
 	$(CARGO) test --locked --release -p benchprobe-harness
 
-install: build ## Install the extension and the command (PG_CONFIG, PREFIX, DESTDIR)
+test-all: deps extension ## Run installcheck on PostgreSQL 13 to 18 (PG_BUILDS, RELEASES)
+	@MAKE="$(MAKE)" scripts/test-all "$(PG_EXACT)" "$(TARGET)" "$(PG_BUILDS)" $(RELEASES)
+
+install: install-extension $(BIN) ## Install the extensions and the command (PG_CONFIG, PREFIX, DESTDIR)
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" "$(BIN)"
+	umask 022 && cd "$(DESTDIR)$(PREFIX)" && bin/benchprobe man share/man/man1 && for each in $(COMPLETIONS); do \
+	  file=share/$${each#*:} && mkdir -p "$${file%/*}" && bin/benchprobe completions "$${each%:*}" >"$$file" || exit; done
+
+install-extension: extension ## Install only the extensions, as on a server under test
 	install -D -m 755 -t "$(DESTDIR)$(call pg,pkglibdir)" "$(STAGED)"
 	install -D -m 644 -t "$(DESTDIR)$(call pg,sharedir)/extension" "$(STAGE)$(call pg,sharedir)"/extension/*
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" "$(BIN)"
 
 uninstall: ## Remove what install put in place
-	rm -f "$(DESTDIR)$(call pg,pkglibdir)/benchprobe.so" "$(DESTDIR)$(PREFIX)/bin/benchprobe" \
-	  "$(DESTDIR)$(call pg,sharedir)"/extension/benchprobe.control \
-	  "$(DESTDIR)$(call pg,sharedir)"/extension/benchprobe--*.sql
+	rm -f "$(DESTDIR)$(call pg,pkglibdir)/benchprobe.so" "$(DESTDIR)$(call pg,sharedir)"/extension/benchprobe[-._]* \
+	  "$(DESTDIR)$(PREFIX)/bin/benchprobe" "$(DESTDIR)$(PREFIX)"/share/man/man1/benchprobe*.1 \
+	  $(foreach each,$(COMPLETIONS),"$(DESTDIR)$(PREFIX)/share/$(lastword $(subst :, ,$(each)))")
+
+package: build ## Make a .deb and a tarball in target/package
+	@MAKE="$(MAKE)" scripts/package "$(PG_EXACT)" "$(VERSION)" "$(dir $(BIN))" "$(TARGET)/package"
+
+snapshot: build ## Store a new version's files as fixtures; see docs/development.md
+	scripts/snapshot "$(PG_EXACT)" "$(dir $(BIN))" "$(VERSION)"
 
 installcheck: ## Run the pgTAP tests on the server that PGHOST, PGPORT and PGUSER name
 	@out="$(TARGET)/regress"; { mkdir -p "$$out" && [ -w "$$out" ]; } 2>/dev/null || out=$$(mktemp -d); \
@@ -69,16 +93,35 @@ installcheck: ## Run the pgTAP tests on the server that PGHOST, PGPORT and PGUSE
 	  --load-extension=pgtap --load-extension=benchprobe $(REGRESS) \
 	  || { cat "$$out/regression.diffs"; exit 1; }
 
-lint: ## Check formatting, clippy and shellcheck
+lint: $(TARGET)/python/bin/mypy ## Check formatting, clippy, shellcheck, ruff and mypy
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/src/main.rs
 	$(CARGO) clippy --locked --workspace --all-targets $(FEATURES) -- -D warnings
 	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/*/*.sh examples/*/guest
+	cd sql/plot && PATH="$(abspath $(TARGET))/python/bin:$$PATH" && ruff format --no-cache --check . && \
+	  ruff check --no-cache . && mypy --cache-dir "$(abspath $(TARGET))/mypy" .
+
+# This matplotlib has the type stubs that Debian's lacks.
+$(TARGET)/python/bin/mypy:
+	python3 -m venv "$(TARGET)/python"
+	"$(TARGET)/python/bin/pip" install -q ruff==0.13.0 mypy==1.18.1 matplotlib==3.10.6
 
 bench: build ## Measure the figures in docs/performance.md; ARGS picks some
 	PATH="$(abspath $(dir $(BIN))):$(call pg,bindir):$$PATH" bench/run.sh "$(PG_EXACT)" "$(STAGE)" $(ARGS)
 
+# libFuzzer's own instrumentation, which needs no nightly Rust.
+FUZZ_FLAGS := --cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
+	-Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
+	-Cllvm-args=-sanitizer-coverage-trace-compares
+fuzz: ## Fuzz the parsers for ten minutes; ARGS goes to libFuzzer
+	mkdir -p "$(TARGET)/fuzz/found"
+	RUSTFLAGS="$(FUZZ_FLAGS)" cargo run --release --manifest-path fuzz/Cargo.toml --target-dir "$(TARGET)/fuzz" \
+	  --target "$$(rustc --print host-tuple)" -- "$(TARGET)/fuzz/found" crates/formats/tests/samples \
+	  -artifact_prefix="$(TARGET)/fuzz/" -max_len=4096 -max_total_time=600 $(ARGS)
+
 clean: ## Remove what was built; results/ stays
-	rm -rf "$(TARGET)/release" "$(TARGET)/debug" "$(TARGET)/regress"
+	rm -rf "$(TARGET)/release" "$(TARGET)/debug" "$(TARGET)/regress" "$(TARGET)/all" \
+	  "$(TARGET)/package" "$(TARGET)/fuzz"
 
 help: ## List these targets
-	@sed -nE 's/^([a-z-]+):.*## /\1\t/p' Makefile | expand -t 14
+	@sed -nE 's/^([a-z-]+):.*## /\1\t/p' Makefile | expand -t 19
