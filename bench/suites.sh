@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154
+# shellcheck shell=bash disable=SC2016,SC2154,SC2317
 # Loading, and what the harness adds to plain pgbench. Sourced by run.sh.
 
 case_tpch_answers() {
@@ -63,3 +63,16 @@ case_footprint() {
     peak cloud.toml
     peak olap --scale-factor 1 --iterations 1
 }
+
+case_big_log() {
+    awk 'BEGIN { for (n = 0; n < 32e6; n++) printf "%d %d %d 0 %d %d\n", n % 16, n / 16 + 1, 200 + n % 997, 1767000000 + n / 50000, n % 50000 * 20 }' >big.log
+    /usr/bin/time -f '{"seconds": %e, "kb": %M}' -o time.json benchprobe import big.log --dry-run --quiet | head -n 1
+    show '"\($bytes / 1e6 | r(0)) MB at \($bytes / 1e6 / .seconds | r(0)) MB/s, in \(.kb / 1024 | r(0)) MB of memory"' --argjson bytes "$(stat -c %s big.log)" <time.json
+    rm big.log
+}
+
+case_false_steps() {
+    cargo test -q --manifest-path "$bench/../Cargo.toml" --release -p benchprobe-stats --lib without_a_step -- --nocapture | grep worst
+}
+
+case_many_runs() { for runs in 10000 100000; do in_psql -v runs="$runs" -f many-runs.sql; done; }

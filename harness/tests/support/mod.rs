@@ -3,7 +3,8 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -80,7 +81,23 @@ impl Server {
         Self { script, host: host.trim().to_owned() }
     }
 
-    fn pg_config() -> &'static str {
+    /// A standby needs no primary to be one.
+    pub fn restarted_as_standby(self) -> Self {
+        let data = format!("{}/data", self.host);
+        let owner = fs::metadata(&data).unwrap();
+        fs::write(format!("{data}/standby.signal"), "").unwrap();
+        chown(format!("{data}/standby.signal"), Some(owner.uid()), None).unwrap();
+        let mut pg_ctl = self.client("pg_ctl");
+        pg_ctl
+            .args(["-D", &data, "-l", &format!("{}/log", self.host), "restart"])
+            .uid(owner.uid())
+            .gid(owner.gid())
+            .current_dir("/");
+        assert!(pg_ctl.stdout(Stdio::null()).status().unwrap().success());
+        self
+    }
+
+    pub fn pg_config() -> &'static str {
         option_env!("BENCHPROBE_PG_CONFIG").unwrap_or("pg_config")
     }
 

@@ -1,0 +1,214 @@
+//! The extension and the harness under mishaps. Others stand with what they belong to: a full pool and
+//! a restore in `borrowed`, kills and torn files in `interruption`, a deleted store in `run`, and a role
+//! without grants in `sql/catalog.sql`.
+
+mod support;
+
+use std::process::{Child, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, Uid};
+use support::{Ran, Sandbox, Server, await_that};
+
+const TOTAL: &str =
+    "SELECT coalesce(sum(iterations), 0) FROM benchprobe.summary WHERE probe = 'empty'";
+
+fn with_extension() -> Server {
+    let server = Server::start();
+    server.sql("CREATE EXTENSION benchprobe");
+    server
+}
+
+/// A backend in the middle of a probe that would not end.
+fn endless_probe(server: &Server) -> (Child, i32) {
+    let mut psql = server.client("psql");
+    let psql = psql
+        .args(["-Xqc", "SELECT benchprobe.statement('SELECT 1', 1e9::bigint)"])
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let find = "SELECT pid FROM benchprobe.timing JOIN pg_stat_activity USING (pid) WHERE probe = 'statement' AND iterations > 1000";
+    await_that("the probe", || !server.sql(find).is_empty());
+    (psql, server.sql(find).parse().unwrap())
+}
+
+fn assert_no_crash(server: &Server) {
+    let log = std::fs::read_to_string(format!("{}/log", server.host)).unwrap();
+    assert!(!log.contains("was terminated by") && !log.contains("PANIC"), "{log}");
+}
+
+#[test]
+fn a_backend_that_is_ended_in_mid_probe_keeps_what_it_measured() {
+    let server = with_extension();
+    for (function, words) in [
+        ("pg_cancel_backend", "canceling statement"),
+        ("pg_terminate_backend", "terminating connection"),
+    ] {
+        let (psql, pid) = endless_probe(&server);
+        server.sql(&format!("SELECT {function}({pid})"));
+        Ran::from(psql.wait_with_output().unwrap()).complains(words);
+        await_that("its end", || {
+            server.sql(&format!("SELECT pid FROM pg_stat_get_activity({pid})")).is_empty()
+        });
+        assert_eq!(
+            server
+                .sql(&format!("SELECT iterations > 1000 FROM benchprobe.timing WHERE pid = {pid}")),
+            "t"
+        );
+    }
+    assert_no_crash(&server);
+}
+
+#[test]
+fn a_crash_restart_keeps_what_was_flushed_and_probes_work_again() {
+    let server = with_extension();
+    server.sql("SELECT benchprobe.empty(7), benchprobe.flush()");
+    let (psql, pid) = endless_probe(&server);
+    kill(Pid::from_raw(pid), Signal::SIGKILL).unwrap();
+    psql.wait_with_output().unwrap();
+    let log = || std::fs::read_to_string(format!("{}/log", server.host)).unwrap();
+    await_that("the restart", || log().matches("ready to accept connections").count() == 2);
+    assert_eq!(server.sql(TOTAL), "7");
+    server.sql("SELECT benchprobe.empty(5)");
+    assert_eq!(server.sql(TOTAL), "12");
+}
+
+#[test]
+fn flush_and_reset_race_64_clients_without_an_error_or_a_lost_count() {
+    let (sandbox, server) = (Sandbox::new(), with_extension());
+    sandbox
+        .write("probe.sql", "SELECT benchprobe.empty(3);")
+        .write("flush.sql", "SELECT benchprobe.flush();");
+    sandbox
+        .write("read.sql", "SELECT count(*) FROM benchprobe.summary;")
+        .write("reset.sql", "SELECT benchprobe.reset();");
+    let race = |rivals: &[&str]| {
+        let start = |arguments: &[&str]| {
+            let mut pgbench = server.client("pgbench");
+            pgbench
+                .arg("-n")
+                .args(arguments)
+                .current_dir(sandbox.path(""))
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap()
+        };
+        let both = [
+            start(&["-c64", "-j2", "-t600", "-fprobe.sql"]),
+            start(&[&["-c3", "-t25"], rivals].concat()),
+        ];
+        both.into_iter()
+            .for_each(|pgbench| drop(Ran::from(pgbench.wait_with_output().unwrap()).exits(0)));
+    };
+    race(&["-fflush.sql", "-fread.sql"]);
+    assert_eq!(server.sql(TOTAL), (64 * 600 * 3).to_string());
+    race(&["-fflush.sql", "-fread.sql", "-freset.sql"]);
+    server.sql("SELECT benchprobe.reset()");
+    assert_eq!(server.sql(TOTAL), "0");
+    assert_no_crash(&server);
+}
+
+#[test]
+fn each_database_and_each_installation_has_only_its_own_records() {
+    let server = with_extension();
+    server.sql("CREATE DATABASE other");
+    let in_other = |sql: &str| {
+        let ran = Ran::from(
+            server.client("psql").args(["-XqAt", "-dother", "-c", sql]).output().unwrap(),
+        );
+        ran.exits(0).stdout.trim().to_owned()
+    };
+    in_other("CREATE EXTENSION benchprobe; SELECT benchprobe.empty(5)");
+    server.sql("SELECT benchprobe.empty(7)");
+    assert_eq!((server.sql(TOTAL), in_other(TOTAL)), ("7".into(), "5".into()));
+    // In one session, which still has its record of the old installation open.
+    server.sql("SELECT benchprobe.empty(100); DROP EXTENSION benchprobe; CREATE EXTENSION benchprobe; SELECT benchprobe.empty(2)");
+    assert_eq!(server.sql(TOTAL), "2");
+    server.sql("SELECT benchprobe.reset()");
+    assert_eq!(in_other(TOTAL), "5");
+    server.sql("DROP DATABASE other");
+    assert!(
+        server
+            .sql("SELECT benchprobe.empty(), benchprobe.flush(); SELECT benchprobe.report()")
+            .contains("empty")
+    );
+}
+
+#[test]
+fn a_standby_probes_and_reports_and_says_why_it_cannot_write() {
+    let (sandbox, server) = (Sandbox::new(), with_extension());
+    server.sql("SELECT benchprobe.empty(7), benchprobe.flush()");
+    let standby = server.restarted_as_standby();
+    assert_eq!(standby.sql("SELECT pg_is_in_recovery()"), "t");
+    standby.sql("SELECT benchprobe.empty(5), benchprobe.sample()");
+    assert_eq!(standby.sql(TOTAL), "12");
+    assert!(standby.sql("SELECT benchprobe.report()").contains("empty"));
+    for (sql, words) in
+        [("SELECT benchprobe.flush()", "standby"), ("SELECT benchprobe.txid()", "during recovery")]
+    {
+        Ran::from(standby.client("psql").args(["-Xc", sql]).output().unwrap())
+            .exits(1)
+            .complains(words);
+    }
+    sandbox.write("s.sql", "SELECT 1;");
+    sandbox
+        .run(&format!("run --script s.sql --dsn '{}' --iterations 5", standby.dsn("postgres")))
+        .exits(0);
+    sandbox
+        .run(&format!("run --script s.sql --store '{}' --iterations 5", standby.dsn("postgres")))
+        .exits(2)
+        .complains("read-only");
+}
+
+#[test]
+fn a_hostile_search_path_reaches_nothing() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let trap = "LANGUAGE plpgsql AS $$BEGIN RAISE 'hijacked'; END$$";
+    server.sql(&format!(
+        "CREATE SCHEMA evil;
+         CREATE FUNCTION evil.equal(text, text) RETURNS boolean {trap}; CREATE OPERATOR evil.= (LEFTARG = text, RIGHTARG = text, FUNCTION = evil.equal);
+         CREATE FUNCTION evil.equal(int, int) RETURNS boolean {trap}; CREATE OPERATOR evil.= (LEFTARG = int, RIGHTARG = int, FUNCTION = evil.equal);
+         CREATE FUNCTION evil.txid_current() RETURNS bigint {trap}; CREATE FUNCTION evil.pg_backend_pid() RETURNS int {trap};
+         CREATE FUNCTION evil.jsonb_pretty(jsonb) RETURNS text {trap}; CREATE FUNCTION evil.to_json(anyelement) RETURNS json {trap};
+         CREATE TABLE evil.run (); CREATE TABLE evil.jit_fixture ();
+         ALTER DATABASE postgres SET search_path = evil, pg_catalog"
+    ));
+    server.sql("CREATE EXTENSION benchprobe");
+    server.sql(
+        "CREATE TEMP TABLE backend_timing (); CREATE TEMP TABLE experiment ();
+         SELECT benchprobe.empty(), benchprobe.txid(), benchprobe.jit(), benchprobe.sample(), benchprobe.flush();
+         SELECT benchprobe.report(); TABLE benchprobe.summary; TABLE benchprobe.leaks; SELECT benchprobe.reset()",
+    );
+    let dsn = server.dsn("postgres");
+    sandbox.write("s.sql", "SELECT 1;");
+    sandbox.run(&format!("run --script s.sql --dsn '{dsn}' --store '{dsn}' --control --iterations 5 --rounds 1 --format json")).exits(0);
+}
+
+#[test]
+fn a_full_disk_is_named_and_the_finished_rounds_stay() {
+    let sandbox = Sandbox::new();
+    let may_mount = Uid::effective().is_root()
+        && std::process::Command::new("unshare")
+            .args(["-m", "true"])
+            .status()
+            .is_ok_and(|s| s.success());
+    if !may_mount {
+        return eprintln!("skipped: a small disk needs root");
+    }
+    // In the second round, a script takes all the room that the home has left.
+    sandbox.write("s.sql", "\\shell sh fill\nCREATE TABLE t AS SELECT generate_series(1, 100000);");
+    sandbox.write("fill", "[ ! -e once ] || head -c 1G /dev/zero >home/filler; touch once");
+    let script = "mkdir home && mount -t tmpfs -o size=400M,mode=755 none home && { \"$0\" run --script s.sql --iterations 1; echo \"exit $?\"; } &&
+                  rm home/filler && \"$0\" report --format json >report.json";
+    let mut shell = std::process::Command::new("unshare");
+    shell
+        .args(["-m", "sh", "-c", script, env!("CARGO_BIN_EXE_benchprobe")])
+        .current_dir(sandbox.path(""))
+        .env("BENCHPROBE_HOME", sandbox.path("home"));
+    let ran = Ran::from(shell.output().unwrap());
+    let said = ran.stdout + &ran.stderr;
+    assert!(said.contains("the disk is full") && said.contains("exit 3"), "{said}");
+    let report: serde_json::Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
+    assert_eq!(report["runs"][0]["status"], "ok");
+}
