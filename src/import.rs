@@ -11,6 +11,7 @@ use crate::error::raise;
 
 /// A failed allocation would restart the server.
 const MOST_BYTES: usize = 64 << 20;
+const MOST_RUNS: usize = 10_000;
 const CHUNK: usize = 1 << 16;
 
 /// The runs, soaks and notes in UTF-8 output.
@@ -34,6 +35,9 @@ fn _parse_output(
     let reading = reading.unwrap_or_else(|why| {
         raise(ERRCODE_PROGRAM_LIMIT_EXCEEDED, format!("cannot read the output: {why}"), BY_COMMAND)
     });
+    if reading.runs.len() > MOST_RUNS {
+        raise(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "the output has over 10,000 runs", BY_COMMAND);
+    }
     if let Some(lack) = reading.lack() {
         raise(
             ERRCODE_INVALID_PARAMETER_VALUE,

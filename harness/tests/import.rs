@@ -182,3 +182,28 @@ fn real_pgbench_output_and_its_logs_agree() {
         (vec![json!(2000); 2], vec![json!(4); 2])
     );
 }
+
+#[test]
+fn what_came_before_is_the_baseline_and_a_guess_is_told() {
+    let sandbox = Sandbox::new();
+    let runs = |tps: f64| [0.0, 1.0, 2.0].map(|more| output(tps + more)).concat();
+    sandbox.write("t/after/r.txt", runs(800.0)).write("t/before/r.txt", runs(1000.0));
+    sandbox.run("import t --fail-on slower").exits(1);
+    sandbox.write("u/ext4/r.txt", runs(800.0)).write("u/xfs/r.txt", runs(1000.0));
+    assert!(sandbox.run("import u --dry-run").exits(0).stdout.contains("only for being first"));
+}
+
+#[test]
+fn stored_warmups_cannot_be_dropped_and_no_added_run_is_lost() {
+    let (sandbox, other) = (Sandbox::new(), Sandbox::new());
+    sandbox.write("a.txt", [900.0, 1000.0, 1001.0].map(output).concat());
+    sandbox.run("import a.txt --name n").exits(0);
+    sandbox.run("import a.txt --name n --drop-warmup").exits(2);
+
+    other.write("n.jsonl", std::fs::read(&sandbox.journals()[0]).unwrap());
+    other.run("import n.jsonl").exits(0);
+    other.write("b.txt", output(5.0)).run("import b.txt --name n").exits(0);
+    sandbox.write("c.txt", output(7.0)).run("import c.txt --name n").exits(0);
+    sandbox.write("n.jsonl", std::fs::read(&other.journals()[0]).unwrap());
+    sandbox.run("import n.jsonl").exits(2);
+}

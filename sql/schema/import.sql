@@ -123,6 +123,13 @@ BEGIN
         records := jsonb_build_array(jsonb_build_object('kind', 'experiment', 'name', name, 'started_at', clock_timestamp(),
                                                         'margin', 0.02, 'confidence', 0.95, 'method', 1, 'unit', 'run'));
     END IF;
+    IF drop_warmup AND EXISTS (
+        SELECT jsonb_path_query(benchprobe._parse_output(convert_to(output, 'UTF8'), convert_to(variant, 'UTF8'), convert_to(workload, 'UTF8'), false),
+                                '$.runs[*].import_key') #>> '{}'
+        INTERSECT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id
+        EXCEPT SELECT jsonb_path_query(parsed, '$.runs[*].import_key') #>> '{}') THEN
+        RAISE '"%" has those warm-up runs already', name USING ERRCODE = 'invalid_parameter_value', HINT = 'Give another name.';
+    END IF;
     SELECT count(*) INTO fresh FROM (
         SELECT jsonb_path_query(parsed, '$.*[*].import_key') #>> '{}'
         EXCEPT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id

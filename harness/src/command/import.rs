@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -76,16 +77,27 @@ fn adopt(home: &Home, store: &mut Store, copy: &NamedTempFile, origin: &Path) ->
                 .replace(&copy.path().display().to_string(), &origin.display().to_string())
         )
     };
-    let id = store.ingest_file(copy.path()).map_err(renamed)?;
     let mut whole = NamedTempFile::new_in(home.experiments())?;
     let mut records = 0;
     journal::read(copy.path(), |line| {
         records += 1;
         Ok(std::io::Write::write_all(&mut whole, format!("{line}\n").as_bytes())?)
-    })?;
-    let header = journal::header(whole.path())?;
-    let known =
-        journal::all(&home.experiments())?.into_iter().find(|(_, other)| other.experiment == id);
+    })
+    .map_err(renamed)?;
+    let header = journal::header(copy.path()).map_err(renamed)?;
+    let known = journal::all(&home.experiments())?
+        .into_iter()
+        .find(|(_, other)| other.experiment == header.experiment);
+    if let Some((path, _)) = &known
+        && !agree(path, whole.path())?
+    {
+        refuse!(
+            "{} and {} are one experiment that went on in two ways; import the copy with another BENCHPROBE_HOME",
+            origin.display(),
+            path.display()
+        );
+    }
+    let id = store.ingest_file(copy.path()).map_err(renamed)?;
     let path = match known {
         Some((path, _)) if Journal::reopen(&path)?.records() >= records => return Ok(id),
         Some((path, _)) => path,
@@ -96,6 +108,21 @@ fn adopt(home: &Home, store: &mut Store, copy: &NamedTempFile, origin: &Path) ->
     whole.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
     store.holds(&path, &id);
     Ok(id)
+}
+
+/// Whether one experiment file is the other, or its beginning.
+fn agree(one: &Path, other: &Path) -> Result<bool> {
+    let digests = |path| {
+        let mut all = Vec::new();
+        journal::read(path, |line| {
+            let mut hasher = DefaultHasher::new();
+            serde_json::from_str::<Value>(line)?.hash(&mut hasher);
+            all.push(hasher.finish());
+            Ok(())
+        })?;
+        anyhow::Ok(all)
+    };
+    Ok(digests(one)?.into_iter().zip(digests(other)?).all(|(a, b)| a == b))
 }
 
 fn keys_in(path: &Path) -> Result<HashSet<String>> {
@@ -119,7 +146,7 @@ fn add(
     haul: &mut Haul,
     flags: &cli::Import,
 ) -> Result<String> {
-    let Haul { batch, variants, skipped, .. } = haul;
+    let Haul { batch, variants, skipped, warmups, .. } = haul;
     let is_import = |header: &Header| header.unit.as_deref() == Some("run");
     let latest =
         journal::all(&home.experiments())?.into_iter().rfind(|(_, header)| header.name == name);
@@ -144,6 +171,11 @@ fn add(
         Some(_) if flags.margin.or(flags.confidence).is_some() => refuse!(
             "\"{name}\" keeps the margin and confidence that it began with; leave those flags out, or give another --name"
         ),
+        Some((_, known)) if warmups.iter().any(|key| known.contains(&secret::redact(key))) => {
+            refuse!(
+                "\"{name}\" has those warm-up runs already, and keeps them; give another --name"
+            )
+        }
         Some((path, known)) => {
             batch.runs.retain(|run| !known.contains(&secret::redact(&run.import_key)));
             batch.soaks.retain(|soak| !known.contains(&secret::redact(&soak.import_key)));

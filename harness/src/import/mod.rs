@@ -1,6 +1,6 @@
 //! Reads saved output, and labels it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -39,6 +39,8 @@ pub struct Haul {
     /// benchprobe's own files, each as plain text and with where it came from.
     pub journals: Vec<(NamedTempFile, PathBuf)>,
     pub skipped: Vec<(PathBuf, String)>,
+    /// The keys of the runs that `--drop-warmup` left out.
+    pub warmups: HashSet<String>,
 }
 
 enum Contents {
@@ -77,12 +79,18 @@ fn read(input: &Input) -> io::Result<Contents> {
     Ok(Contents::Output(Box::new(reader.finish().map_err(refused)?)))
 }
 
-/// The name that the logs of one pgbench share: `PREFIX.PID`, to which threads add `.N`.
-fn first_log(path: &Path) -> PathBuf {
+fn unpacked(path: &Path) -> PathBuf {
+    if path.extension().is_some_and(|e| e == "gz") { path.with_extension("") } else { path.into() }
+}
+
+/// The name that the logs of one pgbench share: `PREFIX.PID`, to which further threads add `.N`.
+/// A prefix may have dots and digits too, so the first thread's file must be among `paths`.
+fn first_log(path: &Path, paths: &HashSet<PathBuf>) -> PathBuf {
     static THREAD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^(.*?\.\d{2,})(\.\d+)?(\.gz)?$").expect("it is valid"));
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.with_file_name(THREAD.replace(&name, "$1").as_ref())
+        LazyLock::new(|| Regex::new(r"\.\d+\.\d+$").expect("it is valid"));
+    let path = unpacked(path);
+    let first = path.with_extension("");
+    if THREAD.is_match(&path.to_string_lossy()) && paths.contains(&first) { first } else { path }
 }
 
 /// The labels that the layout takes from a path; `None` if it does not match. A file that was named
@@ -112,6 +120,7 @@ pub fn gather(flags: &cli::Import) -> Result<Haul> {
         files::find(&flags.paths, &mut |path, why| haul.skipped.push((path.to_owned(), why)))?;
     let (mut sources, mut logs, mut runs) = (Vec::<Source>::new(), HashMap::new(), 0);
     let total = inputs.len();
+    let paths = inputs.iter().map(|input| unpacked(&input.path)).collect();
     for (done, input) in inputs.into_iter().enumerate() {
         progress::status(format_args!("reading file {} of {total}", done + 1));
         let Some(labels) = labels_of(&input, flags)? else {
@@ -146,7 +155,7 @@ pub fn gather(flags: &cli::Import) -> Result<Haul> {
             refuse!("there are more than {MOST_RUNS} runs; import them in parts, with --name");
         }
         if reading.log.is_some() {
-            let place = *logs.entry(first_log(&input.path)).or_insert(sources.len());
+            let place = *logs.entry(first_log(&input.path, &paths)).or_insert(sources.len());
             if let Some(first) =
                 sources.get_mut(place).and_then(|source| source.reading.log.as_mut())
             {
@@ -159,6 +168,6 @@ pub fn gather(flags: &cli::Import) -> Result<Haul> {
     for reading in sources.iter_mut().map(|source| &mut source.reading) {
         reading.runs.extend(reading.log.take().as_ref().map(LogRun::summary));
     }
-    (haul.batch, haul.variants) = naming::label(sources, flags)?;
+    naming::label(sources, flags, &mut haul)?;
     Ok(haul)
 }

@@ -9,8 +9,8 @@ use benchprobe_formats::summary::Summary;
 use benchprobe_formats::version;
 use indexmap::{IndexMap, IndexSet};
 
-use super::Source;
 use super::pattern::Pattern;
+use super::{Haul, Source};
 use crate::cli;
 use crate::error::{bad_input, refuse};
 use crate::experiment::checks;
@@ -93,8 +93,19 @@ fn rule(sources: &[Source], arguments: usize) -> Rule {
     }
 }
 
-/// The labelled runs, and the variants in the order in which they are to be listed.
-pub(super) fn label(sources: Vec<Source>, flags: &cli::Import) -> Result<(Batch, Vec<String>)> {
+/// The one name that says that it is from before the change.
+fn earliest(names: &[String]) -> Option<usize> {
+    const WORDS: [&str; 7] = ["before", "old", "base", "baseline", "pre", "unpatched", "original"];
+    let mut places = (0..names.len()).filter(|&place| {
+        let name = names[place].to_lowercase();
+        name.split(|c: char| !c.is_alphabetic()).any(|word| WORDS.contains(&word))
+    });
+    places.next().filter(|_| places.next().is_none())
+}
+
+/// Fills in the labelled runs, and the variants in the order in which they are to be listed.
+pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) -> Result<()> {
+    let files = sources.len();
     let rule = rule(&sources, flags.paths.len());
     let stems: HashSet<_> = flags.paths.iter().map(|path| stem(path)).collect();
     let (mut batch, mut is_guessed) = (Batch::default(), false);
@@ -152,7 +163,9 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import) -> Result<(Batch,
             batch.add_soaks(reading.processes, &labels, &variant(&labels, None), &file);
         }
     }
+    haul.warmups = batch.runs.iter().map(|run| run.import_key.clone()).collect();
     batch.complete(flags.drop_warmup).map_err(|why| bad_input!("{why}"))?;
+    batch.runs.iter().for_each(|run| _ = haul.warmups.remove(&run.import_key));
 
     let names: IndexSet<_> = batch
         .runs
@@ -171,8 +184,24 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import) -> Result<(Batch,
         version::series(&names).filter(|_| !is_guessed || flags.paths.len() == 1 || names.len() > 2)
     {
         names = order.into_iter().map(|place| names[place].clone()).collect();
+    } else if let Some(place) = earliest(&names) {
+        names[..=place].rotate_right(1);
+    } else if names.len() > 1 && names.is_sorted() && flags.baseline.is_none() {
+        let message = format!(
+            "The names tell no order, so {} is the baseline only for being first, and no steps were sought. --baseline names another.",
+            names[0]
+        );
+        batch.note("baseline_guessed", message);
     }
-    if is_guessed && (names.len() > 1 || matches!(rule, Rule::Folder)) {
+    if let [only] = &names[..]
+        && flags.heading.iter().any(|heading| heading.has("variant"))
+    {
+        let message = format!(
+            "All runs were taken for {only}. A heading counts only within the 8 lines before a run."
+        );
+        batch.note("headings", message);
+    }
+    if is_guessed && (names.len() > 1 || files > 1 || matches!(rule, Rule::Folder)) {
         let source = ["the servers' versions", "the paths that were given", "the top folders"]
             [rule as usize];
         batch.note(
@@ -180,5 +209,6 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import) -> Result<(Batch,
             format!("The variants are {source}. If that is wrong, give --layout or --variant."),
         );
     }
-    Ok((batch, names))
+    (haul.batch, haul.variants) = (batch, names);
+    Ok(())
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::soak::trace::Soak;
+use crate::error::refuse;
 use crate::experiment::plan::Plan;
 use crate::experiment::stored;
 use crate::store::Store;
@@ -58,6 +59,17 @@ impl<'a> Recorder<'a> {
     /// Goes on with an experiment.
     pub fn reopen(journal: Journal, store: &'a Store) -> Result<Self> {
         store.ingest_file(&journal.path)?;
+        let stored: u64 = store.value(
+            "SELECT last_record FROM benchprobe.experiment WHERE id = $1",
+            &[Some(&journal.id)],
+        )?;
+        // The store would take the next records for ones that it has.
+        if stored > journal.records() {
+            refuse!(
+                "the store has more of this experiment than {}, so someone else added to it; give another --name",
+                journal.path.display()
+            );
+        }
         Ok(Self { journal, store })
     }
 
