@@ -1,7 +1,7 @@
 \set ECHO none
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
-SELECT plan(12);
+SELECT plan(13);
 BEGIN;
 
 CREATE FUNCTION pg_temp.apart(id text, variants text[] DEFAULT '{old,new}') RETURNS void LANGUAGE sql AS $$
@@ -45,6 +45,9 @@ SELECT is((SELECT verdict FROM benchprobe.compare('k')), 'not_tested', 'and void
 SELECT pg_temp.apart('same') \g /dev/null
 SELECT pg_temp.visit('same', v, v || n, '6.1', 1000 + n) FROM generate_series(1, 3) n, unnest('{old,new}'::text[]) v \g /dev/null
 SELECT is((SELECT verdict FROM benchprobe.compare('same')), 'not_tested', 'one kernel booted twice is not "equivalent"');
+
+SELECT pg_temp.apart('forgot'), pg_temp.visit('forgot', 'old', 'a', '6.1', 1000), pg_temp.visit('forgot', 'new', 'a', '6.1', 1000) \g /dev/null
+SELECT ok(pg_temp.codes('forgot')::text ~ 'shared_boot', 'a forgotten restart is noticed');
 
 SELECT pg_temp.pair('unfit', 1000, 0.001), pg_temp.add('unfit', 'variant', '{"name": "new", "environment": {}, "skipped": "no control"}') \g /dev/null
 SELECT is((SELECT verdict || ': ' || reason FROM benchprobe.compare('unfit')), 'not_tested: new: no control',

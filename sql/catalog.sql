@@ -14,7 +14,7 @@ SELECT is_empty($$SELECT pg_describe_object(classid, objid, 0) FROM member
 SELECT is_empty($$SELECT oid::regprocedure FROM pg_proc JOIN member ON objid = oid
                   WHERE has_function_privilege('public', oid, 'EXECUTE')$$, 'PUBLIC can execute nothing');
 SELECT is_empty($$SELECT oid::regprocedure FROM pg_proc JOIN member ON objid = oid
-                  WHERE prosecdef OR (probin IS NULL AND NOT coalesce(proconfig::text ~ 'search_path', false))$$,
+                  WHERE prosecdef OR (probin IS NULL AND prokind <> 'a' AND NOT coalesce(proconfig::text ~ 'search_path', false))$$,
                 'every function runs as its caller, with a fixed search_path');
 SELECT is(ARRAY(SELECT relname::text COLLATE "default" FROM pg_class JOIN member ON objid = oid
                 WHERE relkind = 'r'

@@ -8,6 +8,7 @@ mod compat;
 mod error;
 mod import;
 mod live;
+mod merge;
 mod probe;
 mod record;
 
@@ -30,6 +31,8 @@ extension_sql!(
         import::_series_places,
         live::_host,
         arithmetic::_percentile,
+        merge::_merge_step,
+        merge::_merge_end,
         live::_live_memory,
         live::_live_timing,
         live::_pool_losses,

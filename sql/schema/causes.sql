@@ -163,14 +163,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION _split IS 'Internal: the parts of the change in a transaction''s time, largest first.';
 
-CREATE FUNCTION find_causes(name text, baseline text DEFAULT NULL)
+CREATE FUNCTION _causes(e experiment, compared comparison[])
 RETURNS TABLE (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
                baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT cell, workload, clients, threads, protocol, scale, c.baseline, variant, s.*
-    FROM benchprobe._experiment($1) e, benchprobe.compare(e.id, $2) c,
-         benchprobe._split(e.id, c.cell, c.baseline, c.variant) s
+    FROM unnest(compared) c, benchprobe._split(e.id, c.cell, c.baseline, c.variant) s
     WHERE verdict IN ('slower', 'faster') AND NOT is_control AND e.unit <> 'run'
+$$;
+COMMENT ON FUNCTION _causes IS 'Internal: find_causes(), for comparisons that are at hand.';
+
+CREATE FUNCTION find_causes(name text, baseline text DEFAULT NULL)
+RETURNS TABLE (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
+               baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT c.* FROM benchprobe._experiment($1) e, benchprobe._causes(e, benchprobe._compared(e.id, $2)) c
 $$;
 COMMENT ON FUNCTION find_causes IS 'For each slower or faster cell, where the time went.';
 

@@ -93,6 +93,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION compare IS 'Each variant of an experiment against a baseline, cell by cell.';
 
+CREATE FUNCTION _compared(id text, baseline text, known comparison[] DEFAULT NULL) RETURNS comparison[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(known, ARRAY(SELECT c FROM benchprobe.compare(id, baseline) c))
+$$;
+COMMENT ON FUNCTION _compared IS 'Internal: compare(), unless the caller knows it. A report works it out once.';
+
 CREATE VIEW comparisons AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
 FROM experiments e, compare(e.id) c;

@@ -13,6 +13,8 @@ COMMENT ON FUNCTION _pool_losses IS 'Internal: the counters of lost records.';
 COMMENT ON FUNCTION _discard_records IS 'Internal: empties this installation''s shared memory.';
 COMMENT ON FUNCTION _save_on_commit IS 'Internal: lets flushed records be evicted without loss.';
 COMMENT ON FUNCTION _percentile IS 'Internal: a percentile of a histogram.';
+COMMENT ON FUNCTION _merge_step IS 'Internal: adds a histogram to _merged().';
+COMMENT ON FUNCTION _merge_end IS 'Internal: the result of _merged().';
 COMMENT ON FUNCTION _judge IS 'Internal: the interval and verdict for paired rounds, or for two sets of samples.';
 COMMENT ON FUNCTION _judge_leak IS 'Internal: the rate and verdict for a series of memory samples.';
 COMMENT ON FUNCTION _find_steps IS 'Internal: the steps in a series of means.';

@@ -104,8 +104,9 @@ DECLARE
         @media print { body { margin: 0; font-size: 11px } table { font-size: .9em } }$css$;
     e        benchprobe.experiment := benchprobe._experiment(name);
     base     text := benchprobe._baseline(e.id, baseline);
-    headline text := benchprobe._headline(e.id, base);
-    lines    text[] := ARRAY(SELECT benchprobe._report_tables(e, base, true));
+    compared benchprobe.comparison[] := benchprobe._compared(e.id, base);
+    headline text := benchprobe._headline(e.id, base, compared);
+    lines    text[] := ARRAY(SELECT benchprobe._report_tables(e, base, true, compared));
     tables   text := '<div class=tables>' || benchprobe._markdown_to_html(lines) || '</div>';
     -- A long table would push the limits off the first screen.
     is_short boolean := cardinality(lines) <= 10;
@@ -118,7 +119,7 @@ BEGIN
                              WHEN label IN ('Error', 'Overall', 'Step', 'History', 'Why', 'Memory')
                               AND row_number() OVER (PARTITION BY label ORDER BY n) <= 3 THEN 'findings'
                              ELSE 'more' END AS part
-              FROM benchprobe._notes(e, base) WITH ORDINALITY AS x (label, body, n)) placed
+              FROM benchprobe._notes(e, base, compared) WITH ORDINALITY AS x (label, body, n)) placed
         GROUP BY part) lists;
     RETURN concat_ws(E'\n',
         '<!DOCTYPE html><html lang=en><head><meta charset=utf-8><meta name=viewport content="width=device-width">',

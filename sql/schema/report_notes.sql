@@ -1,11 +1,11 @@
 -- The labelled paragraphs under a report's tables.
 
-CREATE FUNCTION _cause_notes(e experiment, base text) RETURNS TABLE (label text, body text)
+CREATE FUNCTION _cause_notes(e experiment, base text, compared comparison[]) RETURNS TABLE (label text, body text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH cause AS MATERIALIZED (
         SELECT c.*, CASE WHEN (SELECT count(*) > 2 FROM benchprobe.variant WHERE experiment_id = e.id AND NOT is_control)
                          THEN variant || ' in ' ELSE '' END || title AS place
-        FROM benchprobe.find_causes(e.id, base) c JOIN benchprobe._cells(e.id) USING (cell)),
+        FROM benchprobe._causes(e, compared) c JOIN benchprobe._cells(e.id) USING (cell)),
     note AS (
         SELECT cell, variant, 1 AS part, 'Why' AS label, place || ': ' || detail AS body FROM cause WHERE rank = 1
         UNION ALL
@@ -30,23 +30,23 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION _leak_notes IS 'Internal: each soak''s verdict in words.';
 
-CREATE FUNCTION _notes(e experiment, base text) RETURNS TABLE (label text, body text)
+CREATE FUNCTION _notes(e experiment, base text, compared comparison[]) RETURNS TABLE (label text, body text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    compared benchprobe.comparison[] := ARRAY(SELECT c FROM benchprobe.compare(e.id, base) c);
-    several  boolean := (SELECT count(DISTINCT variant) > 1 FROM unnest(compared));
+    several boolean := (SELECT count(DISTINCT variant) > 1 FROM unnest(compared));
 BEGIN
     RETURN QUERY SELECT 'Error', e.message WHERE e.message IS NOT NULL;
     RETURN QUERY SELECT 'Error', format('%s in %s: %s', variant,
                                         benchprobe._list(array_agg(title ORDER BY cell)), message)
         FROM benchprobe._results(e.id) JOIN benchprobe._cells(e.id) USING (cell)
-        WHERE failed > 0 GROUP BY variant, message ORDER BY min(cell), variant LIMIT 10;
+        WHERE failed > 0 AND EXISTS (SELECT FROM benchprobe.run r WHERE experiment_id = e.id AND r.status <> 'ok')
+        GROUP BY variant, message ORDER BY min(cell), variant LIMIT 10;
     RETURN QUERY SELECT 'Overall', concat(CASE WHEN several THEN variant || ': ' END, benchprobe._change(ratio, low, high),
             ', the geometric mean of ', queries, CASE queries WHEN 1 THEN ' query' ELSE ' queries' END,
             '; ' || nullif(left_out, 0) || ' left out', '. This is no official TPC result.')
         FROM benchprobe._geometric_means(e.id, base) WHERE queries > 0;
     RETURN QUERY SELECT * FROM benchprobe._step_notes(e);
-    RETURN QUERY SELECT * FROM benchprobe._cause_notes(e, base);
+    RETURN QUERY SELECT * FROM benchprobe._cause_notes(e, base, compared);
     RETURN QUERY SELECT * FROM benchprobe._leak_notes(e, base);
     RETURN QUERY SELECT 'Untested', benchprobe._list(array_agg(title ORDER BY cell)) || ': '
                                     || coalesce(skipped, 'no round was run')
@@ -89,7 +89,8 @@ BEGIN
                    ', one every ' || benchprobe._number(checkpoint_minutes) || ' min'), '; ' ORDER BY position)
         FROM benchprobe._results(e.id) r JOIN benchprobe._cells(e.id) USING (cell)
              JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, r.variant)
-        WHERE writing_seconds > 0 GROUP BY cell, title HAVING sum(checkpoints) > 0 ORDER BY cell;
+        WHERE writing_seconds > 0 AND EXISTS (SELECT FROM benchprobe.run WHERE experiment_id = e.id AND metrics->'checkpoints' > '0')
+        GROUP BY cell, title HAVING sum(checkpoints) > 0 ORDER BY cell;
     RETURN QUERY SELECT 'Sizes', string_agg(DISTINCT format('%s is scale %s', size, scale), ', ')
         FROM benchprobe.cell WHERE experiment_id = e.id AND size IS NOT NULL AND scale IS NOT NULL HAVING count(*) > 0;
     RETURN QUERY SELECT 'Method', concat(
@@ -129,6 +130,6 @@ BEGIN
               FROM benchprobe.variant, jsonb_each_text(environment)
               WHERE experiment_id = e.id AND value IS NULL GROUP BY name, position) u
         GROUP BY unseen ORDER BY min(position);
-    RETURN QUERY SELECT 'Warning', message FROM benchprobe._warnings(e.id, base);
+    RETURN QUERY SELECT 'Warning', message FROM benchprobe._warnings(e.id, base, compared);
 END $$;
 COMMENT ON FUNCTION _notes IS 'Internal: the labelled paragraphs of a report.';

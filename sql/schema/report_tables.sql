@@ -1,6 +1,6 @@
 -- The tables of the reports, as text or as Markdown (`md`).
 
-CREATE FUNCTION _report_comparisons(e experiment, base text, other text, md boolean) RETURNS SETOF text
+CREATE FUNCTION _report_comparisons(e experiment, base text, other text, md boolean, compared comparison[]) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH result AS MATERIALIZED (SELECT * FROM benchprobe._results(e.id) WHERE variant IN (base, other)),
     line AS (
@@ -23,7 +23,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                              || CASE WHEN c.schedule = 'sliced' THEN to_char(100 * unseen, 'FM" ("990.0"% unseen)"') ELSE '' END
                         WHEN ratio > 0 THEN 'too long for percentiles in slices' END,
                    benchprobe._count(b.errors + v.errors, 'error')), '') AS latency
-        FROM benchprobe.compare(e.id, base) c JOIN benchprobe._cells(e.id) USING (cell)
+        FROM unnest(compared) c JOIN benchprobe._cells(e.id) USING (cell)
              LEFT JOIN result b ON (b.cell, b.variant) = (c.cell, base)
              LEFT JOIN result v ON (v.cell, v.variant) = (c.cell, other),
              LATERAL (SELECT greatest(b.latency_left_out, v.latency_left_out) AS unseen) u,
@@ -49,13 +49,13 @@ $$;
 COMMENT ON FUNCTION _report_comparisons IS 'Internal: the table of one variant against the baseline.';
 
 -- A row for each variant and a column for each cell, in as many tables as fit the width.
-CREATE FUNCTION _report_relative(e experiment, base text, md boolean) RETURNS SETOF text
+CREATE FUNCTION _report_relative(e experiment, base text, md boolean, compared comparison[]) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH entry AS MATERIALIZED (
         SELECT cell, variant, position, title,
                CASE verdict WHEN 'not_tested' THEN '-  '
                     ELSE benchprobe._number(100 * ratio) || '% ' || translate(left(verdict, 1), 'sfei', 'SF=?') END AS shown
-        FROM benchprobe.compare(e.id, base) c JOIN benchprobe._cells(e.id) USING (cell)
+        FROM unnest(compared) c JOIN benchprobe._cells(e.id) USING (cell)
              JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, c.variant)),
     room AS (SELECT 72 - greatest(max(length(variant)), 7) AS room FROM entry),
     heading AS (

@@ -1,12 +1,13 @@
 -- The report for people, as text within 72 columns or as Markdown (`md`).
 
 -- PASS only if the experiment finished and every comparison was decided in its favour.
-CREATE FUNCTION _headline(id text, baseline text) RETURNS text
+CREATE FUNCTION _headline(id text, baseline text, known comparison[] DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     e        benchprobe.experiment := benchprobe._experiment(id);
     status   text := benchprobe._status(e);
-    findings text[] := benchprobe._findings(id, baseline);
+    compared benchprobe.comparison[] := benchprobe._compared(id, baseline, known);
+    findings text[] := benchprobe._findings(id, baseline, compared);
     base     text := benchprobe._baseline(id, baseline);
     -- A control is named only when it is all there is.
     others   text[] := ARRAY(SELECT name FROM benchprobe.variant WHERE experiment_id = e.id AND name <> base
@@ -14,7 +15,7 @@ DECLARE
     t        record;
     l        record;
 BEGIN
-    WITH c AS (SELECT * FROM benchprobe.compare(id, baseline))
+    WITH c AS (SELECT * FROM unnest(compared))
     SELECT count(*) AS total, count(*) FILTER (WHERE verdict = 'slower') AS slower,
            count(*) FILTER (WHERE verdict = 'faster') AS faster,
            count(*) FILTER (WHERE verdict = 'inconclusive') AS open,
@@ -57,20 +58,20 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION _headline IS 'Internal: the first line of a report.';
 
-CREATE FUNCTION _report_tables(e experiment, base text, md boolean) RETURNS SETOF text
+CREATE FUNCTION _report_tables(e experiment, base text, md boolean, compared comparison[]) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     others text[] := ARRAY(SELECT name FROM benchprobe.variant WHERE experiment_id = e.id AND name <> base ORDER BY position);
     other  text;
 BEGIN
     IF cardinality(others) > 1 THEN
-        RETURN QUERY SELECT benchprobe._report_relative(e, base, md);
+        RETURN QUERY SELECT benchprobe._report_relative(e, base, md, compared);
     END IF;
     -- With more variants, the intervals are left to the JSON report and the view comparisons.
     FOREACH other IN ARRAY CASE WHEN cardinality(others) <= 4 THEN others ELSE '{}' END LOOP
         RETURN QUERY SELECT benchprobe._section(
             CASE WHEN cardinality(others) > 1 THEN other || ' vs ' || base END,
-            ARRAY(SELECT benchprobe._report_comparisons(e, base, other, md)), md);
+            ARRAY(SELECT benchprobe._report_comparisons(e, base, other, md, compared)), md);
     END LOOP;
     IF others = '{}' THEN
         RETURN QUERY SELECT benchprobe._section('As the clients saw it',
@@ -88,11 +89,12 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $
 DECLARE
     e    benchprobe.experiment := benchprobe._experiment(name);
     base text := benchprobe._baseline(e.id, baseline);
+    compared benchprobe.comparison[] := benchprobe._compared(e.id, base);
 BEGIN
-    RETURN QUERY SELECT benchprobe._heading(benchprobe._headline(e.id, base), md);
-    RETURN QUERY SELECT benchprobe._report_tables(e, base, md);
+    RETURN QUERY SELECT benchprobe._heading(benchprobe._headline(e.id, base, compared), md);
+    RETURN QUERY SELECT benchprobe._report_tables(e, base, md, compared);
     RETURN NEXT '';
-    RETURN QUERY SELECT benchprobe._note(label, body, md) FROM benchprobe._notes(e, base);
+    RETURN QUERY SELECT benchprobe._note(label, body, md) FROM benchprobe._notes(e, base, compared);
     RETURN QUERY SELECT benchprobe._command('Repeat', e.command, md);
 END $$;
 COMMENT ON FUNCTION _report IS 'Internal: an experiment''s report, as text or Markdown.';

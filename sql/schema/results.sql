@@ -1,13 +1,14 @@
 -- What each variant did in each cell, over all rounds.
 
+CREATE AGGREGATE _merged(bigint[], bigint[]) (sfunc = _merge_step, stype = internal, finalfunc = _merge_end);
+COMMENT ON AGGREGATE _merged(bigint[], bigint[]) IS 'Internal: the sum of histograms, as its ascending values and then their counts.';
+
 CREATE FUNCTION _histograms(id text) RETURNS TABLE (cell integer, variant text, us bigint[], n bigint[])
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT cell, variant, array_agg(us ORDER BY us), array_agg(n ORDER BY us)
-    FROM (SELECT cell, variant, us, sum(n::float8)::bigint AS n
-          FROM (SELECT cell, variant, unnest(bucket_us) AS us, unnest(bucket_count) AS n
-                FROM benchprobe.run WHERE experiment_id = id AND status = 'ok') bucket
-          GROUP BY cell, variant, us) merged
-    GROUP BY cell, variant
+    SELECT cell, variant, halves[:cardinality(halves) / 2], halves[cardinality(halves) / 2 + 1:]
+    FROM (SELECT cell, variant, benchprobe._merged(bucket_us, bucket_count) AS halves
+          FROM benchprobe.run WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant) merged
+    WHERE halves <> '{}'
 $$;
 COMMENT ON FUNCTION _histograms IS 'Internal: each variant''s latencies in each cell, merged over its runs.';
 

@@ -1,12 +1,12 @@
 -- Doubts about a measurement, as data. Each message gives the cause and the next step.
 
-CREATE FUNCTION _warnings(id text, baseline text DEFAULT NULL) RETURNS TABLE (code text, message text)
+CREATE FUNCTION _warnings(id text, baseline text DEFAULT NULL, known comparison[] DEFAULT NULL) RETURNS TABLE (code text, message text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH cell AS (
         SELECT c.*, title FROM benchprobe.cell c JOIN benchprobe._cells(id) USING (cell)
         WHERE experiment_id = id),
     variant AS (SELECT * FROM benchprobe.variant WHERE experiment_id = id),
-    comparison AS (SELECT * FROM benchprobe.compare(id, baseline)),
+    comparison AS (SELECT * FROM unnest(benchprobe._compared(id, baseline, known))),
     kernel AS (SELECT * FROM benchprobe._kernels(id)),
     seen AS (
         SELECT cell, avg((metrics->'client_busy')::float8) AS client_busy,
@@ -44,8 +44,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
               WHERE experiment_id = id AND key NOT LIKE 'kernel%' AND key NOT LIKE 'vulnerability %'
               GROUP BY variant, key HAVING count(DISTINCT value) > 1
         UNION SELECT 'extra_boots', name, position FROM variant JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (id, name)
+              WHERE EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.visit) = (id, b.visit))
               GROUP BY name, position
               HAVING count(DISTINCT boot) > (SELECT coalesce((plan->>'boots')::integer, 3) FROM benchprobe.experiment e WHERE e.id = $1)
+        UNION SELECT 'shared_boot', string_agg(DISTINCT variant, ' and '), min(visit) FROM benchprobe.visit
+              WHERE experiment_id = id GROUP BY boot HAVING count(DISTINCT variant) > 1
         UNION SELECT 'assert_build', name, position FROM variant
               WHERE environment->>'debug_assertions' = 'on'
         -- The last -O flag wins, and a build with none is unoptimised.
@@ -62,11 +65,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ('few_cores', 'Too few cores to show contention between clients in %s. For that, repeat on 8 cores or more.'),
         ('cpu_disagrees', 'Server CPU per transaction disagrees with throughput in %s. The limit may lie outside the server''s CPU.'),
         ('control_differs', 'The baseline differed from itself in %s. Widen the margin, or find a quieter machine.'),
-        ('unpaired', 'The variants were measured in separate %s, so drift between them is not in the intervals. Alternate them.'),
+        ('unpaired', 'The variants were measured in separate %s, so drift between them is not in the intervals. Alternating them keeps it small.'),
         ('one_boot', 'Only one boot of %s. All its rounds are one sample, so there can be no verdict. Boot it again.'),
         ('mixed_kernel', 'More than one kernel or mitigation state for %s: the wrong one was booted. Begin again under another name, with the key expect.'),
         ('mixed_environment', 'Between the boots of one variant, this changed: %s. Differs has only its last.'),
         ('extra_boots', 'More boots of %s than were planned. Adding boots until there is a verdict makes a false one likelier.'),
+        ('shared_boot', 'No restart came between %s, so they ran on one kernel. If they should differ, begin again under another name.'),
         ('same_kernel', 'The same kernel and mitigation state for %s. If they should differ, the wrong one was booted, or an option did nothing.'),
         ('assert_build', '%s: built with assertions, which distort timing. Rebuild without --enable-cassert.'),
         ('unoptimised_build', '%s: built without optimisation. Rebuild with -O2.'))
@@ -83,9 +87,9 @@ SELECT e.name AS experiment, e.id AS experiment_id, e.latest, w.* FROM experimen
 COMMENT ON VIEW warnings IS 'Reasons to doubt an experiment, each with a code.';
 
 -- The words that --fail-on can name. A control counts only when there is nothing else to compare.
-CREATE FUNCTION _findings(id text, baseline text DEFAULT NULL) RETURNS text[]
+CREATE FUNCTION _findings(id text, baseline text DEFAULT NULL, known comparison[] DEFAULT NULL) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH c AS (SELECT * FROM benchprobe.compare(id, baseline))
+    WITH c AS (SELECT * FROM unnest(benchprobe._compared(id, baseline, known)))
     SELECT ARRAY(
         SELECT verdict FROM benchprobe.find_leaks(id, baseline)
         WHERE verdict IN ('inconclusive', 'not_tested') OR change IN ('new', 'worse')

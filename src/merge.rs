@@ -1,0 +1,43 @@
+//! The aggregate `_merged()`, which adds up histograms without making a row of each bucket.
+
+use std::collections::BTreeMap;
+
+use pgrx::prelude::*;
+use pgrx::{Internal, PgMemoryContexts};
+
+type Buckets = BTreeMap<i64, i64>;
+
+#[pg_extern(immutable, parallel_safe)]
+fn _merge_step(
+    mut state: Internal,
+    values: Option<Array<i64>>,
+    counts: Option<Array<i64>>,
+    fcinfo: pg_sys::FunctionCallInfo,
+) -> Internal {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: `fcinfo` is this call's own.
+    if unsafe { pg_sys::AggCheckCallContext(fcinfo, &raw mut context) } == 0 {
+        error!("_merge_step() is only for the aggregate _merged()");
+    }
+    // SAFETY: the aggregate's context outlives the group, and its state is only ever made here.
+    let buckets = unsafe {
+        let mut previous = PgMemoryContexts::For(context).set_as_current();
+        let buckets = state.get_or_insert_default::<Buckets>();
+        previous.set_as_current();
+        buckets
+    };
+    if let Some((values, counts)) = values.zip(counts) {
+        for (value, count) in values.iter().zip(counts.iter()).filter_map(|(v, n)| v.zip(n)) {
+            let sum = buckets.entry(value).or_default();
+            *sum = sum.saturating_add(count);
+        }
+    }
+    state
+}
+
+#[pg_extern(immutable, parallel_safe)]
+fn _merge_end(state: Internal) -> Vec<i64> {
+    // SAFETY: the state is null, or was made by `_merge_step`.
+    let buckets = unsafe { state.get::<Buckets>() };
+    buckets.map_or_else(Vec::new, |all| all.keys().chain(all.values()).copied().collect())
+}
