@@ -12,6 +12,8 @@ use crate::summary::{Summary, Tool};
 const EPOCH_SECONDS: Range<u64> = 1_000_000_000..4_000_000_000;
 const MOST_CLIENTS: u64 = 100_000;
 const MOST_COLUMNS: usize = 16;
+/// A shorter time without transactions is not taken for a break between runs.
+const LEAST_BREAK_SECONDS: f64 = 30.0;
 const SAMPLED: (&str, &str) =
     ("sampled_log", "A log that is sampled or lacks clients gives latency but no tps");
 const THREADS: (&str, &str) = (
@@ -24,10 +26,13 @@ pub struct LogRun {
     pub lines: u64,
     transactions: u64,
     failed: u64,
+    skipped: u64,
     latency_sum_us: f64,
     is_paced: bool,
     /// In microseconds since the epoch.
     extent: Option<(u64, u64)>,
+    /// The most by which anything lay outside the extent so far.
+    gap_us: u64,
     buckets: Vec<u64>,
     /// The lowest and highest transaction number of each client.
     numbers: Vec<Option<(u64, u64)>>,
@@ -43,6 +48,24 @@ fn widen(range: &mut Option<(u64, u64)>, (from, to): (u64, u64)) {
 }
 
 impl LogRun {
+    #[inline]
+    fn cover(&mut self, (from, to): (u64, u64)) {
+        if let Some((least, most)) = self.extent {
+            self.gap_us = self.gap_us.max(from.saturating_sub(most)).max(least.saturating_sub(to));
+        }
+        widen(&mut self.extent, (from, to));
+    }
+
+    /// The seconds of a gap that neither a low rate nor long intervals explain.
+    fn break_seconds(&self, span: f64) -> Option<f64> {
+        let gap = self.gap_us as f64 / 1e6;
+        let explained = match self.last_interval {
+            Some(_) => 3.0 * self.interval_seconds? as f64,
+            None => 50.0 * (span - gap) * self.numbers.len() as f64 / self.lines as f64,
+        };
+        (gap > explained.max(LEAST_BREAK_SECONDS)).then_some(gap)
+    }
+
     /// Whether it is a line of a log.
     #[inline]
     pub fn read(&mut self, line: &[u8]) -> bool {
@@ -64,13 +87,13 @@ impl LogRun {
                         self.transactions += 1;
                         self.latency_sum_us += latency_us as f64;
                         self.buckets[histogram::bucket_of(latency_us)] += 1;
-                        widen(
-                            &mut self.extent,
-                            (transaction.ended_us.saturating_sub(latency_us), transaction.ended_us),
-                        );
+                        self.cover((
+                            transaction.ended_us.saturating_sub(latency_us),
+                            transaction.ended_us,
+                        ));
                     }
                     Outcome::Failed => self.failed += 1,
-                    Outcome::Skipped => self.is_paced = true,
+                    Outcome::Skipped => (self.skipped, self.is_paced) = (self.skipped + 1, true),
                 }
                 true
             }
@@ -100,10 +123,11 @@ impl LogRun {
             self.interval_seconds =
                 Some(self.interval_seconds.map_or(step, |known| known.min(step)));
         }
-        widen(&mut self.extent, (start * 1_000_000, start * 1_000_000));
+        self.cover((start * 1_000_000, start * 1_000_000));
         self.transactions = self.transactions.saturating_add(count as u64);
         self.latency_sum_us += sum;
         self.is_paced |= rest.first().is_some_and(|&lag| lag > 0.0);
+        self.skipped = self.skipped.saturating_add(rest.get(4).map_or(0, |&n| n as u64));
         self.failed = self.failed.saturating_add(rest.iter().skip(7).sum::<f64>() as u64);
         Some(())
     }
@@ -113,9 +137,11 @@ impl LogRun {
         self.lines += other.lines;
         self.transactions = self.transactions.saturating_add(other.transactions);
         self.failed = self.failed.saturating_add(other.failed);
+        self.skipped = self.skipped.saturating_add(other.skipped);
+        self.gap_us = self.gap_us.max(other.gap_us);
         self.latency_sum_us += other.latency_sum_us;
         self.is_paced |= other.is_paced;
-        other.extent.into_iter().for_each(|extent| widen(&mut self.extent, extent));
+        other.extent.into_iter().for_each(|extent| self.cover(extent));
         self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);
         self.buckets.iter_mut().zip(other.buckets).for_each(|(own, count)| *own += count);
         for (client, numbers) in
@@ -175,8 +201,16 @@ impl LogRun {
             ));
         } else if self.failed > 0 {
             run.fail(&format!("{} transactions failed, by serialization or deadlock", self.failed));
+        } else if self.skipped > 0 {
+            run.fail_if_skipped(self.skipped as f64);
         } else if self.transactions == 0 {
             run.fail("no transaction ran");
+        } else if let Some(gap) =
+            span.filter(|_| is_whole).and_then(|span| self.break_seconds(span))
+        {
+            run.fail(&format!(
+                "its log has a gap of {gap:.0} s, as when runs are joined; give each run a file of its own"
+            ));
         }
         run
     }

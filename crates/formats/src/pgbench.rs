@@ -42,9 +42,30 @@ struct Draft {
     skipped: f64,
 }
 
+impl Draft {
+    /// Whether a tps is bare digits, and fewer of them than the rest of the summary calls for.
+    fn is_cut_tps(&self, text: &str) -> bool {
+        let run = &self.run;
+        let by_duration = run.transactions.zip(run.seconds).map(|(done, seconds)| done / seconds);
+        let by_latency = run
+            .clients
+            .zip(run.latency_ms)
+            .filter(|_| !run.is_paced)
+            .map(|(clients, ms)| f64::from(clients) * 1e3 / ms);
+        let expected = self.tps_with_connecting.or(by_duration).or(by_latency);
+        !self.has_final_tps
+            && text.bytes().all(|byte| byte.is_ascii_digit())
+            && number(text).zip(expected).is_some_and(|(tps, expected)| tps < expected / 5.0)
+    }
+}
+
 #[derive(Default)]
 pub struct Parser {
     draft: Draft,
+    /// Errors between the last run and this one, for which the last has been failed.
+    stray_failure: Option<String>,
+    /// The last run's standard error stood before its summary, and that showed nothing amiss.
+    last_looked_sound: bool,
     pub runs: Vec<Summary>,
     pub progress_lines: u64,
 }
@@ -161,7 +182,8 @@ impl Parser {
             }
             _ => {}
         }
-        let is_second_tps = label == "tps" && is_final_tps && !self.draft.has_final_tps;
+        let is_cut = label == "tps" && self.draft.is_cut_tps(text);
+        let is_second_tps = label == "tps" && (is_final_tps || is_cut) && !self.draft.has_final_tps;
         if self.draft.reached.is_some_and(|reached| index <= reached) && !is_second_tps {
             self.close();
         }
@@ -201,7 +223,10 @@ impl Parser {
                 {
                     run.fail("its tps has a comma that may group thousands or start decimals; write it with a point");
                 }
-                run.tps = number(text).filter(|&tps| tps > 0.0);
+                if is_cut {
+                    run.fail("its tps is cut off, so its summary is incomplete");
+                }
+                run.tps = number(text).filter(|&tps| tps > 0.0 && !is_cut);
                 run.reconnects = text.contains("reconnection");
                 self.draft.has_final_tps = is_final_tps || !text.contains("including");
                 self.draft.tps_with_connecting = self.draft.tps_with_connecting.or(run.tps);
@@ -217,6 +242,7 @@ impl Parser {
         let Draft {
             mut run,
             has_banner,
+            has_started,
             reached,
             tps_with_connecting,
             has_final_tps,
@@ -224,22 +250,42 @@ impl Parser {
             skipped,
             ..
         } = std::mem::take(&mut self.draft);
+        let stray_failure = self.stray_failure.take();
         if reached.is_none()
             || (run.workload.is_none() && run.transactions.or(run.tps).is_none() && !has_banner)
         {
             // Progress lines are no run. What is left over after a summary is its standard error.
             match (self.runs.last_mut(), run.failure.take()) {
                 (_, Some(failure)) if has_banner => {
-                    self.runs.push(Summary { failure: Some(failure), ..run })
+                    self.runs.push(Summary { failure: Some(failure), ..run });
+                    self.last_looked_sound = false;
                 }
-                (Some(last), Some(failure)) => last.fail(&failure),
+                (Some(last), Some(failure)) => {
+                    last.fail(&failure);
+                    self.stray_failure = Some(failure);
+                }
                 _ => {}
             }
             return;
         }
+        let elapsed = run.transactions.zip(tps_with_connecting).map(|(done, tps)| done / tps);
+        let is_short =
+            elapsed.zip(run.seconds).is_some_and(|(elapsed, seconds)| elapsed < seconds / 2.0);
+        let ended_early = is_short
+            || run.transactions.zip(planned).is_some_and(|(done, all)| done + skipped < all);
+        // A run that ended early, with no standard error of its own, owns the errors before it.
+        if let Some(failure) =
+            stray_failure.filter(|_| ended_early && !has_started && run.failure.is_none())
+        {
+            run.fail(&failure);
+            if let Some(last) = self.runs.last_mut().filter(|_| self.last_looked_sound) {
+                last.failure = None;
+            }
+        }
         if let Some(errors) = run.errors.filter(|&errors| errors > 0.0) {
             run.fail(&format!("{errors} transactions failed, by serialization or deadlock"));
         }
+        run.fail_if_skipped(skipped);
         match (run.transactions, planned) {
             (Some(0.0), _) => run.fail("no transaction ran"),
             (Some(done), Some(planned)) if done + skipped < planned => {
@@ -248,13 +294,8 @@ impl Parser {
             _ if run.tps.is_none() => run.fail("its summary has no tps"),
             _ => {}
         }
-        let elapsed = run.transactions.zip(tps_with_connecting).map(|(done, tps)| done / tps);
-        run.doubts.extend(
-            elapsed
-                .zip(run.seconds)
-                .filter(|(elapsed, seconds)| *elapsed < seconds / 2.0 && run.failure.is_none())
-                .map(|_| SHORT),
-        );
+        run.doubts.extend((is_short && run.failure.is_none()).then_some(SHORT));
+        self.last_looked_sound = has_started && !ended_early && run.failure.is_none();
         run.doubts.extend((run.tps.is_some() && !has_final_tps).then_some(WITH_CONNECTING));
         run.seconds = run.seconds.or(elapsed);
         if let Some(last) = self.runs.last().filter(|last| repeats(&run, last)) {

@@ -7,6 +7,7 @@ const MOST_SAMPLES: usize = 1024;
 const MOST_PROCESSES: usize = 10_000;
 /// Clocks of 12 and of 24 hours agree on this.
 const HALF_DAY: u64 = 12 * 3600;
+const FIRST_EPOCH: u64 = 1_000_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
@@ -48,7 +49,7 @@ fn split_time<'a>(words: &'a [&'a str]) -> Option<(u64, &'a [&'a str])> {
         );
         let rest = &words[at + 1..];
         match numbers[..] {
-            [epoch @ 1_000_000_000..4_000_000_000] => return Some((epoch, rest)),
+            [epoch @ FIRST_EPOCH..4_000_000_000] => return Some((epoch, rest)),
             [hour @ 0..=24, minute @ 0..60, second @ 0..=60] => {
                 let is_half = |word: &str| {
                     ["am", "pm"].contains(&word.to_lowercase().replace('.', "").as_str())
@@ -113,8 +114,12 @@ impl Parser {
         }
         let process = &mut self.processes[*self.places.get(&pid)?];
         // A clock that is set back, as at the end of summer time, adds nothing.
-        let passed = Some((clock + HALF_DAY - process.clock % HALF_DAY) % HALF_DAY)
-            .filter(|&passed| passed < HALF_DAY / 2);
+        let passed = if clock.min(process.clock) >= FIRST_EPOCH {
+            clock.checked_sub(process.clock)
+        } else {
+            Some((clock + HALF_DAY - process.clock % HALF_DAY) % HALF_DAY)
+                .filter(|&passed| passed < HALF_DAY / 2)
+        };
         let time = process.samples.last().map_or(0.0, |last| last.0) + passed.unwrap_or(0) as f64;
         if process.rows > 0 && !(process.rows - 1).is_multiple_of(process.stride) {
             process.samples.pop();

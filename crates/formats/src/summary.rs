@@ -52,6 +52,18 @@ impl Summary {
         self.failure.get_or_insert_with(|| reason.chars().take(300).collect());
     }
 
+    /// pgbench skips the transactions that are late, which flatters the latency of the rest.
+    pub(crate) fn fail_if_skipped(&mut self, skipped: f64) {
+        if skipped > 0.0 {
+            let share = self.transactions.map_or(String::new(), |done| {
+                format!(" ({:.3}%)", 100.0 * skipped / (done + skipped))
+            });
+            self.fail(&format!(
+                "{skipped} transactions{share} were skipped as late, and its latency leaves them out; lower --rate or drop --latency-limit"
+            ));
+        }
+    }
+
     pub(crate) fn add_progress(&mut self, point: (f64, f64)) {
         self.progress.extend((self.progress.len() < Self::MOST_POINTS).then_some(point));
     }

@@ -3,6 +3,20 @@
 use std::cmp::Ordering;
 
 const STAGES: [&str; 6] = ["devel", "dev", "alpha", "beta", "pre", "rc"];
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
 
 /// Text in which numbers compare by their value.
 pub fn natural(text: &str) -> Vec<(String, u128)> {
@@ -39,10 +53,23 @@ fn version(name: &str) -> Option<Version> {
         .into_iter()
         .map(|part| part.1)
         .collect();
-    if let [1..=31, 1..=31, 1990..=2100] = release[..] {
+    match release[..] {
         // With dots, the day comes first. With other signs, it depends on the country.
-        numbers.contains('.').then(|| release.reverse())?;
+        [1..=31, 1..=31, 1990..=2100, ..] => numbers
+            .trim_start_matches(|c: char| c.is_ascii_digit())
+            .starts_with('.')
+            .then(|| release[..3].reverse())?,
+        [1..=12, 1990..=2100] => release.reverse(),
+        _ => {}
     }
+    // Months by name would be in the order of the alphabet, and after the day.
+    let word = rest.trim_start().split(|c: char| !c.is_alphabetic()).next()?.to_lowercase();
+    if word.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(&word)) {
+        return None;
+    }
+    // PostgreSQL's tags went from REL9_6_24 to REL_10_0.
+    let prefix = prefix.to_lowercase();
+    let prefix = prefix.strip_suffix('_').filter(|tag| tag.ends_with("rel")).unwrap_or(&prefix);
     while release.len() > 1 && release.last() == Some(&0) {
         release.pop();
     }
@@ -52,11 +79,21 @@ fn version(name: &str) -> Option<Version> {
     });
     // Not a quantity such as 64MB.
     (is_separate || stage.is_some()).then(|| Version {
-        prefix: prefix.to_lowercase(),
+        prefix: prefix.to_owned(),
         release,
         stage: stage.unwrap_or(STAGES.len()),
         rest: natural(&lower),
     })
+}
+
+/// The year, month and day of a name such as 31.12.25, which may as well be a version.
+fn short_date(name: &str, is_day_first: bool) -> Option<[u8; 3]> {
+    let text = &name[name.find(|c: char| c.is_ascii_digit())?..];
+    let mut parts = text.split(|c: char| !c.is_ascii_digit());
+    let mut next = || parts.next().filter(|part| part.len() == 2)?.parse::<u8>().ok();
+    let (first, second, year) = (next()?, next()?, next()?);
+    let (day, month) = if is_day_first { (first, second) } else { (second, first) };
+    ((1..=31).contains(&day) && (1..=12).contains(&month)).then_some([year, month, day])
 }
 
 /// The places of the names in order, if they are versions or dates of one thing, and all differ.
@@ -71,7 +108,11 @@ pub fn series(names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
             && a.rest.iter().map(|part| part.1).eq(b.rest.iter().map(|part| part.1));
         a.prefix == b.prefix && a.cmp(b) == Ordering::Less && !is_a_twin
     };
-    order.windows(2).all(follows).then_some(order)
+    let is_ambiguous = [true, false].into_iter().any(|is_day_first| {
+        let dates = order.iter().map(|&place| short_date(names[place].as_ref(), is_day_first));
+        dates.collect::<Option<Vec<_>>>().is_some_and(|dates| !dates.is_sorted())
+    });
+    (!is_ambiguous && order.windows(2).all(follows)).then_some(order)
 }
 
 #[cfg(test)]
@@ -96,6 +137,9 @@ mod tests {
             &["linux-6.1.0-9-amd64", "linux-6.1.0-18-amd64", "linux-6.12.3-amd64"],
             &["2025-12-31", "2026-01-02", "2026-01-02T08:00", "2026-01-10"],
             &["31.12.2025", "02.01.2026", "01.02.2026"],
+            &["11-2025", "12-2025", "01-2026"],
+            &["10.11.13", "10.11.14", "10.11.15"],
+            &["REL9_6_24", "REL_10_23", "REL_16_BETA1", "REL_16_0"],
         ] {
             let mut names = expected.to_vec();
             rng.shuffle(&mut names);
@@ -115,6 +159,11 @@ mod tests {
             ["6.1 off", "6.1 on", "6.12 off"],
             ["01-02-2026", "02-01-2026", "03-01-2026"],
             ["15.6", "15.6#2", "16.1"],
+            ["15-Jan-2026", "3-Feb-2026", "4-Feb-2026"],
+            ["31.12.25", "02.01.26", "03.01.26"],
+            ["12-31-25", "01-02-26", "01-03-26"],
+            ["15-11-2025", "16-11-2025", "01-12-2025"],
+            ["15-11-2025_08", "16-11-2025_08", "01-12-2025_08"],
         ] {
             assert_eq!(series(&names), None, "{names:?}");
         }

@@ -221,3 +221,69 @@ fn limits_are_refused_and_damage_never_panics() {
         );
     }
 }
+
+#[test]
+fn skipped_transactions_fail_a_run_with_their_share() {
+    let summary = |skipped| {
+        format!(
+            "transaction type: a.sql\nnumber of transactions actually processed: 88\nnumber of transactions skipped: {skipped}\ntps = 8.8 (without initial connection time)\n"
+        )
+    };
+    assert_eq!(run(&summary(0)).failure, None);
+    for text in [
+        summary(12),
+        "1767398400 88 880 8800 10 10 88 88 1 1 12 0 0 0 0\n".to_owned(),
+        (0..100)
+            .map(|n| {
+                format!("0 {n} {} 0 1767398400 {n} 900\n", if n < 12 { "skipped" } else { "10" })
+            })
+            .collect(),
+    ] {
+        assert!(run(&text).failure.unwrap().contains("12 transactions (12.000%) were skipped"));
+    }
+}
+
+#[test]
+fn a_cut_tps_fails_and_a_rounded_one_does_not() {
+    let head = &NEW[..NEW.find("tps = 1000.5").unwrap()];
+    assert!(run(&format!("{head}tps = 100")).failure.unwrap().contains("cut off"));
+    assert_eq!(failures(&format!("{head}tps = 1000")), [false]);
+    assert_eq!(failures(&OLD[..OLD.rfind("tps = ").unwrap() + 8]), [true]);
+}
+
+#[test]
+fn a_log_of_two_runs_fails_and_a_slow_one_does_not() {
+    let transactions =
+        |second: u64| format!("0 {} 1000 0 {} 0\n", second % 3600, 1_767_398_400 + second);
+    let intervals = |second: u64| format!("{} 10 100 1000 10 10\n", 1_767_398_400 + second);
+    for line in [&transactions as &dyn Fn(u64) -> String, &intervals] {
+        let [first, second] = [0..60, 3600..3660].map(|run| run.map(line).collect::<String>());
+        assert_eq!(failures(&first), [false]);
+        assert!(run(&format!("{first}{second}")).failure.unwrap().contains("gap of 3541 s"));
+        assert_eq!(failures(&format!("{second}{first}")), [true]);
+    }
+    let slow: String =
+        (0..20).map(|n| format!("0 {n} 1000 0 {} 0\n", 1_767_398_400 + n * 100)).collect();
+    assert_eq!(failures(&slow), [false]);
+    assert_eq!(failures(&(0..9).map(|n| intervals(n * 600)).collect::<String>()), [false]);
+}
+
+#[test]
+fn pidstat_takes_any_interval_between_epochs() {
+    let text = PIDSTAT.replace("11:59:59 PM", "1767398400").replace("12:00:01 AM", "1767484800");
+    assert_eq!(reader::read(text.as_bytes()).unwrap().processes[0].samples[1].0, 86_400.0);
+}
+
+#[test]
+fn errors_between_a_sound_run_and_a_short_one_are_the_short_ones() {
+    let errors = "pgbench: error: client 0 script 0 aborted in command 0 query 0: ERROR\npgbench: error: Run was aborted; the above results are incomplete.\n";
+    let stdout = |done| {
+        format!(
+            "pgbench (15.20)\ntransaction type: a.sql\nduration: 10 s\nnumber of transactions actually processed: {done}\ntps = 100.0 (without initial connection time)\n"
+        )
+    };
+    let (whole, short) = (stdout(1000), stdout(20));
+    assert_eq!(failures(&[NEW, errors, &short].concat()), [false, true]);
+    // Here each run's errors may follow it, and one client may have aborted while others went on.
+    assert_eq!(failures(&[&whole, errors, &short, errors].concat()), [true, true]);
+}
