@@ -31,8 +31,11 @@ fn clean_server(endpoint: &Endpoint, flags: &cli::Clean) -> Result<()> {
     if !agrees(listed.collect(), flags)? {
         return Ok(());
     }
-    schemas.iter().try_for_each(|schema| schema.remove(&connection))?;
-    print("Removed.")
+    for schema in &schemas {
+        schema.remove(&connection)?;
+        print(&format!("Removed {}.", schema.name))?;
+    }
+    Ok(())
 }
 
 fn size_of(path: &Path) -> u64 {

@@ -42,7 +42,7 @@ pub fn execute(flags: &cli::Run) -> Result<Exit> {
         earlier.as_ref().and_then(|(_, header)| stored::difference(&plan, &header.plan))
     {
         refuse!(
-            "\"{key}\" is not what it was when the experiment {} began; put it back, or begin another with --name",
+            "\"{key}\" is not what it was when the experiment {} began; give the file and the flags of its first run, or begin another with --name",
             plan.experiment.name
         );
     }

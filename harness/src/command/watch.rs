@@ -37,7 +37,7 @@ pub fn execute(flags: &cli::Watch) -> Result<Exit> {
     let is_there = matches!(gauge, Gauge::Extension) || gauge::is_server_process(pid);
     if !is_there || gauge.read(pid, connection.as_ref())?.is_none() {
         refuse!(
-            "there is no PostgreSQL process {pid}; take a pid from pg_stat_activity, and give --dsn if it is remote"
+            "there is no PostgreSQL process {pid}; take a pid from pg_stat_activity, of this machine or of the server that --dsn names"
         );
     }
     let home = Home::open()?;

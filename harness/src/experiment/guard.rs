@@ -38,8 +38,13 @@ impl Plan {
             );
         }
         if let Some(deed) = self.remote_writes().filter(|_| !self.allow_writes) {
+            let own = if deed.contains("loads tables") {
+                ". A script that is to read your own pgbench tables must name their schema, as in public.pgbench_accounts"
+            } else {
+                ""
+            };
             refuse!(
-                "{deed}, which is not benchprobe's own server; see what it would do with --dry-run, and give --allow-writes if it may"
+                "{deed}, which is not benchprobe's own server; see what it would do with run --dry-run, and give --allow-writes if it may{own}"
             );
         }
         let workloads = || self.experiment.workloads.iter();
