@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tempfile::NamedTempFile;
 
 use super::{report, run};
@@ -116,7 +116,10 @@ fn agree(one: &Path, other: &Path) -> Result<bool> {
         let mut all = Vec::new();
         journal::read(path, |line| {
             let mut hasher = DefaultHasher::new();
-            serde_json::from_str::<Value>(line)?.hash(&mut hasher);
+            let mut record: Map<String, Value> = serde_json::from_str(line)?;
+            // It is for the store to refuse a newer format.
+            record.remove("format");
+            record.hash(&mut hasher);
             all.push(hasher.finish());
             Ok(())
         })?;
