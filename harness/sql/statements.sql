@@ -7,4 +7,4 @@ FROM :schema.pg_stat_statements s
 WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
   AND userid = (SELECT oid FROM pg_roles WHERE rolname = current_user)
   AND calls > 0 AND to_jsonb(s)->'toplevel' IS DISTINCT FROM 'false'
-  AND query !~ 'pg_stat_|FROM pg_extension WHERE|txid_current_snapshot|pg_catalog\.(set_config|pg_partitioned_table)|pg_prewarm|^SET jit = off|^EXECUTE sample|count\(\*\) from pgbench_branches'
+  AND query !~ 'pg_stat_|^SELECT CASE WHEN .1::text IS NULL THEN pg_database_size|FROM pg_extension WHERE|txid_current_snapshot|pg_catalog\.(set_config|pg_partitioned_table)|pg_prewarm|^SET jit = off|^EXECUTE sample|count\(\*\) from pgbench_branches'

@@ -89,7 +89,7 @@ fn someone_elses_tables_of_the_same_names_stay_as_they_were() {
     );
     let accounts = server.sql("SELECT oid::regclass FROM pg_class WHERE relname = 'pgbench_accounts' ORDER BY oid DESC LIMIT 1");
     server.sql(&format!("CREATE VIEW mine AS TABLE {accounts}"));
-    sandbox.run(&format!("clean {dsn} --yes")).exits(2).complains("view mine depends");
+    sandbox.run(&format!("clean {dsn} --yes")).exits(2).complains("view public.mine depends");
     assert_eq!(server.sql(&format!("DROP VIEW mine; {OWN_SCHEMAS}")), "3");
     sandbox.run(&format!("clean {dsn} --yes")).exits(0);
     assert_eq!((server.sql(OWN_SCHEMAS), server.sql(theirs)), ("1".into(), before));

@@ -30,6 +30,7 @@ impl Child {
             // threads would starve us. A postmaster stays, to be woken if its group is orphaned.
             // SAFETY: setsid is safe between fork and exec.
             unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+            janitor::await_birth(command)?;
         } else {
             command.process_group(0);
         }
@@ -37,7 +38,7 @@ impl Child {
         // SAFETY: prctl is safe between fork and exec. This runs after the change of user, which
         // would clear the setting.
         unsafe { command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(ender)?)) };
-        let process = command.spawn();
+        let process = command.spawn().inspect_err(|_| janitor::no_birth());
         let process =
             process.with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let child = Self { process, ender };

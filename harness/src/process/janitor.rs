@@ -4,6 +4,7 @@
 
 use std::cell::RefCell;
 use std::io::{BufRead, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -21,6 +22,8 @@ const NAME: &str = "bp-janitor";
 
 #[derive(Serialize, Deserialize)]
 enum Chore {
+    /// A child's own word that it is there, until the harness speaks. `None` takes it back.
+    Newborn(Option<i32>),
     End {
         pid: i32,
         birth: Option<u64>,
@@ -69,6 +72,27 @@ fn tell(chore: &Chore) -> Result<()> {
     })
 }
 
+/// Has the child announce itself before it runs, since the harness may die before `watch`.
+pub fn await_birth(command: &mut Command) -> Result<()> {
+    tell(&Chore::Newborn(None))?;
+    let pipe = JANITOR.with_borrow(|janitor| Some(janitor.as_ref()?.stdin.as_ref()?.as_raw_fd()));
+    let pipe = pipe.context("no pipe")?;
+    let announce = move || {
+        let mut line = std::io::Cursor::new([0; 32]);
+        writeln!(line, "{{\"Newborn\":{}}}", std::process::id())?;
+        // SAFETY: the pipe is open until exec.
+        let pipe = unsafe { BorrowedFd::borrow_raw(pipe) };
+        Ok(nix::unistd::write(pipe, &line.get_ref()[..line.position() as usize]).map(drop)?)
+    };
+    // SAFETY: it allocates nothing, and getpid and write are safe between fork and exec.
+    unsafe { command.pre_exec(announce) };
+    Ok(())
+}
+
+pub fn no_birth() {
+    _ = tell(&Chore::Newborn(None));
+}
+
 pub fn watch(pid: i32, ender: Signal) -> Result<()> {
     tell(&Chore::End { pid, birth: start_time(pid), ender: ender as i32 })
 }
@@ -108,15 +132,21 @@ pub fn is_this_process() -> bool {
 
 pub fn serve() {
     let (mut processes, mut folders, mut errand) = (Vec::new(), Vec::new(), None);
+    let mut newborn = None;
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
-            Ok(Chore::End { pid, birth, ender }) => processes.push((pid, birth, ender)),
+            Ok(Chore::Newborn(pid)) => newborn = pid,
+            Ok(Chore::End { pid, birth, ender }) => {
+                newborn = None;
+                processes.push((pid, birth, ender));
+            }
             Ok(Chore::Forget { pid }) => processes.retain(|process| process.0 != pid),
             Ok(Chore::Remove(folder)) => folders.push(folder),
             Ok(Chore::Run(next)) => errand = next,
             Err(_) => {}
         }
     }
+    processes.extend(newborn.map(|pid| (pid, start_time(pid), Signal::SIGKILL as i32)));
     let lock = errand.iter().flat_map(|errand| std::fs::File::open(&errand.lock)).next();
     let lock = lock.filter(|file| {
         (0..100).any(|_| {

@@ -4,7 +4,7 @@ WITH member AS (
     WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'benchprobe'))
 SELECT concat_ws(' ', pg_describe_object(classid, objid, 0), obj_description(objid, classid::regclass::name)) FROM member
 UNION ALL
-SELECT concat_ws(' ', oid::regprocedure, md5(pg_get_functiondef(oid)), proacl) FROM pg_proc JOIN member ON objid = oid
+SELECT concat_ws(' ', oid::regprocedure, CASE WHEN prokind <> 'a' THEN md5(pg_get_functiondef(oid)) END, proacl) FROM pg_proc JOIN member ON objid = oid
 UNION ALL
 SELECT concat_ws(' ', oid::regclass, md5(pg_get_viewdef(oid)), relacl, oid IN (SELECT unnest(extconfig) FROM pg_extension))
 FROM pg_class JOIN member ON objid = oid
