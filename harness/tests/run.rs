@@ -111,6 +111,22 @@ fn written_data_is_restored_for_each_round() {
 }
 
 #[test]
+fn a_single_transaction_is_timed_however_its_script_ends() {
+    let sandbox = Sandbox::new();
+    let endings = [";", "", "; -- remark", " AS n \\gset"];
+    let mut file = "rounds = 1\n".to_owned();
+    for (n, ending) in endings.iter().enumerate() {
+        sandbox.write(&format!("{n}.sql"), format!("SELECT pg_sleep(0.01){ending}"));
+        file += &format!("[[workload]]\nscript = '{n}.sql'\niterations = 1\n");
+    }
+    let report = sandbox.write("e.toml", file).run("run e.toml --format json").exits(0).json();
+    assert!(
+        column(&report["runs"], "seconds").iter().all(|s| s.as_f64().unwrap() >= 0.01),
+        "{report}"
+    );
+}
+
+#[test]
 fn a_workload_that_sleeps_is_never_sliced_by_choice() {
     let sandbox = Sandbox::new();
     sandbox.write("s.sql", "SELECT pg_sleep(0.05);");

@@ -28,7 +28,7 @@ pub struct Order<'a> {
     pub seed: u32,
     /// Transactions for each client; `None` runs until [`Load::finish`].
     pub iterations: Option<u32>,
-    /// What goes before and after a script's text.
+    /// What goes before and after a script's text. The latter starts with a meta-command.
     pub frame: (&'static str, &'static str),
 }
 

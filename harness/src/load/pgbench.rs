@@ -22,8 +22,9 @@ use crate::process::placement;
 
 /// The harness ends a timed run itself, with SIGALRM, which pgbench takes as its `-T` expiring.
 const LONGER_THAN_ANY_RUN: &str = "--time=99999999";
-/// At a fixed rate only pgbench knows when a transaction was due, so its latency must be right. A
-/// last meta-command makes it read the clock after the answer has come.
+/// pgbench's own latency must be right at a fixed rate, where only it knows when a transaction was
+/// due, and for a fixed count, where a client's first transaction counts. A last meta-command makes
+/// it read the clock after the answer has come.
 const READ_THE_CLOCK: &str = "\n\\set benchprobe 0\n";
 
 pub struct Pgbench {
@@ -76,7 +77,11 @@ pub fn builtin_text(plan: &Plan, builtin: Builtin) -> Result<String> {
 
 /// The script that pgbench is given; `None` where its own builtin serves as it is.
 pub fn script(plan: &Plan, cell: &Cell, order: Order) -> Result<Option<String>> {
-    let (before, after) = if cell.rate.is_some() { ("", READ_THE_CLOCK) } else { order.frame };
+    let needs_latency = cell.rate.is_some() || order.iterations.is_some();
+    let (before, after) = match order.frame {
+        (before, "") if needs_latency => (before, READ_THE_CLOCK),
+        frame => frame,
+    };
     let text = match (plan.workload(cell).script(order.with_extension), order.schema) {
         (Script::Text(text), _) => text,
         (Script::Named(_), None) if after.is_empty() => return Ok(None),
@@ -87,12 +92,8 @@ pub fn script(plan: &Plan, cell: &Cell, order: Order) -> Result<Option<String>> 
             })
         }
     };
-    // A second semicolon would be one more statement.
-    let last =
-        text.lines().map(str::trim).rfind(|line| !line.is_empty() && !line.starts_with("--"));
-    let is_open = !after.is_empty()
-        && last.is_some_and(|line| !line.ends_with(';') && !line.starts_with('\\'));
-    Ok(Some([before, &text, if is_open { "\n;" } else { "" }, after].concat()))
+    // A meta-command ends an open statement. A semicolon here could be one more.
+    Ok(Some([before, &text, after].concat()))
 }
 
 /// Success is some work, no failure and a whole log; pgbench prints a tps without them.

@@ -6,7 +6,8 @@
 //!
 //! A client's transaction is taken to start when its previous one ended. pgbench's own latency is 0
 //! whenever the answer is there at its first look, which is common when it shares a core with the
-//! server, and it adds that time to a later transaction. Its end times are right.
+//! server, and it adds that time to a later transaction. Its end times are right, and so is
+//! its latency where `pgbench::script` sees to that.
 //!
 //! At a fixed rate, clients rest between transactions. There the latency is pgbench's, which counts
 //! from when a transaction was due, and one that was due or ended in the window is timed.
