@@ -102,9 +102,14 @@ fn headings_name_variants_and_an_aborted_run_is_kept_but_never_passes() {
     let aborted =
         output(1003.0) + "pgbench: fatal: Run was aborted; the above results are incomplete.\n";
     let runs = |tps: f64| [output(tps), output(tps + 1.0), output(tps + 2.0)].concat();
+    let loading = "100000 of 5000000 tuples (2%) done\n".repeat(50);
     sandbox.write(
         "all.md",
-        format!("## Instance: a\n{}\n## Instance: b\n{}{aborted}", runs(1000.0), runs(1000.5)),
+        format!(
+            "## Instance: a\n{}\n## Instance: b\n{loading}{}{aborted}",
+            runs(1000.0),
+            runs(1000.5)
+        ),
     );
     let report = sandbox.run("import all.md --format json").exits(0).json();
     assert_eq!(

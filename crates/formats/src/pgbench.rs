@@ -25,6 +25,11 @@ const WITH_CONNECTING: (&str, &str) =
     ("connection_time", "The only tps includes the time to connect");
 const SHORT: (&str, &str) =
     ("short_run", "Runs lasted under half of their duration, and may have been aborted");
+const ANCIENT: (&str, &str) = (
+    "old_pgbench",
+    "Summaries without a count of threads were taken for those of pgbench 8, with one thread and by default simple queries",
+);
+const MOST_SCRIPTS: usize = 128;
 
 #[derive(Default)]
 struct Draft {
@@ -40,6 +45,10 @@ struct Draft {
     has_final_tps: bool,
     planned: Option<f64>,
     skipped: f64,
+    /// It names its workload as pgbench did before 9.6.
+    has_old_type: bool,
+    /// Of several scripts, each one's name and the percentage that it was meant to have.
+    scripts: Vec<(String, Option<f64>)>,
 }
 
 impl Draft {
@@ -67,6 +76,8 @@ pub struct Parser {
     /// The last run's standard error stood before its summary, and that showed nothing amiss.
     last_looked_sound: bool,
     pub runs: Vec<Summary>,
+    /// Those that began, and then printed neither a summary nor an error.
+    pub cut_off: Vec<Summary>,
     pub progress_lines: u64,
 }
 
@@ -89,6 +100,21 @@ fn workload(name: &str) -> String {
         _ => name.trim_start_matches("./"),
     };
     builtin.chars().take(150).collect()
+}
+
+/// A name for several scripts, which is the same only for the same shares of the same ones.
+fn mix(scripts: Vec<(String, Option<f64>)>) -> Option<String> {
+    let mut parts = Vec::new();
+    for (name, share) in scripts {
+        parts.extend((share? > 0.0).then_some(format!("{name} {}%", share?)));
+    }
+    parts.sort();
+    let whole = parts.join(" + ");
+    match whole.len() {
+        0 => None,
+        1..=44 => Some(whole),
+        _ => Some(format!("{} scripts {:08x}", parts.len(), crc32fast::hash(whole.as_bytes()))),
+    }
 }
 
 fn is_abort(line: &str) -> bool {
@@ -143,6 +169,15 @@ impl Parser {
             && self.draft.reached.is_some()
         {
             self.draft.is_in_details = true;
+            let named = line.split_once("cript ").and_then(|(_, rest)| rest.split_once(": "));
+            let room = MOST_SCRIPTS - self.draft.scripts.len();
+            let name =
+                named.map(|(_, path)| workload(path.rsplit(['/', '\\']).next().unwrap_or(path)));
+            self.draft.scripts.extend(name.map(|name| (name, None)).into_iter().take(room));
+        } else if let Some((_, share)) =
+            lower.split_once("(targets ").filter(|_| self.draft.is_in_details)
+        {
+            self.draft.scripts.last_mut()?.1 = number(share);
         } else {
             let (index, text) = LABELS
                 .iter()
@@ -190,6 +225,9 @@ impl Parser {
         let run = &mut self.draft.run;
         match label {
             "transaction type" => {
+                self.draft.has_old_type = ["tpc-b", "select only", "update only", "custom query"]
+                    .iter()
+                    .any(|name| text.starts_with(name));
                 run.workload = Some(workload(
                     line.split_once("ype:")
                         .map_or(text, |(_, name)| name.trim_matches([' ', '*', '`'])),
@@ -248,6 +286,8 @@ impl Parser {
             has_final_tps,
             planned,
             skipped,
+            has_old_type,
+            scripts,
             ..
         } = std::mem::take(&mut self.draft);
         let stray_failure = self.stray_failure.take();
@@ -263,6 +303,9 @@ impl Parser {
                 (Some(last), Some(failure)) => {
                     last.fail(&failure);
                     self.stray_failure = Some(failure);
+                }
+                (_, None) if has_banner && has_started => {
+                    self.cut_off.push(Summary { failure: Some("it has no summary".into()), ..run })
                 }
                 _ => {}
             }
@@ -298,6 +341,14 @@ impl Parser {
         self.last_looked_sound = has_started && !ended_early && run.failure.is_none();
         run.doubts.extend((run.tps.is_some() && !has_final_tps).then_some(WITH_CONNECTING));
         run.seconds = run.seconds.or(elapsed);
+        if run.workload.as_deref() == Some("multiple scripts") {
+            run.workload = mix(scripts).or(run.workload);
+        }
+        if has_old_type && run.threads.is_none() && run.latency_ms.is_none() && run.scale.is_some()
+        {
+            (run.threads, run.protocol) = (Some(1), run.protocol.or(Some("simple".into())));
+            run.doubts.push(ANCIENT);
+        }
         if let Some(last) = self.runs.last().filter(|last| repeats(&run, last)) {
             run.workload.clone_from(&last.workload);
             run.protocol = run.protocol.or(last.protocol.clone());

@@ -106,7 +106,7 @@ impl Parser {
             self.places.insert(pid, self.processes.len());
             self.processes.push(Process {
                 pid,
-                command: command.chars().take(60).collect(),
+                command: command.chars().take(120).collect(),
                 clock,
                 stride: 1,
                 ..Process::default()

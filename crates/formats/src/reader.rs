@@ -1,5 +1,7 @@
 //! Reads saved output of any of the tools, in pieces and in bounded space, and tells them apart.
 
+use std::collections::VecDeque;
+
 use crate::field::tidy;
 use crate::log_run::LogRun;
 use crate::summary::Summary;
@@ -9,7 +11,10 @@ pub const MOST_LINE_BYTES: usize = 1 << 20;
 pub const MOST_RUNS: usize = 100_000;
 /// Lines that are not of a log take far longer to read.
 pub const MOST_TEXT_LINES: u64 = 2_000_000;
-const PREAMBLE_LINES: usize = 8;
+/// How far before a run its heading may stand; the output of `pgbench -i` may lie between.
+pub const PREAMBLE_LINES: usize = 200;
+/// Fewer lines than this are a log only if the file has no more of other text.
+const LEAST_LOG_LINES: usize = 8;
 
 /// Why a file was not read to its end.
 #[derive(Debug, PartialEq, Eq)]
@@ -62,7 +67,7 @@ pub struct Reader {
     ended_with_return: bool,
     lines: u64,
     text_lines: u64,
-    preamble: Vec<String>,
+    preamble: VecDeque<String>,
     pgbench: pgbench::Parser,
     sysbench: sysbench::Parser,
     pidstat: pidstat::Parser,
@@ -110,7 +115,8 @@ impl Reader {
     fn read_text(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         self.text_lines += 1;
         if self.text_lines > MOST_TEXT_LINES
-            || self.pgbench.runs.len() + self.sysbench.runs.len() > MOST_RUNS
+            || self.pgbench.runs.len() + self.pgbench.cut_off.len() + self.sysbench.runs.len()
+                > MOST_RUNS
         {
             return Err(Refusal::TooMuch);
         }
@@ -134,12 +140,12 @@ impl Reader {
         };
         match run {
             Some(run) if run.line == 0 => {
-                (run.line, run.preamble) = (self.lines, std::mem::take(&mut self.preamble))
+                (run.line, run.preamble) = (self.lines, self.preamble.drain(..).collect())
             }
             Some(_) => self.preamble.clear(),
             None => {
                 self.preamble.drain(..self.preamble.len().saturating_sub(PREAMBLE_LINES - 1));
-                self.preamble.push(line.chars().take(200).collect());
+                self.preamble.push_back(line.chars().take(200).collect());
             }
         }
         Ok(())
@@ -152,11 +158,15 @@ impl Reader {
         self.sysbench.close();
         let mut runs = self.pgbench.runs;
         runs.append(&mut self.sysbench.runs);
+        // Alone, they may be the standard error of runs in another file.
+        if !runs.is_empty() {
+            runs.append(&mut self.pgbench.cut_off);
+        }
         runs.sort_by_key(|run| run.line);
         let is_log = runs.is_empty()
             && self.pidstat.processes.is_empty()
             && self.log.lines > 0
-            && self.log.lines >= self.preamble.len() as u64;
+            && self.log.lines >= self.preamble.len().min(LEAST_LOG_LINES) as u64;
         Ok(Reading {
             runs,
             log: is_log.then_some(self.log),

@@ -10,8 +10,6 @@ use crate::summary::{Summary, Tool};
 const BUILTINS: [&str; 3] = ["select-only", "simple-update", "tpcb-like"];
 const MOST_PROGRESS_POINTS: usize = 120;
 const MOST_SOAKS: usize = 100;
-/// Runs of one thing do not differ by this factor.
-const WIDEST_SPREAD: f64 = 1.5;
 
 /// What the user says about a file, or about a part of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -245,7 +243,8 @@ impl Batch {
         file: &str,
     ) {
         let (all, is_server) = (processes.len(), |process: &Process| {
-            process.command.contains("postgres") || process.command.contains("postmaster")
+            let program = process.command.split([' ', ':']).next().unwrap_or_default();
+            matches!(program.rsplit('/').next(), Some("postgres" | "postmaster"))
         });
         if processes.iter().any(is_server) {
             processes.retain(is_server);
@@ -329,8 +328,7 @@ impl Batch {
                 ),
             );
         }
-        let (mut doubts, mut kinds, mut spreads) =
-            (BTreeMap::new(), HashMap::new(), HashMap::new());
+        let (mut doubts, mut kinds) = (BTreeMap::new(), HashMap::new());
         for run in &self.runs {
             if let Some(contents) =
                 run.contents.as_ref().filter(|name| BUILTINS.contains(&name.as_str()))
@@ -344,16 +342,9 @@ impl Batch {
                     ));
                 }
             }
-            let mut own = run.doubts.clone();
-            if let Some(tps) = run.tps.filter(|_| run.message.is_none() && !run.cell.is_paced) {
-                let (first, version) =
-                    *spreads.entry((&run.variant, &run.cell)).or_insert((tps, &run.version));
-                let differs = (tps / first).max(first / tps) > WIDEST_SPREAD
-                    || version.as_ref().zip(run.version.as_ref()).is_some_and(|(a, b)| a != b);
-                own.extend(differs.then_some(("mixed_runs", "Runs of one variant differ in version, or by half in tps, so they may be of different things")));
+            for &doubt in &run.doubts {
+                doubts.entry(doubt).or_insert((0, &run.source)).0 += 1;
             }
-            own.into_iter()
-                .for_each(|doubt| doubts.entry(doubt).or_insert((0, &run.source)).0 += 1);
         }
         let notes = doubts.into_iter().map(|((code, sentence), (count, first))| {
             let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };

@@ -14,7 +14,7 @@ pub struct Summary {
     pub tool: Tool,
     /// Where it starts, counted from 1.
     pub line: u64,
-    /// The last few lines before it that are not the tool's.
+    /// The last lines before it that are not the tool's.
     pub preamble: Vec<String>,
     pub workload: Option<String>,
     pub server_version: Option<String>,

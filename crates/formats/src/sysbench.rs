@@ -3,6 +3,21 @@
 use crate::field::{count, number, tidy, value, whole};
 use crate::summary::{Summary, Tool};
 
+/// The tests of one statement a transaction, whose figures look alike.
+const SINGLES: [&str; 7] = [
+    "oltp_point_select",
+    "select_random_points",
+    "select_random_ranges",
+    "oltp_insert",
+    "oltp_delete",
+    "oltp_update_index",
+    "oltp_update_non_index",
+];
+const UNNAMED: (&str, &str) = (
+    "unnamed_test",
+    "sysbench's insert, update and delete tests print alike, and were taken for one; if they are not, name each with --workload",
+);
+
 #[derive(Default)]
 struct Draft {
     run: Summary,
@@ -13,6 +28,7 @@ struct Draft {
     has_started: bool,
     reads: Option<f64>,
     writes: Option<f64>,
+    others: Option<f64>,
 }
 
 #[derive(Default)]
@@ -100,11 +116,9 @@ impl Parser {
 
     /// Ends the run that is being read.
     pub fn close(&mut self) {
-        let Some(Draft { mut run, is_a_run, has_figures, has_started, reads, writes }) =
-            self.draft.take()
-        else {
-            return;
-        };
+        let Some(draft) = self.draft.take() else { return };
+        let workload = draft.workload();
+        let Draft { mut run, is_a_run, has_figures, has_started, .. } = draft;
         // Loading, and the tests of CPU, memory and files, are no runs.
         let was_cut_off =
             has_started && !has_figures && (run.failure.is_some() || !run.progress.is_empty());
@@ -114,17 +128,10 @@ impl Parser {
         if run.tps.is_none() {
             run.fail(if is_a_run { "no transaction ran" } else { "it has no summary" });
         }
-        // It does not print the test's name, but the tests that differ most can be told apart.
-        let kind = match reads.zip(writes).map(|(reads, writes)| (reads > 0.0, writes > 0.0)) {
-            Some((true, true)) => "sb-read-write",
-            Some((true, false)) if reads == run.transactions => "sb-point-select",
-            Some((true, false)) => "sb-read-only",
-            Some((false, true)) => "sb-write-only",
-            _ => "sysbench",
-        };
+        run.doubts.extend((workload == "sb-one-write").then_some(UNNAMED));
         self.runs.push(Summary {
             tool: Tool::Sysbench,
-            workload: Some(kind.into()),
+            workload: Some(workload),
             threads: run.clients,
             ..run
         });
@@ -132,10 +139,51 @@ impl Parser {
 }
 
 impl Draft {
+    /// sysbench does not print the test's name, so its statements must tell, or its command line.
+    fn workload(&self) -> String {
+        let (Some(reads), Some(writes), Some(done)) =
+            (self.reads, self.writes, self.run.transactions.filter(|&done| done > 0.0))
+        else {
+            return "sysbench".into();
+        };
+        // A transaction that was tried again has sent some of its statements twice.
+        let all = self.others.map(|others| reads + writes + others);
+        let has = |count: f64| {
+            all.is_none_or(|all| {
+                (all / (done + self.run.errors.unwrap_or(0.0)) - 0.5..all / done + 0.5)
+                    .contains(&count)
+            })
+        };
+        let is_single = if all.is_some() { has(1.0) } else { reads + writes == done };
+        let typed = self
+            .run
+            .preamble
+            .iter()
+            .rev()
+            .filter(|line| line.contains("sysbench"))
+            .find_map(|line| SINGLES.into_iter().find(|test| line.contains(test)));
+        let (kind, usual) = match (reads > 0.0, writes > 0.0, typed) {
+            (_, _, Some(test)) if is_single => {
+                return format!("sb-{}", test.trim_start_matches("oltp_").replace('_', "-"));
+            }
+            (true, false, _) if is_single => return "sb-point-select".into(),
+            (false, true, _) if is_single => return "sb-one-write".into(),
+            (true, true, _) => ("sb-read-write", 20.0),
+            (true, false, _) => ("sb-read-only", 16.0),
+            (false, true, _) => ("sb-write-only", 6.0),
+            (false, false, _) => return "sysbench".into(),
+        };
+        match all.filter(|_| !has(usual)) {
+            Some(all) => format!("{kind} x{:.0}", all / done),
+            None => kind.into(),
+        }
+    }
+
     fn read_field(&mut self, lower: &str) -> Option<()> {
-        const LABELS: [&str; 13] = [
+        const LABELS: [&str; 14] = [
             "read",
             "write",
+            "other",
             "ignored errors",
             "deadlocks",
             "total time",
@@ -153,6 +201,7 @@ impl Draft {
         match label {
             "read" => self.reads = whole(text),
             "write" => self.writes = whole(text),
+            "other" => self.others = whole(text),
             "ignored errors" | "deadlocks" => run.errors = whole(text),
             "total time" | "time elapsed" => run.seconds = number(text),
             "avg" => run.latency_ms = run.latency_ms.or(milliseconds(text)),

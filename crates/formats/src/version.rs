@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 const STAGES: [&str; 6] = ["devel", "dev", "alpha", "beta", "pre", "rc"];
+const TIPS: [&str; 4] = ["master", "main", "head", "trunk"];
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -70,6 +71,12 @@ fn version(name: &str) -> Option<Version> {
     // PostgreSQL's tags went from REL9_6_24 to REL_10_0.
     let prefix = prefix.to_lowercase();
     let prefix = prefix.strip_suffix('_').filter(|tag| tag.ends_with("rel")).unwrap_or(&prefix);
+    // People write 9.6 as pg96.
+    let is_postgres =
+        ["pg", "postgres", "postgresql"].contains(&prefix.trim_end_matches(['-', '_', ' ']));
+    if let ([joined @ 80..=96], true) = (&release[..], is_postgres) {
+        release = vec![joined / 10, joined % 10];
+    }
     while release.len() > 1 && release.last() == Some(&0) {
         release.pop();
     }
@@ -97,8 +104,28 @@ fn short_date(name: &str, is_day_first: bool) -> Option<[u8; 3]> {
 }
 
 /// The places of the names in order, if they are versions or dates of one thing, and all differ.
+/// The tip of development comes last.
 pub fn series(names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
-    let versions = names.iter().map(|name| version(name.as_ref())).collect::<Option<Vec<_>>>()?;
+    let mut names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
+    let Some(tip) = names.iter().position(|name| TIPS.contains(&name.to_lowercase().as_str()))
+    else {
+        return releases(&names);
+    };
+    names.remove(tip);
+    let order = releases(&names)
+        .filter(|order| order.len() > 1 && names.iter().all(|name| is_release(name)))?;
+    Some(order.into_iter().map(|place| place + usize::from(place >= tip)).chain([tip]).collect())
+}
+
+/// Patches such as v2 or patch3 come after the tip, and not before.
+fn is_release(name: &str) -> bool {
+    version(name).is_some_and(|version| {
+        version.release.len() > 1 || version.release[0] >= 9 && version.prefix != "v"
+    })
+}
+
+fn releases(names: &[&str]) -> Option<Vec<usize>> {
+    let versions = names.iter().map(|name| version(name)).collect::<Option<Vec<_>>>()?;
     let mut order: Vec<_> = (0..names.len()).collect();
     order.sort_by_key(|&place| &versions[place]);
     let follows = |pair: &[usize]| {
@@ -109,7 +136,7 @@ pub fn series(names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
         a.prefix == b.prefix && a.cmp(b) == Ordering::Less && !is_a_twin
     };
     let is_ambiguous = [true, false].into_iter().any(|is_day_first| {
-        let dates = order.iter().map(|&place| short_date(names[place].as_ref(), is_day_first));
+        let dates = order.iter().map(|&place| short_date(names[place], is_day_first));
         dates.collect::<Option<Vec<_>>>().is_some_and(|dates| !dates.is_sorted())
     });
     (!is_ambiguous && order.windows(2).all(follows)).then_some(order)
@@ -139,6 +166,7 @@ mod tests {
             &["31.12.2025", "02.01.2026", "01.02.2026"],
             &["11-2025", "12-2025", "01-2026"],
             &["10.11.13", "10.11.14", "10.11.15"],
+            &["pg84", "pg96", "pg10", "pg17", "master"],
             &["REL9_6_24", "REL_10_23", "REL_16_BETA1", "REL_16_0"],
         ] {
             let mut names = expected.to_vec();
@@ -154,6 +182,7 @@ mod tests {
     fn other_names_are_no_series() {
         for names in [
             ["aws", "test1", "test2"],
+            ["master", "v1", "v2"],
             ["m5a.large", "m5a.xlarge", "m5a.2xlarge"],
             ["work_mem=64kB", "work_mem=4MB", "work_mem=1GB"],
             ["6.1 off", "6.1 on", "6.12 off"],

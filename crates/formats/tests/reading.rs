@@ -36,7 +36,7 @@ fn each_version_gives_its_total_without_connection_time() {
     };
     assert_eq!(figures(NEW), ("tpcb-like".into(), 4, 1000.50025, Some(3.998), None));
     assert_eq!(figures(OLD), ("select-only".into(), 8, 420.0, None, None));
-    assert_eq!(figures(SCRIPTS), ("multiple scripts".into(), 2, 50.1, Some(40.0), None));
+    assert_eq!(figures(SCRIPTS), ("a.sql 100%".into(), 2, 50.1, Some(40.0), None));
     assert_eq!(figures(SYSBENCH), ("sb-write-only".into(), 4, 90.75, Some(44.02), None));
     assert_eq!(run(NEW).server_version.unwrap(), "15.6");
     assert_eq!(run(SYSBENCH).tool, Tool::Sysbench);
@@ -286,4 +286,69 @@ fn errors_between_a_sound_run_and_a_short_one_are_the_short_ones() {
     assert_eq!(failures(&[NEW, errors, &short].concat()), [false, true]);
     // Here each run's errors may follow it, and one client may have aborted while others went on.
     assert_eq!(failures(&[&whole, errors, &short, errors].concat()), [true, true]);
+}
+
+#[test]
+fn runs_of_different_transactions_have_different_names() {
+    let name = |text: &str| run(text).workload.unwrap();
+    let sysbench = |reads, writes, others, errors| {
+        format!(
+            "SQL statistics:\nread: {reads}\nwrite: {writes}\nother: {others}\ntransactions: 100 (9.9 per sec.)\nignored errors: {errors}\n"
+        )
+    };
+    for (text, expected) in [
+        (sysbench(1400, 400, 200, 0), "sb-read-write"),
+        (sysbench(1540, 410, 220, 10), "sb-read-write"),
+        (sysbench(400, 400, 200, 0), "sb-read-write x10"),
+        (sysbench(1400, 0, 200, 0), "sb-read-only"),
+        (sysbench(100, 0, 0, 0), "sb-point-select"),
+        (sysbench(0, 400, 200, 0), "sb-write-only"),
+        (sysbench(0, 60, 40, 0), "sb-one-write"),
+        (
+            format!("$ sysbench oltp_update_index run\n{}", sysbench(0, 100, 0, 0)),
+            "sb-update-index",
+        ),
+    ] {
+        assert_eq!(name(&text), expected, "{text}");
+    }
+    assert_eq!(run(&sysbench(0, 100, 0, 0)).doubts[0].0, "unnamed_test");
+
+    let shared =
+        SCRIPTS.replace("targets 100.0", "targets 90.0").replace("targets 0.0", "targets 10.0");
+    assert_eq!(name(&shared.replace("a.sql", "/tmp/a.sql")), "a.sql 90% + b.sql 10%");
+    let [one, other] =
+        ["x", "y"].map(|end| name(&shared.replace("b.sql", &("b".repeat(60) + end))));
+    assert!(one != other && one.starts_with("2 scripts "));
+}
+
+#[test]
+fn a_run_that_was_killed_among_others_is_kept_as_failed() {
+    let killed =
+        "pgbench (16.2)\nstarting vacuum...end.\nprogress: 1.0 s, 9.0 tps, lat 1 ms stddev 1\n";
+    assert_eq!(failures(&[NEW, killed, NEW].concat()), [false, true, false]);
+    assert_eq!(failures(&[NEW, killed].concat()), [false, true]);
+}
+
+#[test]
+fn pgbench_8_had_one_thread_and_its_reader_is_told() {
+    let old = run(OLD);
+    assert_eq!(
+        (old.threads, old.protocol.unwrap(), old.doubts[0].0),
+        (Some(1), "simple".into(), "old_pgbench")
+    );
+    assert_eq!(run(&OLD.replace("SELECT only", "<builtin: select only>")).threads, None);
+}
+
+#[test]
+fn a_client_that_names_postgres_is_not_the_server() {
+    let commands = ["psql -U postgres", "postgres: me db [local] idle", "/usr/bin/postgres -D d"];
+    let rows =
+        commands.iter().zip(1..).map(|(command, pid)| format!("10:00:01 0 {pid} 0 9 {command}\n"));
+    let text = format!("10:00:00 UID PID minflt/s RSS Command\n{}", String::from_iter(rows));
+    let mut batch = Batch::default();
+    batch.add_soaks(reader::read(text.as_bytes()).unwrap().processes, &Labels::default(), "v", "f");
+    assert_eq!(
+        Vec::from_iter(batch.soaks.iter().map(|soak| &soak.source)),
+        ["f, pid 2", "f, pid 3"]
+    );
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
+use benchprobe_formats::reader::PREAMBLE_LINES;
 use benchprobe_formats::record::{Batch, Labels};
 use benchprobe_formats::summary::Summary;
 use benchprobe_formats::version;
@@ -152,7 +153,7 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) 
                 && flags.heading.iter().any(|heading| heading.has("variant"))
             {
                 refuse!(
-                    "{file}:{}: no heading among the 8 lines before this run names its variant; correct --heading",
+                    "{file}:{}: no heading among the {PREAMBLE_LINES} lines before this run names its variant; correct --heading",
                     run.line
                 );
             }
@@ -197,7 +198,7 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) 
         && flags.heading.iter().any(|heading| heading.has("variant"))
     {
         let message = format!(
-            "All runs were taken for {only}. A heading counts only within the 8 lines before a run."
+            "All runs were taken for {only}. A heading counts only within the {PREAMBLE_LINES} lines before a run."
         );
         batch.note("headings", message);
     }
