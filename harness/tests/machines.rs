@@ -64,6 +64,7 @@ fn rounds_in_one_boot_are_one_sample_however_many_commands_add_them() {
     add("new").exits(0);
     let report = add("old").exits(0).json();
     assert_eq!((sandbox.journals().len(), column(&report["runs"], "round").len()), (1, 6));
+    assert_eq!(report["command"], "benchprobe run e.toml --name E --only VARIANT --format json");
     let comparison = &report["comparisons"][0];
     assert_eq!(
         [&comparison["rounds"], &comparison["low"], &comparison["verdict"]],

@@ -210,6 +210,7 @@ fn bad_input_is_exit_2_with_its_cause_and_records_nothing() {
         ("run --set max_connections=10", "too few"),
         ("run --script s.sql --set jit=on,off --set JIT=on", "given twice"),
         ("run leak --memory-cap 1kB", "give 16MB or more"),
+        ("run leak --duration 1min", "--iterations and --budget"),
         ("watch --pid 1", "no PostgreSQL process 1"),
         ("report absent", "there is no experiment \"absent\""),
     ] {

@@ -106,7 +106,7 @@ pub fn measure(
 }
 
 /// This command as it could be typed again, without passwords and without `--out`, whose folder is
-/// no longer new.
+/// no longer new. It stands for the commands of all boots, so `--only` names no variant.
 pub fn command_line() -> String {
     let mut words = vec!["benchprobe".to_owned()];
     let mut arguments =
@@ -117,6 +117,10 @@ pub fn command_line() -> String {
         match word.as_str() {
             "--out" => drop(arguments.next()),
             _ if word.starts_with("--out=") => {}
+            _ if word == "--only" || word.starts_with("--only=") => {
+                arguments.by_ref().take(usize::from(word == "--only")).for_each(drop);
+                words.push("--only VARIANT".into());
+            }
             _ if plain => words.push(word),
             _ => words.push(shlex::try_quote(&word).unwrap_or_default().into_owned()),
         }

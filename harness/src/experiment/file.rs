@@ -213,7 +213,10 @@ impl Experiment {
     }
 
     pub fn parse(text: &str, origin: &str) -> Result<Self> {
-        toml::from_str(text).map_err(|error| {
+        // Text from a web page or a word processor has no-break spaces where TOML wants plain ones.
+        let parsed = toml::from_str(text);
+        let text = &text.replace(['\u{a0}', '\u{202f}'], " ");
+        parsed.or_else(|_| toml::from_str(text)).map_err(|error| {
             let before = text.as_bytes().iter().take(error.span().map_or(0, |span| span.start));
             let line = before.filter(|&&byte| byte == b'\n').count() + 1;
             bad_input!("{origin}, line {line}: {}", explain(error.message()))
@@ -278,6 +281,13 @@ mod tests {
         assert!(refusal("[[workload]]\nprotocol = 'fast'").contains("simple, extended, prepared"));
         assert!(refusal("[[workload]]\nclients = []").contains("the list is empty"));
         assert!(refusal("[workload]\nclients = 1").contains("double brackets"));
+    }
+
+    #[test]
+    fn a_no_break_space_is_a_space_unless_only_texts_have_them() {
+        let name = |text| Experiment::parse(text, "").unwrap().name;
+        assert_eq!(name("\u{a0}name\u{a0}=\u{a0}'a\u{a0}b'"), "a b");
+        assert_eq!(name("name = 'a\u{a0}b'"), "a\u{a0}b");
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::checks::MAX_VARIANTS;
 use super::file::{Experiment, Measure, Variant, Workload};
 use super::source::Source;
 use super::suite;
-use super::units::{Assignments, Axis};
+use super::units::{Assignments, Axis, Count};
 use super::workload::Script;
 use crate::cli::Run;
 use crate::error::refuse;
@@ -64,6 +64,14 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
     } else if flags.scale_factor.is_some() && workloads().all(|workload| workload.tpch.is_empty()) {
         refuse!(
             "--scale-factor sizes the tables of olap, which no workload here uses; pgbench's take --scale"
+        );
+    } else if workloads().all(|workload| workload.measure == Measure::Leak)
+        && (flags.duration.is_some()
+            || !flags.rate.is_empty()
+            || flags.clients.iter().any(|&clients| clients != Count::Exactly(1)))
+    {
+        refuse!(
+            "a soak is one client at full speed, so --clients, --rate and --duration do not apply; --iterations and --budget set its length"
         );
     }
     apply_to_variants(flags, &mut experiment.variants)?;

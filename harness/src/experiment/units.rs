@@ -176,7 +176,7 @@ impl FromStr for Scale {
             .map(Self::Exactly)
             .or(Fit::from_str(text.trim(), true).ok().map(Self::Fitting))
             .ok_or_else(|| {
-                format!("\"{text}\" is not a scale; give 1 to 1000000, or buffers, ram or disk")
+                format!("\"{text}\" is not a scale; give 1 to 1000000, or buffers, ram or disk (olap takes a scale factor)")
             })
     }
 }
