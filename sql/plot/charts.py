@@ -14,7 +14,9 @@ import canvas
 from canvas import Row, label
 
 MOST_ROWS = 30
+MOST_CELLS = 8
 BAND = "#DDDDDD"
+STEP = "#009E73"
 
 
 def percent(ratio: float) -> float:
@@ -89,10 +91,35 @@ def clients(rows: list[Row]) -> Figure:
     return canvas.by_variant(rows, title, ("clients", "tps"), draw)
 
 
+def weight(rows: list[Row]) -> float:
+    """How far a cell moved; steps and verdicts come before what may be noise."""
+    steps = sum(abs(math.log(row["step"])) for row in rows if row["step"])
+    proven = [abs(math.log(row["ratio"])) for row in rows if row["verdict"] in ("slower", "faster")]
+    return steps + max(proven, default=0.0)
+
+
+def mark_steps(axes: Axes, steps: list[tuple[int, float]], places: int) -> None:
+    """Each is given by the place after it. Of labels that would overlap, the larger step's stays."""
+    labelled: list[int] = []
+    for place, ratio in sorted(steps, key=lambda step: -abs(math.log(step[1]))):
+        axes.axvline(place - 0.5, color=STEP, linestyle="--")
+        if all(abs(place - other) > places / 9 for other in labelled):
+            labelled.append(place)
+            axes.annotate(
+                f"{percent(ratio):+.0f}%",
+                (place - 0.5, 1.02),
+                xycoords=("data", "axes fraction"),
+                ha="center",
+                fontsize=8,
+            )
+
+
 def relative(rows: list[Row]) -> Figure:
     panels = canvas.grouped(rows, "panel")
-    shown = canvas.spread(list(panels), 6)
-    remarks = [f"{len(shown)} of {len(panels)} cells"] if len(shown) < len(panels) else []
+    ranked = sorted(panels, key=lambda panel: -weight(panels[panel]))[:MOST_CELLS]
+    shown = [panel for panel in panels if panel in ranked]
+    remark = f"the {len(shown)} of {len(panels)} cells that moved most"
+    remarks = [remark] if len(shown) < len(panels) else []
     figure = canvas.new_figure("Percent of the baseline; 100 is no cost", 1, remarks)
     variants = list(canvas.grouped(rows, "variant"))
     for axes, panel in zip(canvas.grid(figure, len(shown), 2), shown, strict=True):
@@ -103,22 +130,19 @@ def relative(rows: list[Row]) -> Figure:
             axes.plot(place, 100 * row["ratio"], color=colour, marker=marker, markersize=5)
             if row["low"]:
                 axes.plot([place] * 2, [100 * row["low"], 100 * row["high"]], color=colour)
-            if row["step"]:
-                axes.axvline(place - 0.5, color="#009E73", linestyle="--")
-                axes.annotate(
-                    f" {percent(row['step']):+.0f}%",
-                    (place - 0.5, 0.02),
-                    rotation=90,
-                    xycoords=("data", "axes fraction"),
-                )
+        steps = [
+            (variants.index(row["variant"]), row["step"]) for row in panels[panel] if row["step"]
+        ]
+        mark_steps(axes, steps, len(variants))
         named = canvas.spread(list(range(len(variants))), 32)
         axes.set_xticks(named, [label(variants[place], 20) for place in named])
         if sum(len(variant) + 2 for variant in variants) > 50:
             axes.tick_params(axis="x", labelrotation=90, labelsize=7)
-        axes.set(title=label(panel), xlim=(-0.7, len(variants) - 0.3))
+        axes.set_title(label(panel), pad=15)
+        axes.set_xlim(-0.7, len(variants) - 0.3)
     keys = [Line2D([], [], color="black", marker="*", linestyle="", label="baseline")]
     if any(row["step"] for row in rows):
-        keys.append(Line2D([], [], color="#009E73", linestyle="--", label="step"))
+        keys.append(Line2D([], [], color=STEP, linestyle="--", label="step"))
     canvas.add_legend(figure, keys + verdict_keys(rows))
     return figure
 
