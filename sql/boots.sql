@@ -1,7 +1,7 @@
 \set ECHO none
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
-SELECT plan(13);
+SELECT plan(14);
 BEGIN;
 
 CREATE FUNCTION pg_temp.apart(id text, variants text[] DEFAULT '{old,new}') RETURNS void LANGUAGE sql AS $$
@@ -29,6 +29,9 @@ $$;
 
 SELECT pg_temp.apart('k'), pg_temp.visit('k', 'old', 'a', '6.1', 1000) \g /dev/null
 SELECT is(benchprobe.report_json('k')->>'next_variant', 'new', 'it says which variant to boot next');
+SELECT pg_temp.apart('cut'), pg_temp.visit('cut', 'old', 'a', '6.1', 1000),
+       pg_temp.add('cut', 'visit', '{"visit": 2, "variant": "new", "boot": "b", "environment": {}}') \g /dev/null
+SELECT is(benchprobe.report_json('cut')->>'next_variant', 'new', 'and a boot without a run is none');
 SELECT pg_temp.visit('k', 'new', 'b', '6.12', 800), pg_temp.visit('k', 'new', 'b', '6.12', 800) \g /dev/null
 SELECT results_eq($$SELECT round(ratio::numeric, 3), low, verdict, rounds FROM benchprobe.compare('k')$$,
                   $$VALUES (0.8, NULL::float8, 'inconclusive', 1::bigint)$$, 'forty rounds in one boot give no verdict');

@@ -1,7 +1,7 @@
 \set ECHO none
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
-SELECT plan(11);
+SELECT plan(15);
 BEGIN;
 
 CREATE FUNCTION pg_temp.output(tps float8[], extra text DEFAULT '') RETURNS text LANGUAGE sql AS $$
@@ -25,6 +25,20 @@ FROM (VALUES ('old', 1), ('new', 2)) AS t (v, ms) \g /dev/null
 SELECT results_eq($$SELECT rate, verdict FROM benchprobe.compare('paced')$$, $$VALUES (150::float8, 'slower')$$,
                   'runs at a fixed rate are judged on latency');
 
+SELECT benchprobe.import(pg_temp.output('{1000,1001,1002}'), 'twice', v) FROM unnest('{old,new}'::text[]) v \g /dev/null
+SELECT is((SELECT verdict FROM benchprobe.compare('twice')), 'not_tested', 'runs are not equivalent to their own copies');
+
+CREATE FUNCTION pg_temp.lengths(id text, variant text, seconds integer, done integer, version text DEFAULT '16.1') RETURNS text[]
+LANGUAGE sql AS $$
+    SELECT benchprobe.import(format(E'pgbench (%s)\n', version) || pg_temp.output(ARRAY[done::float8 / seconds],
+        format(E'duration: %s s\nnumber of transactions actually processed: %s\n', seconds, done)), id, variant);
+    SELECT ARRAY(SELECT code FROM benchprobe.warnings WHERE experiment = id AND code <> 'unpaired');
+$$;
+SELECT pg_temp.lengths('l', 'old', 10, 1000) \g /dev/null
+SELECT is(pg_temp.lengths('l', 'new', 10, 500), '{}', 'runs of one duration are alike');
+SELECT is(pg_temp.lengths('l', 'new', 600, 30000, '16.2'), '{mixed_runs,unequal_runs}',
+          'another length or version is noticed, also in a later import');
+
 SELECT pg_temp.pair('ran', 1000, 0) \g /dev/null
 SELECT is(ARRAY[pg_temp.refusal($$SELECT benchprobe.import('results.txt')$$), pg_temp.refusal('SELECT benchprobe.import(NULL)'),
                 pg_temp.refusal($$SELECT benchprobe.import(pg_temp.output('{1}'), 'ran')$$)],
@@ -41,6 +55,12 @@ UPDATE benchprobe.experiment SET name = 'nightly' WHERE id LIKE 'night %';
 SELECT results_eq($$SELECT series, variant, before, after FROM benchprobe.find_steps('nightly')$$,
                   $$VALUES ('history', 'new', 'night 4', 'night 5')$$, 'experiments of one name are a series too');
 SELECT is_empty($$SELECT * FROM benchprobe.find_steps('night 4')$$, 'in which later ones do not count');
+
+SELECT pg_temp.plan('turn ' || n, CASE WHEN n <= 4 THEN '{base,a,b}' ELSE '{base,b,a}' END::text[]) FROM generate_series(1, 8) n \g /dev/null
+SELECT pg_temp.runs('turn ' || n, v, tps + n % 3, 0.002, 8)
+FROM generate_series(1, 8) n, (VALUES ('base', 1000), ('a', 1000), ('b', 800)) AS t (v, tps) \g /dev/null
+UPDATE benchprobe.experiment SET name = 'turns' WHERE id LIKE 'turn %';
+SELECT is_empty($$SELECT * FROM benchprobe.find_steps('turn 8')$$, 'variants that change places make no step');
 
 SELECT * FROM finish();
 ROLLBACK;

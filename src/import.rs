@@ -3,7 +3,6 @@
 use benchprobe_formats::log_run::LogRun;
 use benchprobe_formats::record::{Batch, Labels};
 use benchprobe_formats::{reader, version};
-use pgrx::JsonB;
 use pgrx::PgSqlErrorCode::*;
 use pgrx::prelude::*;
 
@@ -14,14 +13,15 @@ const MOST_BYTES: usize = 64 << 20;
 const MOST_RUNS: usize = 10_000;
 const CHUNK: usize = 1 << 16;
 
-/// The runs, soaks and notes in UTF-8 output.
+/// The runs, soaks and notes in output, as JSON. Text passes as bytes of UTF-8, since pgrx would take
+/// any database's encoding for that.
 #[pg_extern(immutable, parallel_safe)]
 fn _parse_output(
     output: &[u8],
     variant: Option<&[u8]>,
     workload: Option<&[u8]>,
     drop_warmup: bool,
-) -> JsonB {
+) -> Vec<u8> {
     const BY_COMMAND: &str = "Use the command \"benchprobe import\", or split the output.";
     if output.len() > MOST_BYTES {
         raise(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "the output is over the limit of 64 MB", BY_COMMAND);
@@ -67,13 +67,13 @@ fn _parse_output(
             "Give the variant and workload that the output is of.",
         );
     }
-    JsonB(serde_json::json!(batch))
+    serde_json::json!(batch).to_string().into_bytes()
 }
 
-/// Each name's place in version or date order, from 1; null if they are no series.
+/// For a JSON array of names, each one's place in version or date order, from 1; null if they are no series.
 #[pg_extern(immutable, parallel_safe)]
-fn _series_places(names: JsonB) -> Option<Vec<i32>> {
-    let names: Vec<String> = serde_json::from_value(names.0).ok()?;
+fn _series_places(names: &[u8]) -> Option<Vec<i32>> {
+    let names: Vec<String> = serde_json::from_slice(names).ok()?;
     let mut places = vec![0; names.len()];
     (1..).zip(version::series(&names)?).for_each(|(place, index)| places[index] = place);
     Some(places)

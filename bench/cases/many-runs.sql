@@ -1,4 +1,4 @@
--- Times the report of :runs runs, in 50 cells of two variants, each with a histogram of 100 buckets.
+-- The median time of five reports of :runs runs, in 50 cells of two variants, each with a histogram of 100 buckets.
 CREATE EXTENSION benchprobe;
 SELECT benchprobe.ingest(jsonb_build_object(
     'format', 1, 'experiment', 'e', 'seq', 1, 'kind', 'experiment', 'name', 'e', 'started_at', now(), 'margin', 0.02,
@@ -17,6 +17,12 @@ SELECT 'e', cell, round, variant, 'ok', (CASE WHEN variant = 'b' AND cell <= 5 T
 FROM generate_series(1, :runs / 100) round, generate_series(1, 50) cell, unnest('{a,b}'::text[]) variant;
 VACUUM ANALYZE;
 SET work_mem = '64MB';
-SELECT clock_timestamp() AS start \gset
-SELECT count(*) AS lines FROM benchprobe.report('e') \gset
-SELECT format('%s runs: %s s', :runs, round(extract(epoch FROM clock_timestamp() - :'start')::numeric, 2));
+CREATE FUNCTION pg_temp.seconds(report text) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    start timestamptz := clock_timestamp();
+BEGIN
+    EXECUTE format('SELECT count(*) FROM benchprobe.%I(''e'')', report);
+    RETURN round(extract(epoch FROM clock_timestamp() - start)::numeric, 2);
+END $$;
+SELECT format('%s runs, %s: %s s', :runs, report, percentile_disc(0.5) WITHIN GROUP (ORDER BY pg_temp.seconds(report)))
+FROM unnest('{report,report_json,report_html}'::text[]) AS report, generate_series(1, 5) GROUP BY report ORDER BY report;

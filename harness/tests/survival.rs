@@ -212,3 +212,17 @@ fn a_full_disk_is_named_and_the_finished_rounds_stay() {
     let report: serde_json::Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
     assert_eq!(report["runs"][0]["status"], "ok");
 }
+
+#[test]
+fn a_database_in_another_encoding_keeps_imported_names() {
+    let server = Server::start();
+    server.sql("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0");
+    let sql = "CREATE EXTENSION benchprobe;
+               SELECT count(benchprobe.import(E'transaction type: é.sql\\ntps = 1.' || n, 'e', 'é' || n)) FROM generate_series(1, 3) n;
+               SELECT DISTINCT workload || baseline FROM benchprobe.compare('e');
+               SELECT count(*) FROM benchprobe.find_steps('e')";
+    let mut psql = server.client("psql");
+    psql.env("PGCLIENTENCODING", "UTF8").args(["-XqAt", "latin"]);
+    let psql = psql.args(sql.split(';').flat_map(|statement| ["-c", statement]));
+    assert_eq!(Ran::from(psql.output().unwrap()).exits(0).stdout, "3\né.sqlé1\n0\n");
+}

@@ -4,6 +4,7 @@ CREATE FUNCTION _plot_rows(e experiment, kind text, base text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     names   text[] := ARRAY(SELECT name FROM benchprobe.variant WHERE experiment_id = e.id ORDER BY name <> base, position);
+    places  integer[] := benchprobe._series_places(convert_to(to_json(names)::text, 'UTF8'));
     several boolean := cardinality(names) > 2;
 BEGIN
     CASE kind
@@ -25,8 +26,7 @@ BEGIN
         WITH compared AS MATERIALIZED (
             SELECT cell, variant, ratio, low, high, verdict FROM benchprobe.compare(e.id, base) WHERE verdict <> 'not_tested')
         SELECT jsonb_agg(to_jsonb(c) || jsonb_build_object('panel', title, 'step', s.ratio)
-                         ORDER BY (benchprobe._series_places(to_jsonb(names)))[array_position(names, c.variant)],
-                                  array_position(names, c.variant), cell)
+                         ORDER BY places[array_position(names, c.variant)], array_position(names, c.variant), cell)
         FROM (TABLE compared UNION ALL SELECT DISTINCT cell, base, 1, NULL::float8, NULL::float8, 'baseline' FROM compared) c
              JOIN benchprobe._cells(e.id) USING (cell)
              LEFT JOIN (SELECT cell, after AS variant, ratio FROM benchprobe.find_steps(e.id) WHERE series = 'variants') s USING (cell, variant));

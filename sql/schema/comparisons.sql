@@ -137,14 +137,21 @@ CREATE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.* FROM experiments e, _geometric_means(e.id, NULL) g;
 COMMENT ON VIEW geometric_means IS 'Each variant against the first, over all TPC-H-derived queries.';
 
+-- A boot that was interrupted before its first run does not count.
+CREATE FUNCTION _boots(e experiment) RETURNS TABLE (variant text, boots bigint, wanted integer, last_visit integer)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT v.name, count(DISTINCT boot), coalesce((e.plan->>'boots')::integer, 3), max(visit)
+    FROM benchprobe.variant v LEFT JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (e.id, v.name)
+         AND (is_whole OR visit IN (SELECT visit FROM benchprobe.run WHERE experiment_id = e.id))
+    WHERE v.experiment_id = e.id AND e.unit = 'boot' GROUP BY v.name
+$$;
+COMMENT ON FUNCTION _boots IS 'Internal: how many boots each variant has had, and should have.';
+
 -- The variant with the fewest boots, while any has fewer than the plan asks for.
 CREATE FUNCTION _next_boot(e experiment) RETURNS TABLE (variant text, boots bigint, wanted integer)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT v.name, count(DISTINCT boot), wanted
-    FROM benchprobe.variant v LEFT JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (e.id, v.name),
-         coalesce((e.plan->>'boots')::integer, 3) AS wanted
-    WHERE v.experiment_id = e.id AND e.unit = 'boot'
-    GROUP BY v.name, position, wanted HAVING count(DISTINCT boot) < wanted
-    ORDER BY 2, max(visit) NULLS FIRST, position LIMIT 1
+    SELECT variant, boots, wanted
+    FROM benchprobe._boots(e) JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, variant)
+    WHERE boots < wanted ORDER BY boots, last_visit NULLS FIRST, position LIMIT 1
 $$;
 COMMENT ON FUNCTION _next_boot IS 'Internal: which variant to boot next.';

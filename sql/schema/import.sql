@@ -47,12 +47,13 @@ BEGIN
         FROM placed p)
     INSERT INTO benchprobe.run
     SELECT r.* FROM numbered n, jsonb_populate_record(NULL::benchprobe.run,
-        run || jsonb_build_object('experiment_id', id, 'cell', n.cell, 'round', n.round, 'metrics', '{}'::jsonb)) r;
+        run || jsonb_build_object('experiment_id', id, 'cell', n.cell, 'round', n.round,
+                                  'metrics', jsonb_strip_nulls(jsonb_build_object('version', run->'version')))) r;
 
     UPDATE benchprobe.variant v SET environment = jsonb_build_object('version', version)
-    FROM (SELECT variant, string_agg(DISTINCT version, ', ') AS version
-          FROM jsonb_to_recordset(runs) AS r (variant text, version text) GROUP BY variant) told
-    WHERE (experiment_id, name) = (id, variant) AND version IS NOT NULL AND environment = '{}';
+    FROM (SELECT variant, string_agg(DISTINCT metrics->>'version', ', ') AS version
+          FROM benchprobe.run WHERE experiment_id = id GROUP BY variant) told
+    WHERE (experiment_id, name) = (id, variant) AND version IS NOT NULL;
 END $$;
 COMMENT ON FUNCTION _import_runs IS 'Internal: stores the imported runs that are not there yet.';
 
@@ -93,6 +94,13 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION _ingest_import IS 'Internal: stores a record of imported runs and soaks.';
 
+CREATE FUNCTION _parsed(output text, variant text, workload text, drop_warmup boolean) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT convert_from(benchprobe._parse_output(convert_to(output, 'UTF8'), convert_to(variant, 'UTF8'),
+                                                 convert_to(workload, 'UTF8'), drop_warmup), 'UTF8')::jsonb
+$$;
+COMMENT ON FUNCTION _parsed IS 'Internal: _parse_output(), in this database''s encoding.';
+
 CREATE FUNCTION import(output text, name text DEFAULT 'imported', variant text DEFAULT NULL,
                        workload text DEFAULT NULL, drop_warmup boolean DEFAULT false) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -111,7 +119,7 @@ BEGIN
         RETURN benchprobe.ingest(jsonb_agg(substring(line FROM '\{.*')::jsonb ORDER BY n))
         FROM regexp_split_to_table(output, '[\r\n]+') WITH ORDINALITY AS l (line, n) WHERE line ~ '\}\s*$';
     END IF;
-    parsed := benchprobe._parse_output(convert_to(output, 'UTF8'), convert_to(variant, 'UTF8'), convert_to(workload, 'UTF8'), drop_warmup);
+    parsed := benchprobe._parsed(output, variant, workload, drop_warmup);
 
     PERFORM pg_advisory_xact_lock(hashtext('benchprobe.import'), hashtext(name));
     SELECT * INTO e FROM benchprobe.experiment x WHERE x.name = $2 ORDER BY started_at DESC, id DESC LIMIT 1;
@@ -124,8 +132,7 @@ BEGIN
                                                         'margin', 0.02, 'confidence', 0.95, 'method', 1, 'unit', 'run'));
     END IF;
     IF drop_warmup AND EXISTS (
-        SELECT jsonb_path_query(benchprobe._parse_output(convert_to(output, 'UTF8'), convert_to(variant, 'UTF8'), convert_to(workload, 'UTF8'), false),
-                                '$.runs[*].import_key') #>> '{}'
+        SELECT jsonb_path_query(benchprobe._parsed(output, variant, workload, false), '$.runs[*].import_key') #>> '{}'
         INTERSECT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id
         EXCEPT SELECT jsonb_path_query(parsed, '$.runs[*].import_key') #>> '{}') THEN
         RAISE '"%" has those warm-up runs already', name USING ERRCODE = 'invalid_parameter_value', HINT = 'Give another name.';

@@ -65,7 +65,7 @@ EXCEPTION WHEN feature_not_supported OR external_routine_exception OR insufficie
 END $$;
 COMMENT ON FUNCTION _html_charts IS 'Internal: the charts that an experiment has data for, or why there are none.';
 
-CREATE FUNCTION _html_appendix(e experiment, base text) RETURNS TABLE (title text, html text)
+CREATE FUNCTION _html_appendix(e experiment, compared comparison[]) RETURNS TABLE (title text, html text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT 'Script ' || key, '<pre>' || benchprobe._html(value) || '</pre>' FROM jsonb_each_text(e.plan->'scripts')
     UNION ALL
@@ -74,7 +74,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT 'Each comparison' || CASE WHEN max(total) > count(*) THEN format(' (the first %s of %s)', count(*), max(total)) ELSE '' END,
            benchprobe._html_table('{cell,variant,change,samples,verdict}', 'llrrl', array_agg(line))
     FROM (SELECT count(*) OVER () AS total, ARRAY[title, variant, benchprobe._change(ratio, low, high), rounds::text, verdict] AS line
-          FROM benchprobe.compare(e.id, base) JOIN benchprobe._cells(e.id) USING (cell) ORDER BY cell, variant LIMIT 1000) c
+          FROM unnest(compared) JOIN benchprobe._cells(e.id) USING (cell) ORDER BY cell, variant LIMIT 1000) c
     UNION ALL
     SELECT 'Each run' || CASE WHEN max(total) > count(*) THEN format(' (the first %s of %s; --format json has all)', count(*), max(total)) ELSE '' END,
            benchprobe._html_table('{cell,variant,round,tps,mean ms,p99 ms,status}', 'llrrrrl', array_agg(
@@ -137,7 +137,7 @@ BEGIN
         '<h2>Differences</h2><dl>' || (notes->>'differences') || '</dl>',
         '<h2>To check or repeat it</h2>', '<pre>' || benchprobe._html(e.command) || '</pre>',
         (SELECT string_agg(format('<details><summary>%s</summary>%s</details>', benchprobe._html(title), html), E'\n')
-         FROM benchprobe._html_appendix(e, base) WHERE html IS NOT NULL),
+         FROM benchprobe._html_appendix(e, compared) WHERE html IS NOT NULL),
         '</body></html>');
 END $$;
 COMMENT ON FUNCTION report_html IS 'An experiment''s report, as one offline page with its charts.';

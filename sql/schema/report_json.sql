@@ -2,7 +2,8 @@
 
 CREATE FUNCTION report_json(name text, baseline text DEFAULT NULL) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH e AS MATERIALIZED (SELECT x.*, benchprobe._status(x) AS outcome FROM benchprobe._experiment($1) x),
+    WITH e AS MATERIALIZED (
+        SELECT x.*, x AS whole, benchprobe._compared(x.id, $2) AS compared FROM benchprobe._experiment($1) x),
     cell AS MATERIALIZED (
         SELECT cell, jsonb_build_object('workload', workload, 'clients', clients, 'threads', threads,
                                         'protocol', protocol, 'scale', scale, 'size', size, 'rate', rate) AS axes
@@ -13,10 +14,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     result AS MATERIALIZED (SELECT r.* FROM e, benchprobe._results(e.id) r)
     SELECT jsonb_build_object(
         'format', 1, 'experiment', e.name, 'id', e.id, 'started_at', e.started_at,
-        'status', e.outcome, 'message', e.message, 'margin', e.margin, 'confidence', e.confidence,
-        'command', e.command, 'headline', benchprobe._headline(e.id, $2),
-        'findings', benchprobe._findings(e.id, $2), 'unit', e.unit,
-        'next_variant', (SELECT variant FROM benchprobe._next_boot(benchprobe._experiment(e.id))),
+        'status', benchprobe._status(whole), 'message', e.message, 'margin', e.margin, 'confidence', e.confidence,
+        'command', e.command, 'headline', benchprobe._headline(e.id, $2, compared),
+        'findings', benchprobe._findings(e.id, $2, compared), 'unit', e.unit,
+        'next_variant', (SELECT variant FROM benchprobe._next_boot(whole)),
         'variants', ARRAY(
             SELECT jsonb_build_object('name', variant, 'is_control', is_control, 'environment', environment,
                                       'cost_per_hour', cost_per_hour)
@@ -25,14 +26,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             SELECT to_jsonb(c) - '{experiment_id,method}'::text[] FROM benchprobe.cell c
             WHERE experiment_id = e.id ORDER BY cell),
         'runs', ARRAY(
-            SELECT axes || to_jsonb(r)
-            FROM (SELECT cell, variant, round, status, message, tps, transactions, seconds,
-                         round_seconds, errors, latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out,
-                         source, server_cpu_us, progress_seconds, progress_tps, metrics->'all_transactions' AS all_transactions,
-                         (SELECT boot FROM benchprobe.visit v WHERE (v.experiment_id, v.visit) = (e.id, run.visit))
-                  FROM benchprobe.run WHERE experiment_id = e.id) r
-                 JOIN cell USING (cell) JOIN variant USING (variant)
-            ORDER BY cell, round, position),
+            SELECT to_jsonb(r) FROM (
+                SELECT cell, workload, clients, threads, protocol, scale, size, rate, r.variant, round, r.status, r.message, tps,
+                       transactions, seconds, round_seconds, errors, latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out,
+                       source, server_cpu_us, progress_seconds, progress_tps, metrics->'all_transactions' AS all_transactions, boot
+                FROM benchprobe.run r JOIN benchprobe.cell USING (experiment_id, cell) JOIN variant USING (variant)
+                     LEFT JOIN benchprobe.visit USING (experiment_id, visit)
+                WHERE experiment_id = e.id ORDER BY cell, round, position) r),
         'results', ARRAY(
             SELECT axes || to_jsonb(r) FROM result r JOIN cell USING (cell) JOIN variant USING (variant)
             ORDER BY cell, position),
@@ -40,13 +40,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             SELECT axes || to_jsonb(p)
             FROM benchprobe._probe_results(e.id) p JOIN cell USING (cell) JOIN variant USING (variant)
             ORDER BY cell, position, probe, detail),
-        'comparisons', ARRAY(SELECT to_jsonb(c) FROM benchprobe.compare(e.id, $2) c),
+        'comparisons', ARRAY(SELECT to_jsonb(c) FROM unnest(compared) c),
         'geometric_means', ARRAY(SELECT to_jsonb(g) FROM benchprobe._geometric_means(e.id, $2) g),
         'leaks', ARRAY(SELECT to_jsonb(l) FROM benchprobe.find_leaks(e.id, $2) l),
-        'causes', ARRAY(SELECT to_jsonb(c) FROM benchprobe.find_causes(e.id, $2) c),
+        'causes', ARRAY(SELECT to_jsonb(c) FROM benchprobe._causes(whole, compared) c),
         'plan_changes', ARRAY(
             SELECT axes || jsonb_build_object('variant', c.variant) || to_jsonb(p)
-            FROM benchprobe.compare(e.id, $2) c JOIN cell USING (cell),
+            FROM unnest(compared) c JOIN cell USING (cell),
                  benchprobe._plan_changes(e.id, c.cell, c.baseline, c.variant) p),
         'statements', ARRAY(
             SELECT axes || to_jsonb(s) - '{experiment,experiment_id,latest}'::text[]
@@ -54,7 +54,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
             WHERE experiment_id = e.id ORDER BY cell, position, statement),
         'differences', ARRAY(SELECT to_jsonb(d) FROM benchprobe._differences(e.id) d),
         'steps', ARRAY(SELECT to_jsonb(s) FROM benchprobe.find_steps(e.id) s),
-        'warnings', ARRAY(SELECT to_jsonb(w) FROM benchprobe._warnings(e.id, $2) w))
+        'warnings', ARRAY(SELECT to_jsonb(w) FROM benchprobe._warnings(e.id, $2, compared) w))
     FROM e
 $$;
 COMMENT ON FUNCTION report_json IS 'An experiment''s report, for programs.';

@@ -13,6 +13,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                CASE WHEN sum(change_us) > 0 THEN '+' ELSE '' END || benchprobe._duration(sum(change_us)) || ' a transaction: '
                || string_agg(replace(cause, '_', ' ') || ' ' || (100 * share)::bigint || '%', ', ' ORDER BY cause = 'remainder', rank)
                   FILTER (WHERE abs(share) >= 0.05 OR cause = 'remainder')
+               || CASE WHEN min(share) < -0.5 THEN '. Large parts cancel, so noise may have made them.' ELSE '' END
         FROM cause WHERE abs(share) < 1e6 GROUP BY cell, variant
         UNION ALL
         SELECT cell, variant, 3, 'Plan', format('%s: was %s; is now %s', statement, before, after)
@@ -74,10 +75,9 @@ BEGIN
         FROM benchprobe._next_boot(e) WHERE e.status = 'done';
     RETURN QUERY SELECT 'Method', 'Whole runs, and the boot is the unit of evidence. Boots: '
             || string_agg(format('%s %s (%s)', name, boots, benchprobe._count(runs, 'run')), ', ' ORDER BY position) || '.'
-        FROM benchprobe.variant v,
-             LATERAL (SELECT count(DISTINCT boot) AS boots FROM benchprobe.visit WHERE (experiment_id, variant) = (e.id, name)) b,
+        FROM benchprobe._boots(e) b JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, b.variant),
              LATERAL (SELECT count(*) AS runs FROM benchprobe.run WHERE (experiment_id, variant) = (e.id, name)) r
-        WHERE v.experiment_id = e.id AND e.unit = 'boot' HAVING count(*) > 0;
+        HAVING count(*) > 0;
     RETURN QUERY SELECT 'Method', format('%s, %s for each variant in a cell. Nothing is known of their machines.',
             benchprobe._count(sum(runs), 'imported run'), concat(nullif(min(runs), max(runs)) || '-', max(runs)))
         FROM (SELECT count(*) AS runs FROM benchprobe.run WHERE experiment_id = e.id AND e.unit = 'run' GROUP BY cell, variant) r

@@ -98,15 +98,19 @@ COMMENT ON FUNCTION _report_results IS 'Internal: the table of an experiment wit
 -- What sizing a server takes. It is printed if there is a running server, a cost, or sysbench.
 CREATE FUNCTION _report_capacity(e experiment, md boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- Long names are numbered, to keep the table narrow.
+    WITH v AS (
+        SELECT name, position, CASE WHEN md OR max(length(name)) OVER () <= 10 THEN name ELSE '(' || position || ')' END AS short
+        FROM benchprobe.variant WHERE experiment_id = e.id)
     SELECT benchprobe._section(c.title, ARRAY(SELECT benchprobe._table(
         '{variant,tps range,p95,p99,size,rtt,tps/$}', 'lrrrrrr',
-        array_agg(ARRAY[CASE WHEN md OR length(variant) <= 10 THEN variant ELSE '..' || right(variant, 8) END,
+        array_agg(ARRAY[short,
                         benchprobe._number(progress_min) || '-' || benchprobe._number(progress_max),
                         benchprobe._duration(p95_ms * 1000), benchprobe._duration(p99_ms * 1000),
                         benchprobe._bytes(database_bytes), benchprobe._duration(round_trip_ms * 1000),
-                        benchprobe._number(tps_per_dollar)] ORDER BY position), md)), md)
-    FROM benchprobe._results(e.id) r JOIN benchprobe._cells(e.id) c USING (cell)
-         JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (e.id, r.variant)
+                        benchprobe._number(tps_per_dollar)] ORDER BY position), md))
+        || ARRAY(SELECT benchprobe._wrap('', string_agg(short || ' ' || name, ', ' ORDER BY position) FILTER (WHERE short <> name))), md)
+    FROM benchprobe._results(e.id) r JOIN benchprobe._cells(e.id) c USING (cell) JOIN v ON v.name = r.variant
     WHERE runs > 0 AND cell IN (SELECT cell FROM benchprobe.cell WHERE experiment_id = e.id AND family IS DISTINCT FROM 'tpch')
       AND e.plan @? '$ ? (exists(@.variant[*] ? (@.dsn != null || @.cost_per_hour != null))
                           || exists(@.workload[*] ? (@.sysbench != null)))'

@@ -19,7 +19,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT v.name AS variant, position FROM e JOIN benchprobe.variant v ON experiment_id = e.id AND NOT is_control),
     ordered AS MATERIALIZED (
         SELECT variant, place FROM (SELECT array_agg(variant ORDER BY position) AS names FROM member HAVING count(*) >= 3) n,
-               unnest(names, benchprobe._series_places(to_jsonb(names))) AS o (variant, place)
+               unnest(names, benchprobe._series_places(convert_to(to_json(names)::text, 'UTF8'))) AS o (variant, place)
         WHERE place IS NOT NULL),
     -- Earlier experiments of this name and shape. With several variants, each counts against their baseline.
     earlier AS MATERIALIZED (
@@ -35,11 +35,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         FROM e, benchprobe._samples(e.id) JOIN ordered USING (variant) WHERE EXISTS (SELECT FROM ordered)
         UNION ALL
         SELECT 'history', now.cell, m.variant, extract(epoch FROM started_at)::float8, x.id, speed
-        FROM earlier x,
-             LATERAL (SELECT cell, position, speed - CASE WHEN (SELECT count(*) = 1 FROM member) THEN 0
+        FROM earlier x CROSS JOIN
+             LATERAL (SELECT cell, position, name, speed - CASE WHEN (SELECT count(*) = 1 FROM member) THEN 0
                              ELSE min(speed) FILTER (WHERE position = 1) OVER (PARTITION BY cell, sample) END AS speed
                       FROM benchprobe._samples(x.id) s JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (x.id, s.variant)) s
-             JOIN member m USING (position), benchprobe.cell c, cell now
+             -- By name; or by place, if the variant there has only been renamed.
+             JOIN member m ON m.variant = s.name OR (m.position = s.position AND s.name NOT IN (SELECT variant FROM member)
+                 AND NOT EXISTS (SELECT FROM benchprobe.variant WHERE (experiment_id, name) = (x.id, m.variant))),
+             benchprobe.cell c, cell now
         WHERE (SELECT count(*) >= 3 FROM earlier) AND (c.experiment_id, c.cell) = (x.id, s.cell)
           AND now.axes = benchprobe._axes(c) || jsonb_build_array(c.rate) AND now.schedule IS NOT DISTINCT FROM c.schedule),
     point AS (

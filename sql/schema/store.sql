@@ -105,6 +105,7 @@ CREATE TABLE run (
     PRIMARY KEY (experiment_id, cell, variant, round)
 );
 CREATE UNIQUE INDEX ON run (experiment_id, import_key) WHERE import_key IS NOT NULL;
+CREATE INDEX ON run (experiment_id) WHERE status <> 'ok';
 COMMENT ON TABLE run IS 'One variant''s part of one round, as its clients saw it.';
 
 CREATE TABLE run_backend (
@@ -197,7 +198,7 @@ COMMENT ON TABLE notice IS 'A doubt that the harness noted while it ran; see the
 CREATE FUNCTION _status(e experiment) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN e.unit = 'run' THEN e.status
-                WHEN EXISTS (SELECT FROM benchprobe.run WHERE experiment_id = e.id AND status = 'failed')
+                WHEN EXISTS (SELECT FROM benchprobe.run WHERE experiment_id = e.id AND status <> 'ok')
                   OR EXISTS (SELECT FROM benchprobe.soak WHERE experiment_id = e.id AND status = 'failed')
                 THEN 'failed' ELSE e.status END
 $$;

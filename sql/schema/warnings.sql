@@ -8,6 +8,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     variant AS (SELECT * FROM benchprobe.variant WHERE experiment_id = id),
     comparison AS (SELECT * FROM unnest(benchprobe._compared(id, baseline, known))),
     kernel AS (SELECT * FROM benchprobe._kernels(id)),
+    boots AS (SELECT * FROM benchprobe._boots(benchprobe._experiment(id))),
     seen AS (
         SELECT cell, avg((metrics->'client_busy')::float8) AS client_busy,
                sum((metrics#>'{usage,client_cpu_us}')::float8) / nullif(sum((metrics#>'{usage,cpu_us}')::float8), 0)
@@ -17,6 +18,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                bool_or((metrics->'wrote_rows')::boolean AND metrics->'checkpoints' = '0') AS unchecked,
                sum((metrics->'records_lost')::bigint) AS records_lost
         FROM benchprobe.run WHERE experiment_id = id AND status = 'ok' GROUP BY cell, variant),
+    imported AS (
+        SELECT cell, variant, count(DISTINCT metrics->'version') AS versions, max(tps) / min(tps) AS spread,
+               min(seconds) AS least_seconds, max(seconds) AS most_seconds,
+               min(transactions) AS least_transactions, max(transactions) AS most_transactions
+        FROM benchprobe.run WHERE experiment_id = id AND import_key IS NOT NULL AND status = 'ok' GROUP BY cell, variant),
     doubt (code, place, rank) AS (
         SELECT 'client_saturated', title, cell FROM seen JOIN cell USING (cell)
         WHERE client_busy > 0.9 OR (schedule = 'sliced' AND client_to_server > 1)
@@ -32,21 +38,22 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
               WHERE is_control AND verdict IN ('slower', 'faster')
         UNION SELECT 'unpaired', unit || 's', 0 FROM benchprobe.experiment e
               WHERE e.id = $1 AND unit <> 'round' AND EXISTS (SELECT FROM comparison WHERE rounds > 0)
-        UNION SELECT 'one_boot', name, position FROM variant JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (id, name)
-              GROUP BY name, position HAVING count(DISTINCT boot) = 1
+        UNION SELECT 'mixed_runs', variant || ' in ' || title, cell FROM imported JOIN cell USING (cell)
+              WHERE versions > 1 OR (spread > 1.5 AND rate IS NULL)
+        -- Runs of a fixed count differ in time, and those of a fixed time in count.
+        UNION SELECT 'unequal_runs', title, cell FROM imported JOIN cell USING (cell) GROUP BY cell, title
+              HAVING max(most_seconds) > 1.25 * min(least_seconds) AND max(most_transactions) > 1.25 * min(least_transactions)
+        UNION SELECT 'one_boot', name, position FROM variant JOIN boots ON boots.variant = name WHERE boots = 1
         UNION SELECT 'mixed_kernel', name, position FROM variant JOIN kernel ON kernel.variant = name
               GROUP BY name, position HAVING count(*) > 1
         UNION SELECT 'same_kernel', a.name || ' and ' || b.name, a.position
-              FROM variant a JOIN kernel ka ON ka.variant = a.name 
+              FROM variant a JOIN kernel ka ON ka.variant = a.name
                    JOIN kernel kb ON ka.state - 'kernel_command_line' = kb.state - 'kernel_command_line' JOIN variant b ON kb.variant = b.name
               WHERE a.position < b.position AND NOT b.is_control
         UNION SELECT DISTINCT 'mixed_environment', key, 0 FROM benchprobe.visit, jsonb_each(environment)
               WHERE experiment_id = id AND key NOT LIKE 'kernel%' AND key NOT LIKE 'vulnerability %'
               GROUP BY variant, key HAVING count(DISTINCT value) > 1
-        UNION SELECT 'extra_boots', name, position FROM variant JOIN benchprobe.visit b ON (b.experiment_id, b.variant) = (id, name)
-              WHERE EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.visit) = (id, b.visit))
-              GROUP BY name, position
-              HAVING count(DISTINCT boot) > (SELECT coalesce((plan->>'boots')::integer, 3) FROM benchprobe.experiment e WHERE e.id = $1)
+        UNION SELECT 'extra_boots', name, position FROM variant JOIN boots ON boots.variant = name WHERE boots > wanted
         UNION SELECT 'shared_boot', string_agg(DISTINCT variant, ' and '), min(visit) FROM benchprobe.visit
               WHERE experiment_id = id GROUP BY boot HAVING count(DISTINCT variant) > 1
         UNION SELECT 'assert_build', name, position FROM variant
@@ -66,6 +73,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ('cpu_disagrees', 'Server CPU per transaction disagrees with throughput in %s. The limit may lie outside the server''s CPU.'),
         ('control_differs', 'The baseline differed from itself in %s. Widen the margin, or find a quieter machine.'),
         ('unpaired', 'The variants were measured in separate %s, so drift between them is not in the intervals. Alternating them keeps it small.'),
+        ('mixed_runs', 'The runs of %s differ in version, or by half in tps, so they may be of different things. Check their labels.'),
+        ('unequal_runs', 'The runs in %s differ in length, so caches and checkpoints may be what differs. Compare runs of one length.'),
         ('one_boot', 'Only one boot of %s. All its rounds are one sample, so there can be no verdict. Boot it again.'),
         ('mixed_kernel', 'More than one kernel or mitigation state for %s: the wrong one was booted. Begin again under another name, with the key expect.'),
         ('mixed_environment', 'Between the boots of one variant, this changed: %s. Differs has only its last.'),
