@@ -25,8 +25,10 @@ FROM (VALUES ('old', 1), ('new', 2)) AS t (v, ms) \g /dev/null
 SELECT results_eq($$SELECT rate, verdict FROM benchprobe.compare('paced')$$, $$VALUES (150::float8, 'slower')$$,
                   'runs at a fixed rate are judged on latency');
 
-SELECT benchprobe.import(pg_temp.output('{1000,1001,1002}'), 'twice', v) FROM unnest('{old,new}'::text[]) v \g /dev/null
-SELECT is((SELECT verdict FROM benchprobe.compare('twice')), 'not_tested', 'runs are not equivalent to their own copies');
+SELECT benchprobe.import(pg_temp.output(tps::float8[]), 'twice', v)
+FROM (VALUES ('old', '{1000,1030}'), ('copy', '{1000,1030}'), ('appended', '{1000,1030,1001,1002,1003}')) AS t (v, tps) \g /dev/null
+SELECT is(ARRAY(SELECT verdict FROM benchprobe.compare('twice')), '{not_tested,not_tested}',
+          'runs are not equivalent to their own copies');
 
 CREATE FUNCTION pg_temp.lengths(id text, variant text, seconds integer, done integer, version text DEFAULT '16.1') RETURNS text[]
 LANGUAGE sql AS $$

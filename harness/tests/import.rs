@@ -117,6 +117,13 @@ fn headings_name_variants_and_an_aborted_run_is_kept_but_never_passes() {
         (vec![json!("a"), json!("b")], &json!("failed"))
     );
     sandbox.run("report all --fail-on not_tested").exits(1);
+    let listing = format!("Version: 1\nVersion: 2\n{}", runs(1000.0));
+    let preview = sandbox
+        .write("one.txt", listing)
+        .run("import one.txt --dry-run --format json")
+        .exits(0)
+        .json();
+    assert_eq!(preview["warnings"], json!([]));
     sandbox.run("import all.md --heading 'Host {variant}'").exits(2).complains("no heading");
 }
 

@@ -108,7 +108,7 @@ def by_variant(
             if variant in styles:
                 draw(axes, own, styles[variant])
         axes.set(title=label(panel), xlabel=names[0], ylabel=names[1])
-        axes.set_ylim(0, 1.06 * axes.dataLim.ymax or 1)
+        axes.set_ylim(0, 1.06 * max(axes.dataLim.ymax, 0) or 1)
     add_legend(figure, [Line2D([], [], label=label(v), **style) for v, style in styles.items()])
     return figure
 

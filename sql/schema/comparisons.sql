@@ -44,7 +44,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         UNION ALL
         SELECT cell, v.variant, least(v.samples, b.samples), NULL, v.speed, v.thrift, v.mean_thrift - b.mean_thrift, b.speed, b.thrift
         FROM side v JOIN side b USING (cell) WHERE b.variant = (SELECT base FROM e)),
-    obstacle AS MATERIALIZED (SELECT o.* FROM e, benchprobe._obstacles(e.id, e.base) o),
+    obstacle AS MATERIALIZED (
+        SELECT cell, variant, min(reason) AS reason FROM e, benchprobe._obstacles(e.id, e.base) GROUP BY 1, 2),
     -- A connection that was lost, and came back, spoils only its own run.
     failed AS MATERIALIZED (
         SELECT cell, array_agg(DISTINCT variant) AS variants FROM benchprobe.run r
@@ -57,7 +58,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     judged AS (
         SELECT p.*, j.*, coalesce(rounds, 0) AS rounds, round_seconds, mean_thrift,
                -- An imported run that failed keeps its variant from passing, but hides no slowdown.
-               CASE WHEN unit = 'run' AND j.verdict IN ('slower', 'inconclusive') THEN NULL
+               CASE WHEN unit = 'run' AND j.verdict IN ('slower', 'inconclusive') THEN o.reason
                     WHEN p.variant = ANY (f.variants) THEN p.variant || ' failed'
                     WHEN p.base = ANY (f.variants) THEN p.base || ' failed'
                     WHEN o.reason IS NOT NULL THEN o.reason
@@ -70,8 +71,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                    AS uncontrolled
         FROM planned p LEFT JOIN evidence USING (cell, variant) LEFT JOIN idle USING (cell, variant)
              LEFT JOIN failed f USING (cell)
-             LEFT JOIN LATERAL (SELECT min(reason) AS reason FROM obstacle
-                                WHERE variant = p.variant AND coalesce(cell = p.cell, true)) o ON true
+             LEFT JOIN obstacle here USING (cell, variant)
+             LEFT JOIN (SELECT variant, reason FROM obstacle WHERE cell IS NULL) anywhere USING (variant)
+             CROSS JOIN LATERAL (SELECT least(here.reason, anywhere.reason) AS reason) o
              LEFT JOIN benchprobe._judge(speed, thrift, alpha, margin, base_speed, base_thrift) j ON true)
     SELECT cell, workload, clients, threads, protocol, scale, base, variant, is_control,
            exp(mean), exp(mean - bounded.h), exp(mean + bounded.h),

@@ -94,11 +94,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE v.name IN (SELECT variant FROM kernel)
       AND NOT (SELECT plan @? '$.variant[*].start ? (@ != null)' FROM benchprobe.experiment e WHERE e.id = $1)
     UNION ALL
-    -- Two runs can agree in every figure by chance, but not most of them.
+    -- Two runs can agree in every figure by chance, but not half of them.
     SELECT cell, variant, format('the same runs were imported as %s and as %s; check their labels', base, variant)
-    FROM (SELECT cell, variant, bool_or(variant = base) OVER (PARTITION BY cell, tps, transactions, seconds, latency_ms) AS is_shared
+    FROM (SELECT cell, variant, count(*) FILTER (WHERE variant = base) OVER (PARTITION BY cell) AS of_base,
+                 bool_or(variant = base) OVER (PARTITION BY cell, tps, transactions, seconds, latency_ms) AS is_shared
           FROM benchprobe.run WHERE experiment_id = id AND import_key IS NOT NULL AND status = 'ok') r
-    WHERE variant <> base GROUP BY cell, variant HAVING 2 * count(*) FILTER (WHERE is_shared) > count(*)
+    WHERE variant <> base AND of_base > 0 GROUP BY cell, variant, of_base
+    HAVING 2 * count(*) FILTER (WHERE is_shared) >= least(count(*), of_base)
     UNION ALL
     SELECT cell, a.variant, format('the results differ: %s gave %s, and %s %s', base, b.digest, a.variant, a.digest)
     FROM answer a JOIN answer b USING (cell) WHERE b.variant = base AND a.digest <> b.digest

@@ -1,4 +1,4 @@
-//! Reads saved output of any of the tools, in pieces and in bounded space, and tells them apart.
+//! Reads saved output of any of the tools, in pieces and within limits, and tells them apart.
 
 use std::collections::VecDeque;
 

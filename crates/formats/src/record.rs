@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::pidstat::Process;
 use crate::summary::{Summary, Tool};
+use crate::sysbench;
 
 const BUILTINS: [&str; 3] = ["select-only", "simple-update", "tpcb-like"];
 const MOST_PROGRESS_POINTS: usize = 120;
@@ -192,6 +193,7 @@ impl Batch {
             .join("|");
         let (progress_seconds, progress_tps) = series(&run.progress).unzip();
         let mut doubts = run.doubts;
+        doubts.retain(|&doubt| doubt != sysbench::UNNAMED || labels.workload.is_none());
         if run
             .preamble
             .iter()

@@ -13,9 +13,9 @@ const SINGLES: [&str; 7] = [
     "oltp_update_index",
     "oltp_update_non_index",
 ];
-const UNNAMED: (&str, &str) = (
+pub(crate) const UNNAMED: (&str, &str) = (
     "unnamed_test",
-    "sysbench's insert, update and delete tests print alike, and were taken for one; if they are not, name each with --workload",
+    "sysbench's tests of one read, or of one write, print alike and were taken for one; if they are not, name each with --workload",
 );
 
 #[derive(Default)]
@@ -34,6 +34,8 @@ struct Draft {
 #[derive(Default)]
 pub struct Parser {
     draft: Option<Draft>,
+    /// The one of [`SINGLES`] that the last command line named. It may have been a loop.
+    typed: Option<&'static str>,
     pub runs: Vec<Summary>,
 }
 
@@ -117,7 +119,13 @@ impl Parser {
     /// Ends the run that is being read.
     pub fn close(&mut self) {
         let Some(draft) = self.draft.take() else { return };
-        let workload = draft.workload();
+        let is_a_command =
+            |line: &&String| line.contains("oltp_") || line.contains("select_random_");
+        if let Some(line) = draft.run.preamble.iter().rfind(is_a_command) {
+            let mut named = SINGLES.into_iter().filter(|test| line.contains(test));
+            self.typed = named.next().filter(|_| named.next().is_none());
+        }
+        let (workload, is_ambiguous) = draft.workload(self.typed);
         let Draft { mut run, is_a_run, has_figures, has_started, .. } = draft;
         // Loading, and the tests of CPU, memory and files, are no runs.
         let was_cut_off =
@@ -128,7 +136,7 @@ impl Parser {
         if run.tps.is_none() {
             run.fail(if is_a_run { "no transaction ran" } else { "it has no summary" });
         }
-        run.doubts.extend((workload == "sb-one-write").then_some(UNNAMED));
+        run.doubts.extend(is_ambiguous.then_some(UNNAMED));
         self.runs.push(Summary {
             tool: Tool::Sysbench,
             workload: Some(workload),
@@ -140,43 +148,37 @@ impl Parser {
 
 impl Draft {
     /// sysbench does not print the test's name, so its statements must tell, or its command line.
-    fn workload(&self) -> String {
-        let (Some(reads), Some(writes), Some(done)) =
-            (self.reads, self.writes, self.run.transactions.filter(|&done| done > 0.0))
-        else {
-            return "sysbench".into();
+    /// Also says whether other tests would get this name.
+    fn workload(&self, typed: Option<&str>) -> (String, bool) {
+        let done = self.run.transactions.filter(|&done| done > 0.0);
+        let Some(((reads, writes), done)) = self.reads.zip(self.writes).zip(done) else {
+            return ("sysbench".into(), false);
         };
+        let each = self.others.map(|others| (reads + writes + others) / done);
         // A transaction that was tried again has sent some of its statements twice.
-        let all = self.others.map(|others| reads + writes + others);
+        let tries = 1.0 + self.run.errors.unwrap_or(0.0) / done;
         let has = |count: f64| {
-            all.is_none_or(|all| {
-                (all / (done + self.run.errors.unwrap_or(0.0)) - 0.5..all / done + 0.5)
-                    .contains(&count)
-            })
+            each.is_some_and(|each| (count - 0.1..count * tries + 0.1).contains(&each))
         };
-        let is_single = if all.is_some() { has(1.0) } else { reads + writes == done };
-        let typed = self
-            .run
-            .preamble
-            .iter()
-            .rev()
-            .filter(|line| line.contains("sysbench"))
-            .find_map(|line| SINGLES.into_iter().find(|test| line.contains(test)));
-        let (kind, usual) = match (reads > 0.0, writes > 0.0, typed) {
-            (_, _, Some(test)) if is_single => {
-                return format!("sb-{}", test.trim_start_matches("oltp_").replace('_', "-"));
+        let is_single = has(1.0) || (each.is_none() && reads + writes == done);
+        let (kind, usual) = match (reads > 0.0, writes > 0.0) {
+            (false, false) => return ("sysbench".into(), false),
+            (is_a_read, _) if is_single => {
+                let unnamed = if is_a_read { "point_select" } else { "one_write" };
+                let typed = typed.filter(|test| test.contains("select") == is_a_read);
+                let test = typed.unwrap_or(unnamed).trim_start_matches("oltp_");
+                return (format!("sb-{}", test.replace('_', "-")), typed.is_none());
             }
-            (true, false, _) if is_single => return "sb-point-select".into(),
-            (false, true, _) if is_single => return "sb-one-write".into(),
-            (true, true, _) => ("sb-read-write", 20.0),
-            (true, false, _) => ("sb-read-only", 16.0),
-            (false, true, _) => ("sb-write-only", 6.0),
-            (false, false, _) => return "sysbench".into(),
+            (true, true) => ("sb-read-write", 20.0),
+            (true, false) => ("sb-read-only", 16.0),
+            (false, true) => ("sb-write-only", 6.0),
         };
-        match all.filter(|_| !has(usual)) {
-            Some(all) => format!("{kind} x{:.0}", all / done),
+        let name = match each.filter(|_| !has(usual)).map(|each| (each + 0.1).floor()) {
+            Some(count) if has(count) => format!("{kind} x{count}"),
+            Some(_) => format!("{kind} mixed"),
             None => kind.into(),
-        }
+        };
+        (name, false)
     }
 
     fn read_field(&mut self, lower: &str) -> Option<()> {

@@ -42,6 +42,10 @@ struct Version {
     rest: Vec<(String, u128)>,
 }
 
+fn is_postgres(prefix: &str) -> bool {
+    ["pg", "postgres", "postgresql"].contains(&prefix.trim_end_matches(['-', '_', ' ']))
+}
+
 fn version(name: &str) -> Option<Version> {
     let (prefix, text) = name.split_at(name.find(|c: char| c.is_ascii_digit())?);
     let (numbers, rest) = text.split_at(
@@ -72,9 +76,7 @@ fn version(name: &str) -> Option<Version> {
     let prefix = prefix.to_lowercase();
     let prefix = prefix.strip_suffix('_').filter(|tag| tag.ends_with("rel")).unwrap_or(&prefix);
     // People write 9.6 as pg96.
-    let is_postgres =
-        ["pg", "postgres", "postgresql"].contains(&prefix.trim_end_matches(['-', '_', ' ']));
-    if let ([joined @ 80..=96], true) = (&release[..], is_postgres) {
+    if let ([joined @ 80..=96], true) = (&release[..], is_postgres(prefix)) {
         release = vec![joined / 10, joined % 10];
     }
     while release.len() > 1 && release.last() == Some(&0) {
@@ -117,10 +119,12 @@ pub fn series(names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
     Some(order.into_iter().map(|place| place + usize::from(place >= tip)).chain([tip]).collect())
 }
 
-/// Patches such as v2 or patch3 come after the tip, and not before.
+/// Of PostgreSQL or Linux. Patches such as v2 or pr4711 come after the tip, and not before.
 fn is_release(name: &str) -> bool {
-    version(name).is_some_and(|version| {
-        version.release.len() > 1 || version.release[0] >= 9 && version.prefix != "v"
+    version(name).is_some_and(|Version { prefix, release, .. }| {
+        let least = if release.len() > 1 { 2 } else { 9 };
+        (least..=30).contains(&release[0])
+            && (is_postgres(&prefix) || ["", "rel", "linux-"].contains(&prefix.as_str()))
     })
 }
 
@@ -182,7 +186,10 @@ mod tests {
     fn other_names_are_no_series() {
         for names in [
             ["aws", "test1", "test2"],
-            ["master", "v1", "v2"],
+            ["master", "v1.1", "v1.2"],
+            ["master", "pr4711", "pr4720"],
+            ["master", "patch-10", "patch-11"],
+            ["master", "2026-01-02", "2026-01-03"],
             ["m5a.large", "m5a.xlarge", "m5a.2xlarge"],
             ["work_mem=64kB", "work_mem=4MB", "work_mem=1GB"],
             ["6.1 off", "6.1 on", "6.12 off"],

@@ -300,6 +300,8 @@ fn runs_of_different_transactions_have_different_names() {
         (sysbench(1400, 400, 200, 0), "sb-read-write"),
         (sysbench(1540, 410, 220, 10), "sb-read-write"),
         (sysbench(400, 400, 200, 0), "sb-read-write x10"),
+        (sysbench(1300, 1340, 200, 0), "sb-read-write mixed"),
+        (sysbench(1300, 1360, 200, 0), "sb-read-write mixed"),
         (sysbench(1400, 0, 200, 0), "sb-read-only"),
         (sysbench(100, 0, 0, 0), "sb-point-select"),
         (sysbench(0, 400, 200, 0), "sb-write-only"),
@@ -312,6 +314,9 @@ fn runs_of_different_transactions_have_different_names() {
         assert_eq!(name(&text), expected, "{text}");
     }
     assert_eq!(run(&sysbench(0, 100, 0, 0)).doubts[0].0, "unnamed_test");
+    let looped =
+        format!("for n in 1 2; do sysbench oltp_insert run; done\n{0}{0}", sysbench(0, 100, 0, 0));
+    assert_eq!(runs(&looped)[1].workload.as_deref(), Some("sb-insert"));
 
     let shared =
         SCRIPTS.replace("targets 100.0", "targets 90.0").replace("targets 0.0", "targets 10.0");

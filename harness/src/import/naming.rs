@@ -43,12 +43,15 @@ fn bare(line: &str) -> &str {
     line.trim_matches(|c: char| "#*=-_>` ".contains(c))
 }
 
-/// Headings such as `Instance: m5a.large`, of one kind and with several values that are no mere count.
+/// For each key among the lines before a run, the value that stands nearest to it.
+fn last_values(run: &Summary) -> IndexMap<&str, &str> {
+    run.preamble.iter().filter_map(|line| bare(line).split_once(": ")).collect()
+}
+
+/// Headings such as `Instance: m5a.large`, of one kind and with a value that changes between runs.
 fn likely_heading(runs: &[Summary]) -> Option<Pattern> {
     let mut values: IndexMap<&str, HashSet<&str>> = IndexMap::new();
-    for (key, value) in
-        runs.iter().flat_map(|run| &run.preamble).filter_map(|line| bare(line).split_once(": "))
-    {
+    for (key, value) in runs.iter().flat_map(last_values) {
         let is_a_kind = [
             "instance", "variant", "version", "kernel", "server", "host", "machine", "config",
             "build", "branch",
@@ -180,10 +183,11 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) 
     }
     checks::names("variant", names.iter().map(String::as_str))?;
     let mut names = Vec::from_iter(names);
-    // Arguments come in the user's own order.
-    if let Some(order) =
-        version::series(&names).filter(|_| !is_guessed || flags.paths.len() == 1 || names.len() > 2)
-    {
+    // Arguments come in the user's own order, and a first one such as master is meant as the baseline.
+    let are_arguments = is_guessed && flags.paths.len() > 1;
+    let keeps_order =
+        are_arguments && (names.len() <= 2 || !names[0].contains(|c: char| c.is_ascii_digit()));
+    if let Some(order) = version::series(&names).filter(|_| !keeps_order) {
         names = order.into_iter().map(|place| names[place].clone()).collect();
     } else if let Some(place) = earliest(&names) {
         names[..=place].rotate_right(1);
