@@ -19,7 +19,7 @@ fn a_new_leak_is_found_placed_and_fails_the_gate() {
     );
     sandbox.write(
         "e.toml",
-        "[[workload]]\nscript = 's.sql'\nmeasure = 'leak'\niterations = 40000\nleak_margin = '1kB'",
+        "[[workload]]\nscript = 's.sql'\nmeasure = 'leak'\niterations = 100000\nleak_margin = '1kB'",
     );
     let leaks = &sandbox.run("run e.toml -D leak=0,1 --fail-on leak --format json").exits(1).json()
         ["leaks"];

@@ -82,6 +82,8 @@ impl Trend {
         let levels: Vec<_> = levels.collect();
         let rises: Vec<f64> = levels.windows(2).map(|pair| pair[1].1 - pair[0].1).collect();
         let sum = |rises: &[f64]| rises.iter().sum::<f64>();
+        let slope =
+            |from: usize, to: usize| sum(&rises[from..to]) / (levels[to].0 - levels[from].0);
         let last = || rises[2..].iter().copied();
         Self {
             growth: sum(&rises[2..]),
@@ -89,8 +91,7 @@ impl Trend {
                 .max(last().fold(f64::MIN, f64::max) - last().fold(f64::MAX, f64::min)),
             span: levels[5].0 - levels[2].0,
             total: sum(&rises),
-            steady: rises.iter().all(|&rise| rise > 0.0)
-                && sum(&rises[3..]) >= sum(&rises[..2]) * 2.0 / 3.0,
+            steady: rises.iter().all(|&rise| rise > 0.0) && slope(3, 5) >= slope(0, 2) * 2.0 / 3.0,
         }
     }
 
@@ -101,13 +102,18 @@ impl Trend {
     }
 }
 
-/// Judges `(position, bytes)` samples in order of position; `None` if some window has none.
+/// Judges `(position, bytes)` samples in order of position; `None` if two windows have none.
 /// `used_jit` says that the backend may have compiled queries.
 pub fn judge(samples: &[(f64, f64)], axis: Axis, used_jit: bool) -> Option<Judgement> {
     let length = samples.iter().map(|sample| sample.0).fold(0.0, f64::max);
     let mut windows = vec![Vec::new(); WINDOWS];
     for &sample in samples.iter().filter(|sample| sample.0.is_finite() && sample.1.is_finite()) {
         windows[((sample.0 / length * WINDOWS as f64) as usize).min(WINDOWS - 1)].push(sample);
+    }
+    // The sampler may have been kept from a core. Then the window before it serves for two.
+    if let Some(gap) = (DROPPED..WINDOWS).find(|&place| windows[place].is_empty()) {
+        let half = windows[gap - 1].len().div_ceil(2);
+        windows[gap] = windows[gap - 1].split_off(half);
     }
     let windows = &windows[DROPPED..];
     if windows.iter().any(Vec::is_empty) {
@@ -230,6 +236,20 @@ mod tests {
     #[test]
     fn a_leak_that_hits_the_cap_early_keeps_its_verdict() {
         assert_eq!(verdict(&series(50.0, |x| 20e6 * x), PLAIN), Verdict::Leak);
+    }
+
+    #[test]
+    fn a_gap_in_the_samples_keeps_each_verdict() {
+        for start in (0..80).map(|n| f64::from(n) * 1e3) {
+            let gapped = |bytes: fn(f64) -> f64| {
+                let all = (1..=500).map(|n| f64::from(n) * 200.0).map(|x| (x, 5e6 + bytes(x)));
+                Vec::from_iter(all.filter(|(x, _)| !(start..start + 15e3).contains(x)))
+            };
+            assert_eq!(verdict(&gapped(|x| 1e3 * x), PLAIN), Verdict::Leak, "{start}");
+            assert_eq!(verdict(&gapped(|_| 0.0), PLAIN), Verdict::Stable, "{start}");
+            let cache = gapped(|x| 1e8 * (1.0 - (-x / 4e4).exp()));
+            assert_ne!(verdict(&cache, PLAIN), Verdict::Leak, "{start}");
+        }
     }
 
     #[test]

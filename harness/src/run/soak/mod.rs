@@ -114,7 +114,9 @@ struct Attempt<'a> {
     backend: Option<i32>,
     loaded_jit: Option<bool>,
     /// When the backend was asked to log its memory contexts, and its private bytes then.
-    censuses: Option<Vec<(u64, u64)>>,
+    censuses: Vec<(u64, u64)>,
+    /// The server's log if censuses can be had from it, and its length at the last request.
+    log: Option<(File, Option<u64>)>,
 }
 
 impl<'a> Attempt<'a> {
@@ -125,7 +127,8 @@ impl<'a> Attempt<'a> {
         let (owned, connection) = (target.cluster().is_some(), monitor.connection()?);
         let gauge = if owned { Some(Gauge::Proc) } else { Gauge::for_remote(connection)? };
         let Some(gauge) = gauge else { return Ok(None) };
-        let censuses = (owned && connection.version() >= 140000).then(Vec::new);
+        let logger = target.cluster().filter(|_| connection.version() >= 140000);
+        let log = logger.map(|cluster| File::open(cluster.log())).transpose()?;
         let once = iterations == 1 && plan.workload(cell).may_loop();
         let endpoint = awake.endpoint.with("application_name", &monitor.clients_name);
         let order = Order {
@@ -152,7 +155,8 @@ impl<'a> Attempt<'a> {
             with_extension: awake.instruments.extension,
             backend: None,
             loaded_jit: None,
-            censuses,
+            censuses: Vec::new(),
+            log: log.map(|file| (file, None)),
         }))
     }
 
@@ -195,11 +199,13 @@ impl<'a> Attempt<'a> {
                         }
                     }
                     Some(_) => {}
-                    // It was the connection that pgbench makes before its client's.
-                    None if self.trace.samples.len() < 4 => {
-                        (self.backend, self.trace) = (None, Trace::new(self.trace.interval));
+                    // Unless the soak is over, it was the connection that pgbench makes before its client's.
+                    None => {
+                        let next = self.monitor.backends()?.into_iter().find(|&other| other != pid);
+                        if next.is_some() || self.trace.samples.len() < 4 {
+                            (self.backend, self.trace) = (next, Trace::new(self.trace.interval));
+                        }
                     }
-                    None => {}
                 }
             }
             if start.elapsed() >= limit {
@@ -215,11 +221,14 @@ impl<'a> Attempt<'a> {
     fn take_census(&mut self, pid: i32, private: u64) -> Result<()> {
         self.loaded_jit =
             self.gauge.sees_jit(pid, Some(self.monitor.connection()?)).or(self.loaded_jit);
-        if let Some(censuses) = &mut self.censuses {
+        let Some((log, length)) = &mut self.log else { return Ok(()) };
+        // A backend gives one answer to all the requests that are waiting.
+        let now = log.metadata()?.len();
+        if length.replace(now) != Some(now) {
             self.monitor
                 .connection()?
                 .execute(&format!("SELECT pg_log_backend_memory_contexts({pid})"))?;
-            censuses.push((self.clock.now(), private));
+            self.censuses.push((self.clock.now(), private));
         }
         Ok(())
     }
@@ -264,7 +273,7 @@ impl<'a> Attempt<'a> {
         };
         soak.ended_by = Some(ended_by);
         soak.used_jit = self.loaded_jit.unwrap_or(target.has_jit);
-        soak.censuses = self.logged_censuses(target, by_clock)?;
+        soak.censuses = self.logged_censuses(by_clock);
         if let (true, Some(pid)) = (self.with_extension, self.backend) {
             let sql = include_str!("../../../sql/soak.sql");
             let recorded: Option<Recorded> =
@@ -290,16 +299,14 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn logged_censuses(&self, target: &Target, by_clock: bool) -> Result<Vec<Value>> {
-        let (Some(asked), Some(cluster)) = (&self.censuses, target.cluster()) else {
-            return Ok(Vec::new());
-        };
-        let lines = BufReader::new(File::open(cluster.log())?).split(b'\n').map_while(Result::ok);
+    fn logged_censuses(&self, by_clock: bool) -> Vec<Value> {
+        let (Some((log, _)), asked) = (&self.log, &self.censuses) else { return Vec::new() };
+        let lines = BufReader::new(log).split(b'\n').map_while(Result::ok);
         let dumps =
             context_log::parse(lines.map(|line| String::from_utf8_lossy(&line).into_owned()));
         // Only the last request may have gone unanswered; else dumps and requests do not pair up.
         if dumps.len() > asked.len() || dumps.len() + 1 < asked.len() {
-            return Ok(Vec::new());
+            return Vec::new();
         }
         let samples = if by_clock { self.trace.working() } else { &self.trace.samples };
         let (from, to) =
@@ -309,6 +316,6 @@ impl<'a> Attempt<'a> {
             dump.by_name.retain(|_, bytes| *bytes >= 64 << 10);
             json!({"at": (at - from) as f64 / 1e6, "private": private, "total": dump.total, "by_name": dump.by_name})
         });
-        Ok(censuses.collect())
+        censuses.collect()
     }
 }
