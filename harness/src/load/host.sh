@@ -6,7 +6,7 @@ LC_ALL=C
 export LC_ALL
 
 end_pgbench() { [ -e status ] || [ ! -s pid ] || kill -KILL "$(cat pid)"; }
-trap 'end_pgbench; rm -rf "$folder"' EXIT
+trap 'trap "" HUP INT PIPE TERM; end_pgbench; rm -rf "$folder"' EXIT
 trap exit HUP INT PIPE TERM
 
 prepare() {

@@ -27,6 +27,10 @@ const LONGER_THAN_ANY_RUN: &str = "--time=99999999";
 /// it read the clock after the answer has come.
 const READ_THE_CLOCK: &str = "\n\\set benchprobe 0\n";
 
+/// However slow the server, a transaction in flight would have counted in part.
+pub const STARVED: &str =
+    "pgbench sent nothing in the measured time; raise --duration, or use a quieter machine";
+
 pub struct Pgbench {
     process: Child,
     logs: Logs,
@@ -108,11 +112,13 @@ pub fn check_log(tally: &Tally, mut summary: impl Iterator<Item = String>) -> Re
         count.split('/').next()?.parse::<u64>().ok()
     });
     ensure!(processed == Some(tally.done), "pgbench's log lacks transactions; is the disk full?");
-    ensure!(
-        tally.measured > 0.0 && tally.seconds() > 0.0,
-        "no transaction ran in the measured time"
-    );
-    Ok(())
+    match (tally.measured > 0.0 && tally.seconds() > 0.0, tally.is_paced) {
+        (true, _) => Ok(()),
+        (false, true) => {
+            bail!("no transaction ended in the measured time; raise --rate or --duration")
+        }
+        (false, false) => bail!(STARVED),
+    }
 }
 
 impl Pgbench {

@@ -111,6 +111,11 @@ impl Tally {
             self.failed += 1;
             return;
         };
+        // Nothing says when a first transaction without a latency began.
+        if previous.is_none() && latency_us == 0 && !self.is_paced {
+            self.done += 1;
+            return;
+        }
         let previous = previous.filter(|_| !self.is_paced);
         let latency_us =
             previous.map_or(latency_us, |end| transaction.ended_us.saturating_sub(end));
@@ -216,6 +221,14 @@ mod tests {
     }
 
     #[test]
+    fn a_first_transaction_of_unknown_length_is_not_measured() {
+        let mut tally = Tally::new(0, 1, 0);
+        [40, 100].into_iter().for_each(|edge| tally.mark_edge(edge));
+        [done(50, 50), done(50, 100)].into_iter().for_each(|t| tally.add(t));
+        assert_eq!((tally.done, tally.measured), (2, 1.0));
+    }
+
+    #[test]
     fn at_a_fixed_rate_the_rest_between_transactions_is_no_latency() {
         let mut tally = Tally { is_paced: true, ..Tally::new(0, 1, 0) };
         [0, 2000].into_iter().for_each(|edge| tally.mark_edge(edge));
@@ -228,7 +241,7 @@ mod tests {
         let mut tally = Tally::new(0, 1, 0);
         [0, 600_000_000].into_iter().for_each(|edge| tally.mark_edge(edge));
         let ends = (0..6000).filter(|n| !(80..160).contains(n)).map(|n| n * 100_000 + 1);
-        ends.for_each(|end| tally.add(done(end, end)));
+        ends.for_each(|end| tally.add(done(end - 1, end)));
         let (interval, series) = tally.count().progress.unwrap();
         assert_eq!((interval, series.len(), &series[..3]), (8.0, 75, &[10.0, 0.0, 10.0][..]));
     }

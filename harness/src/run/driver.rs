@@ -321,11 +321,18 @@ impl<'plan> Driver<'_, 'plan, '_> {
         round: u32,
         seed: u32,
     ) -> Result<Vec<Run>> {
-        let mut free: Vec<_> = self.targets.iter_mut().map(Some).collect();
-        let targets = progress.order.iter().filter_map(|&index| free[index].take()).collect();
         let (plan, cell) = (self.stage.plan, progress.cell);
         let setting = Setting { plan, cell, method, seed, scratch: self.stage.scratch };
-        round::run(targets, setting, &keeper(self.stage.keepsake, setting, round))
+        let mut attempt = || {
+            let mut free: Vec<_> = self.targets.iter_mut().map(Some).collect();
+            let targets = progress.order.iter().filter_map(|&index| free[index].take()).collect();
+            round::run(targets, setting, &keeper(self.stage.keepsake, setting, round))
+        };
+        let runs = attempt()?;
+        // A round in which only the client failed is played once more.
+        let failures = Vec::from_iter(runs.iter().filter(|run| run.measured().is_none()));
+        let is_void = !failures.is_empty() && failures.iter().all(|run| run.was_starved());
+        if is_void { attempt() } else { Ok(runs) }
     }
 
     fn record(&mut self, progress: &mut Progress, round: u32, runs: &[Run]) -> Result<()> {

@@ -14,7 +14,7 @@ use super::counters::Counters;
 use super::monitor::Waits;
 use super::session::Setting;
 use super::statements::Statements;
-use crate::load::Count;
+use crate::load::{Count, pgbench};
 use crate::server::connection::Connection;
 
 /// The kernel's counters at one edge of the measured window.
@@ -56,6 +56,11 @@ impl Outcome {
 }
 
 impl Run {
+    /// Whether it failed for no fault of its variant's.
+    pub fn was_starved(&self) -> bool {
+        matches!(&self.outcome, Outcome::Failed { message, .. } if message.contains(pgbench::STARVED))
+    }
+
     pub fn measured(&self) -> Option<&Measured> {
         match &self.outcome {
             Outcome::Ok(measured) => Some(measured),

@@ -11,6 +11,9 @@ use super::target::Target;
 use crate::interrupt;
 use crate::load::workspace::Workspace;
 
+/// How long a server may take to log why a run failed.
+const LOGGING_TIME: Duration = Duration::from_secs(2);
+
 /// Is given each run's target and workspace before they go, to keep their output.
 pub type Keeper<'a> = &'a dyn Fn(&Target, Option<&Workspace>) -> Result<()>;
 
@@ -64,6 +67,9 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
             // A postmaster that is frozen cannot log the crash of its child.
             session.thaw();
             std::thread::sleep(Duration::from_millis(100));
+            if let Some(cluster) = self.target.cluster() {
+                _ = interrupt::poll(LOGGING_TIME, || Ok(cluster.complaint()));
+            }
         }
         let errors = self.session.as_ref().map_or(0, |session| session.load.errors()).max(1);
         Outcome::failed(self.target.explain(error), errors, self.target.cluster().is_none())
