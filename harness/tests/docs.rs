@@ -82,7 +82,7 @@ fn every_command_runs() {
             r"--pid \d+.*",
             &format!(
                 "--pid {} --duration 100ms",
-                server.sql("SELECT min(pid) FROM pg_stat_activity")
+                server.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")
             ),
         );
         let line = line

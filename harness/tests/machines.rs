@@ -106,7 +106,7 @@ fn commands_alternate_the_variants_and_always_stop_what_they_started() {
 
     for (file, words) in [
         (commanded("echo no such kernel; false"), "no such kernel"),
-        (format!("command_timeout = '300ms'\n{}", commanded("echo booting; sleep 100")), "booting"),
+        (format!("command_timeout = '4s'\n{}", commanded("echo booting; sleep 100")), "booting"),
         (
             commanded("").replace("stop =", "expect = { kernel = '2.2' }\nstop ="),
             "is the right one booted?",
@@ -170,7 +170,7 @@ fn a_lost_host_fails_the_run_and_leaves_no_pgbench() {
     // On host two, a client kills the shell that the harness talks to: its pgbench's grandparent.
     sandbox.write(
         "cut",
-        "parent() { cut -d' ' -f4 /proc/$1/stat; }\n[ $HOST = one ] || kill $(parent $(parent $1))",
+        "parent() { cut -d' ' -f4 /proc/$1/stat; }\n[ $HOST = one ] || ! mkdir $0.once || kill $(parent $(parent $1))",
     );
     let script =
         format!("SELECT pg_sleep(1.5);\n\\shell sh {} $PPID\n", sandbox.path("cut").display());

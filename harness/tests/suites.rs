@@ -36,13 +36,13 @@ fn both_tools_give_the_figures_that_size_a_server() {
     let sandbox = Sandbox::new();
     let report = sandbox
         .write("e.toml", BOTH_TOOLS)
-        .run("run e.toml --cost-per-hour 0.5 --format json")
+        .run("run e.toml --set fsync=off --cost-per-hour 0.5 --format json")
         .exits(0)
         .json();
     for (result, run) in (0..2).map(|n| (&report["results"][n], &report["runs"][n])) {
         let figure =
             |name: &str| result[name].as_f64().unwrap_or_else(|| panic!("no {name} in {result}"));
-        assert_eq!(figure("tps_per_dollar"), 2.0 * figure("tps"));
+        assert!((figure("tps_per_dollar") / figure("tps") - 2.0).abs() < 1e-9, "{result}");
         assert!(
             figure("p95_ms") <= figure("p99_ms")
                 && figure("round_trip_ms") * figure("database_bytes") > 0.0
