@@ -1,7 +1,7 @@
 \set ECHO none
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
-SELECT plan(15);
+SELECT plan(16);
 BEGIN;
 
 CREATE FUNCTION pg_temp.output(tps float8[], extra text DEFAULT '') RETURNS text LANGUAGE sql AS $$
@@ -29,6 +29,9 @@ SELECT benchprobe.import(pg_temp.output(tps::float8[]), 'twice', v)
 FROM (VALUES ('old', '{1000,1030}'), ('copy', '{1000,1030}'), ('appended', '{1000,1030,1001,1002,1003}')) AS t (v, tps) \g /dev/null
 SELECT is(ARRAY(SELECT verdict FROM benchprobe.compare('twice')), '{not_tested,not_tested}',
           'runs are not equivalent to their own copies');
+
+SELECT benchprobe.import(pg_temp.output('{800,801}'), 'late', 'after'), benchprobe.import(pg_temp.output('{900,901}'), 'late', 'before') \g /dev/null
+SELECT is((SELECT baseline FROM benchprobe.compare('late')), 'before', 'what came before is the baseline, in any order');
 
 CREATE FUNCTION pg_temp.lengths(id text, variant text, seconds integer, done integer, version text DEFAULT '16.1') RETURNS text[]
 LANGUAGE sql AS $$

@@ -78,3 +78,10 @@ fn _series_places(names: &[u8]) -> Option<Vec<i32>> {
     (1..).zip(version::series(&names)?).for_each(|(place, index)| places[index] = place);
     Some(places)
 }
+
+/// In a JSON array of names, the place from 1 of the one that says that it is from before a change.
+#[pg_extern(immutable, parallel_safe)]
+fn _earliest_name(names: &[u8]) -> Option<i32> {
+    let names: Vec<String> = serde_json::from_slice(names).ok()?;
+    i32::try_from(version::earliest(&names)? + 1).ok()
+}

@@ -27,6 +27,7 @@ extension_sql!(
         arithmetic::_judge,
         arithmetic::_judge_leak,
         arithmetic::_find_steps,
+        import::_earliest_name,
         import::_parse_output,
         import::_series_places,
         live::_host,

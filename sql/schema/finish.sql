@@ -20,6 +20,7 @@ COMMENT ON FUNCTION _judge_leak IS 'Internal: the rate and verdict for a series 
 COMMENT ON FUNCTION _find_steps IS 'Internal: the steps in a series of means.';
 COMMENT ON FUNCTION _parse_output IS 'Internal: the runs and soaks in saved output.';
 COMMENT ON FUNCTION _series_places IS 'Internal: the order of names that are versions or dates.';
+COMMENT ON FUNCTION _earliest_name IS 'Internal: which name is one such as old or before.';
 COMMENT ON FUNCTION _has_loaded_jit IS 'Internal: whether a server process has loaded LLVM.';
 COMMENT ON FUNCTION _host IS 'Internal: the kernel, CPU and disk under this server.';
 COMMENT ON SCHEMA benchprobe IS 'Probes, their results, and experiments.';

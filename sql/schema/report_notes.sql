@@ -7,18 +7,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                          THEN variant || ' in ' ELSE '' END || title AS place
         FROM benchprobe._causes(e, compared) c JOIN benchprobe._cells(e.id) USING (cell)),
     note AS (
-        SELECT cell, variant, 1 AS part, 'Why' AS label, place || ': ' || detail AS body FROM cause WHERE rank = 1
+        SELECT cell, variant, 1 AS part, 'Why' AS label, place, detail AS body FROM cause WHERE rank = 1
         UNION ALL
-        SELECT cell, variant, 2, 'Split',
+        SELECT cell, variant, 2, 'Split', place,
                CASE WHEN sum(change_us) > 0 THEN '+' ELSE '' END || benchprobe._duration(sum(change_us)) || ' a transaction: '
                || string_agg(replace(cause, '_', ' ') || ' ' || (100 * share)::bigint || '%', ', ' ORDER BY cause = 'remainder', rank)
                   FILTER (WHERE abs(share) >= 0.05 OR cause = 'remainder')
                || CASE WHEN min(share) < -0.5 THEN '. Large parts cancel, so noise may have made them.' ELSE '' END
-        FROM cause WHERE abs(share) < 1e6 GROUP BY cell, variant
+        FROM cause WHERE abs(share) < 1e6 GROUP BY cell, variant, place
         UNION ALL
-        SELECT cell, variant, 3, 'Plan', format('%s: was %s; is now %s', statement, before, after)
+        SELECT cell, variant, 3, 'Plan', place, format('%s: was %s; is now %s', statement, before, after)
         FROM cause, LATERAL (SELECT * FROM benchprobe._plan_changes(e.id, cell, base, variant) LIMIT 3) p WHERE rank = 1)
-    SELECT label, body FROM note WHERE body IS NOT NULL ORDER BY cell, variant, part
+    SELECT label, CASE WHEN part = 1 OR (SELECT count(*) > 1 FROM cause WHERE rank = 1) THEN place || ': ' ELSE '' END || body
+    FROM note WHERE body IS NOT NULL ORDER BY cell, variant, part
 $$;
 COMMENT ON FUNCTION _cause_notes IS 'Internal: why each slower or faster cell is so.';
 

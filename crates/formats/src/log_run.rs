@@ -18,8 +18,22 @@ const SAMPLED: (&str, &str) =
     ("sampled_log", "A log that is sampled or lacks clients gives latency but no tps");
 const THREADS: (&str, &str) = (
     "log_threads",
-    "A log does not say how many threads there were; its tps is that of the files that were given",
+    "A log names neither its workload nor its threads; its tps is that of the files that were given, and --workload tells unlike logs apart",
 );
+
+#[derive(Clone, Copy)]
+struct Client {
+    /// Its lowest and highest transaction number.
+    least: u64,
+    most: u64,
+    ended_us: u64,
+}
+
+impl Client {
+    fn count(&self) -> u64 {
+        self.most - self.least + 1
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct LogRun {
@@ -34,26 +48,53 @@ pub struct LogRun {
     /// The most by which anything lay outside the extent so far.
     gap_us: u64,
     buckets: Vec<u64>,
-    /// The lowest and highest transaction number of each client.
-    numbers: Vec<Option<(u64, u64)>>,
+    clients: Vec<Option<Client>>,
     /// Of an aggregate log: the start of the last interval, and the length of one.
     last_interval: Option<u64>,
     interval_seconds: Option<u64>,
+    /// The transactions of its first interval, which begins on the second before the run does.
+    first_count: Option<u64>,
+    /// Set once several aggregate logs are merged.
+    merged_tps: Option<f64>,
     /// The first line in it that is not one of its own.
     pub damaged_at: Option<u64>,
-}
-
-fn widen(range: &mut Option<(u64, u64)>, (from, to): (u64, u64)) {
-    *range = Some(range.map_or((from, to), |(least, most)| (least.min(from), most.max(to))));
 }
 
 impl LogRun {
     #[inline]
     fn cover(&mut self, (from, to): (u64, u64)) {
-        if let Some((least, most)) = self.extent {
-            self.gap_us = self.gap_us.max(from.saturating_sub(most)).max(least.saturating_sub(to));
-        }
-        widen(&mut self.extent, (from, to));
+        let (least, most) = self.extent.unwrap_or((from, to));
+        self.gap_us = self.gap_us.max(from.saturating_sub(most)).max(least.saturating_sub(to));
+        self.extent = Some((least.min(from), most.max(to)));
+    }
+
+    fn span(&self) -> Option<f64> {
+        self.extent.map(|(from, to)| (to - from) as f64 / 1e6)
+    }
+
+    /// Of an aggregate log, over its whole intervals.
+    fn interval_tps(&self) -> Option<f64> {
+        let own = || {
+            Some(
+                (self.transactions - self.first_count?) as f64
+                    / self.span().filter(|&span| span > 0.0)?,
+            )
+        };
+        self.merged_tps.or_else(own)
+    }
+
+    /// How many clients stopped long before the end. With `-t` some do, but all have one count.
+    fn dropouts(&self) -> usize {
+        let (Some((from, to)), clients) = (self.extent, self.clients.iter().flatten()) else {
+            return 0;
+        };
+        let most = clients.clone().map(Client::count).max().unwrap_or(0);
+        let stopped = |client: &&Client| {
+            let usual = client.ended_us.saturating_sub(from) / client.count();
+            let allowed = usual.saturating_mul(50).max((to - from) / 10).max(1_000_000);
+            client.count() < most && to.saturating_sub(client.ended_us) > allowed
+        };
+        clients.filter(stopped).count()
     }
 
     /// The seconds of a gap that neither a low rate nor long intervals explain.
@@ -61,7 +102,7 @@ impl LogRun {
         let gap = self.gap_us as f64 / 1e6;
         let explained = match self.last_interval {
             Some(_) => 3.0 * self.interval_seconds? as f64,
-            None => 50.0 * (span - gap) * self.numbers.len() as f64 / self.lines as f64,
+            None => 50.0 * (span - gap) * self.clients.len() as f64 / self.lines as f64,
         };
         (gap > explained.max(LEAST_BREAK_SECONDS)).then_some(gap)
     }
@@ -75,11 +116,17 @@ impl LogRun {
                     && EPOCH_SECONDS.contains(&(transaction.ended_us / 1_000_000)) =>
             {
                 let client = transaction.client as usize;
-                if client >= self.numbers.len() {
-                    self.numbers.resize(client + 1, None);
+                if client >= self.clients.len() {
+                    self.clients.resize(client + 1, None);
                     self.buckets.resize(histogram::BUCKETS, 0);
                 }
-                widen(&mut self.numbers[client], (number, number));
+                let own = self.clients[client].get_or_insert(Client {
+                    least: number,
+                    most: number,
+                    ended_us: 0,
+                });
+                (own.least, own.most) = (own.least.min(number), own.most.max(number));
+                own.ended_us = own.ended_us.max(transaction.ended_us);
                 // The next column is the lag, or else the retries, which are few.
                 self.is_paced |= seventh.is_some_and(|lag| lag > 100);
                 match transaction.outcome {
@@ -124,6 +171,7 @@ impl LogRun {
                 Some(self.interval_seconds.map_or(step, |known| known.min(step)));
         }
         self.cover((start * 1_000_000, start * 1_000_000));
+        self.first_count.get_or_insert(count as u64);
         self.transactions = self.transactions.saturating_add(count as u64);
         self.latency_sum_us += sum;
         self.is_paced |= rest.first().is_some_and(|&lag| lag > 0.0);
@@ -134,6 +182,8 @@ impl LogRun {
 
     /// Adds another thread's log of the same run.
     pub fn merge(&mut self, other: Self) {
+        self.merged_tps =
+            [&*self, &other].into_iter().filter_map(Self::interval_tps).reduce(|a, b| a + b);
         self.lines += other.lines;
         self.transactions = self.transactions.saturating_add(other.transactions);
         self.failed = self.failed.saturating_add(other.failed);
@@ -144,15 +194,15 @@ impl LogRun {
         other.extent.into_iter().for_each(|extent| self.cover(extent));
         self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);
         self.buckets.iter_mut().zip(other.buckets).for_each(|(own, count)| *own += count);
-        for (client, numbers) in
-            other.numbers.into_iter().enumerate().filter(|(_, numbers)| numbers.is_some())
+        for (place, client) in
+            other.clients.into_iter().enumerate().filter(|(_, client)| client.is_some())
         {
-            self.numbers.resize(self.numbers.len().max(client + 1), None);
+            self.clients.resize(self.clients.len().max(place + 1), None);
             // Old versions count the clients of each thread from 0.
-            if self.numbers[client].is_some() {
-                self.numbers.push(numbers)
+            if self.clients[place].is_some() {
+                self.clients.push(client)
             } else {
-                self.numbers[client] = numbers
+                self.clients[place] = client
             }
         }
         self.last_interval = self.last_interval.or(other.last_interval);
@@ -162,11 +212,10 @@ impl LogRun {
 
     pub fn summary(&self) -> Summary {
         let is_aggregate = self.last_interval.is_some();
-        let numbered: f64 =
-            self.numbers.iter().flatten().map(|(least, most)| (most - least + 1) as f64).sum();
+        let numbered: f64 = self.clients.iter().flatten().map(|client| client.count() as f64).sum();
         let is_whole = is_aggregate
-            || (self.numbers.iter().all(Option::is_some) && self.lines as f64 >= 0.999 * numbered);
-        let span = self.extent.map(|(from, to)| (to - from) as f64 / 1e6);
+            || (self.clients.iter().all(Option::is_some) && self.lines as f64 >= 0.999 * numbered);
+        let span = self.span();
         let seconds = if is_aggregate {
             span.zip(self.interval_seconds).map(|(span, last)| span + last as f64)
         } else {
@@ -180,13 +229,17 @@ impl LogRun {
             tool: Tool::PgbenchLog,
             line: 1,
             workload: Some(if is_aggregate { "aggregate log" } else { "log" }.into()),
-            clients: (is_whole && !is_aggregate).then_some(self.numbers.len() as u32),
+            clients: (is_whole && !is_aggregate).then_some(self.clients.len() as u32),
             is_paced: self.is_paced,
             seconds,
             transactions: Some(transactions),
-            tps: seconds
-                .filter(|&seconds| is_whole && seconds > 0.0 && transactions > 0.0)
-                .map(|seconds| transactions / seconds),
+            tps: match is_aggregate {
+                true => self.interval_tps(),
+                false => {
+                    span.filter(|&span| is_whole && span > 0.0).map(|span| transactions / span)
+                }
+            }
+            .filter(|&tps| tps > 0.0),
             latency_ms: (transactions > 0.0).then(|| self.latency_sum_us / transactions / 1e3),
             p95_ms: percentile(0.95),
             p99_ms: percentile(0.99),
@@ -205,6 +258,11 @@ impl LogRun {
             run.fail_if_skipped(self.skipped as f64);
         } else if self.transactions == 0 {
             run.fail("no transaction ran");
+        } else if let Some(count @ 1..) = is_whole.then(|| self.dropouts()) {
+            run.fail(&format!(
+                "{count} of its {} clients stopped early, as when they are aborted",
+                self.clients.len()
+            ));
         } else if let Some(gap) =
             span.filter(|_| is_whole).and_then(|span| self.break_seconds(span))
         {

@@ -47,7 +47,7 @@ struct Draft {
     skipped: f64,
     /// It names its workload as pgbench did before 9.6.
     has_old_type: bool,
-    /// Of several scripts, each one's name and the percentage that it was meant to have.
+    /// Of several scripts, each one's path and the percentage that it was meant to have.
     scripts: Vec<(String, Option<f64>)>,
 }
 
@@ -104,8 +104,11 @@ fn workload(name: &str) -> String {
 
 /// A name for several scripts, which is the same only for the same shares of the same ones.
 fn mix(scripts: Vec<(String, Option<f64>)>) -> Option<String> {
+    let file = |path: &str| path.rsplit(['/', '\\']).next().unwrap_or(path).to_owned();
     let mut parts = Vec::new();
-    for (name, share) in scripts {
+    for &(ref path, share) in &scripts {
+        let is_unique = scripts.iter().all(|(other, _)| other == path || file(other) != file(path));
+        let name = if is_unique { file(path) } else { path.clone() };
         parts.extend((share? > 0.0).then_some(format!("{name} {}%", share?)));
     }
     parts.sort();
@@ -171,9 +174,9 @@ impl Parser {
             self.draft.is_in_details = true;
             let named = line.split_once("cript ").and_then(|(_, rest)| rest.split_once(": "));
             let room = MOST_SCRIPTS - self.draft.scripts.len();
-            let name =
-                named.map(|(_, path)| workload(path.rsplit(['/', '\\']).next().unwrap_or(path)));
-            self.draft.scripts.extend(name.map(|name| (name, None)).into_iter().take(room));
+            self.draft
+                .scripts
+                .extend(named.map(|(_, path)| (workload(path), None)).into_iter().take(room));
         } else if let Some((_, share)) =
             lower.split_once("(targets ").filter(|_| self.draft.is_in_details)
         {

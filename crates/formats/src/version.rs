@@ -146,6 +146,16 @@ fn releases(names: &[&str]) -> Option<Vec<usize>> {
     (!is_ambiguous && order.windows(2).all(follows)).then_some(order)
 }
 
+/// The place of the one name that says that it is from before the change.
+pub fn earliest(names: &[String]) -> Option<usize> {
+    const WORDS: [&str; 7] = ["before", "old", "base", "baseline", "pre", "unpatched", "original"];
+    let mut places = (0..names.len()).filter(|&place| {
+        let name = names[place].to_lowercase();
+        name.split(|c: char| !c.is_alphabetic()).any(|word| WORDS.contains(&word))
+    });
+    places.next().filter(|_| places.next().is_none())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

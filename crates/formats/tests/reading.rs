@@ -127,7 +127,7 @@ fn a_log_gives_tps_only_if_it_is_whole() {
     assert_eq!((whole.clients, whole.tps, whole.latency_ms), (Some(2), Some(2000.0), Some(0.975)));
     let sampled = run(&LOG.replace("0 2 1000", "0 90 1000"));
     assert_eq!((sampled.tps, sampled.latency_ms, sampled.failure), (None, Some(0.975), None));
-    assert_eq!((run(AGGREGATE).tps, run(AGGREGATE).latency_ms), (Some(40.0), Some(0.5)));
+    assert_eq!((run(AGGREGATE).tps, run(AGGREGATE).latency_ms), (Some(60.0), Some(0.5)));
 
     let thread =
         |client| LOG.lines().filter(|line| line.starts_with(client)).collect::<Vec<_>>().join("\n");
@@ -321,6 +321,8 @@ fn runs_of_different_transactions_have_different_names() {
     let shared =
         SCRIPTS.replace("targets 100.0", "targets 90.0").replace("targets 0.0", "targets 10.0");
     assert_eq!(name(&shared.replace("a.sql", "/tmp/a.sql")), "a.sql 90% + b.sql 10%");
+    let twins = shared.replace("a.sql", "x/q.sql").replace("b.sql", "y/q.sql");
+    assert_eq!(name(&twins), "x/q.sql 90% + y/q.sql 10%");
     let [one, other] =
         ["x", "y"].map(|end| name(&shared.replace("b.sql", &("b".repeat(60) + end))));
     assert!(one != other && one.starts_with("2 scripts "));
@@ -356,4 +358,32 @@ fn a_client_that_names_postgres_is_not_the_server() {
         Vec::from_iter(batch.soaks.iter().map(|soak| &soak.source)),
         ["f, pid 2", "f, pid 3"]
     );
+}
+
+#[test]
+fn an_aggregate_log_reads_alike_wherever_in_a_second_its_run_began() {
+    let log = |first: u32| {
+        let lines = (0..10).map(|n| {
+            format!("{} {} 900 9000 1 9\n", 1_767_398_400 + n, if n == 0 { first } else { 100 })
+        });
+        reader::read(String::from_iter(lines).as_bytes()).unwrap().log.unwrap()
+    };
+    let mut merged = log(3);
+    assert_eq!([merged.summary().tps, log(97).summary().tps], [Some(100.0); 2]);
+    [log(50), log(9)].into_iter().for_each(|thread| merged.merge(thread));
+    assert_eq!(merged.summary().tps, Some(300.0));
+}
+
+#[test]
+fn a_log_fails_if_a_client_stopped_early_but_not_if_it_was_only_quicker() {
+    let client = |client: u32, count: u64, step_us: u64| -> String {
+        let ends = (1..=count).map(|n| (n, 1_767_398_400_000_000 + n * step_us));
+        ends.map(|(n, end)| {
+            format!("{client} {n} {step_us} 0 {} {}\n", end / 1_000_000, end % 1_000_000)
+        })
+        .collect()
+    };
+    assert_eq!(failures(&(client(0, 500, 10_000) + &client(1, 100, 10_000))), [true]);
+    assert_eq!(failures(&(client(0, 500, 10_000) + &client(1, 500, 2_000))), [false]);
+    assert_eq!(failures(&(client(0, 500, 10_000) + &client(1, 100, 50_000))), [false]);
 }

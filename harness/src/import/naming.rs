@@ -97,16 +97,6 @@ fn rule(sources: &[Source], arguments: usize) -> Rule {
     }
 }
 
-/// The one name that says that it is from before the change.
-fn earliest(names: &[String]) -> Option<usize> {
-    const WORDS: [&str; 7] = ["before", "old", "base", "baseline", "pre", "unpatched", "original"];
-    let mut places = (0..names.len()).filter(|&place| {
-        let name = names[place].to_lowercase();
-        name.split(|c: char| !c.is_alphabetic()).any(|word| WORDS.contains(&word))
-    });
-    places.next().filter(|_| places.next().is_none())
-}
-
 /// Fills in the labelled runs, and the variants in the order in which they are to be listed.
 pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) -> Result<()> {
     let files = sources.len();
@@ -189,7 +179,7 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) 
         are_arguments && (names.len() <= 2 || !names[0].contains(|c: char| c.is_ascii_digit()));
     if let Some(order) = version::series(&names).filter(|_| !keeps_order) {
         names = order.into_iter().map(|place| names[place].clone()).collect();
-    } else if let Some(place) = earliest(&names) {
+    } else if let Some(place) = version::earliest(&names) {
         names[..=place].rotate_right(1);
     } else if names.len() > 1 && names.is_sorted() && flags.baseline.is_none() {
         let message = format!(
