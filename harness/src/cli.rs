@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::experiment::file::{Protocol, Schedule};
 use crate::experiment::flags::Sweep;
@@ -22,6 +22,22 @@ pub struct Cli {
     /// Print no progress
     #[arg(long, short, global = true)]
     pub quiet: bool,
+}
+
+impl Cli {
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (Command::Run(run), Some((_, given))) = (&mut cli.command, matches.subcommand()) {
+            run.server_places =
+                ["pg", "dsn"].into_iter().filter_map(|id| given.indices_of(id)).flatten().collect();
+        }
+        cli
+    }
+}
+
+fn rate(text: &str) -> Result<u32, &'static str> {
+    text.trim().parse().map_err(|_| "give a whole number of transactions a second")
 }
 
 #[derive(Subcommand)]
@@ -80,6 +96,9 @@ pub struct Run {
     /// A running server to test, which is only read unless you allow more
     #[arg(long, value_name = "CONNINFO", help_heading = "Variants")]
     pub dsn: Vec<String>,
+    /// Where each `--pg`, and then each `--dsn`, stood among the arguments.
+    #[arg(skip)]
+    pub server_places: Vec<usize>,
     /// Let workloads write, or spend transaction ids, on a --dsn server
     #[arg(long, help_heading = "Variants")]
     pub allow_writes: bool,
@@ -118,7 +137,7 @@ pub struct Run {
     #[arg(long, value_name = "N", help_heading = "Workload")]
     pub scale_factor: Option<f64>,
     /// Fixed loads in transactions a second; latency is then what is compared
-    #[arg(long, value_name = "TPS", value_delimiter = ',', help_heading = "Workload")]
+    #[arg(long, value_name = "TPS", value_delimiter = ',', value_parser = rate, help_heading = "Workload")]
     pub rate: Vec<u32>,
     /// Measured time of one run [default: 400ms to 2s, or more for slow transactions]
     #[arg(long, value_name = "TIME", help_heading = "Workload")]

@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 mod cli;
 mod command;
 mod dataset;
@@ -26,7 +24,7 @@ fn main() -> ExitCode {
         process::janitor::serve();
         return ExitCode::SUCCESS;
     }
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::read();
     progress::set_quiet(cli.quiet);
     let result = interrupt::listen().and_then(|()| command::execute(cli.command));
     process::janitor::dismiss();

@@ -134,3 +134,13 @@ fn a_full_pool_drops_measurements_and_says_so_but_fails_no_query() {
     );
     assert!(server.sql("SELECT benchprobe.report()").contains("was full"));
 }
+
+#[test]
+fn a_dry_run_keeps_the_servers_order_and_says_what_would_be_refused() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let (dsn, pg) = (server.dsn("postgres"), Server::pg_config());
+    let line =
+        format!("run --script s.sql --dsn '{dsn}' --pg {pg} --set shared_buffers=20MB --dry-run");
+    let text = sandbox.write("s.sql", "SELECT 1;").run(&line).exits(0).stdout;
+    assert!(text.find("Refused").unwrap() < text.find("a throwaway cluster").unwrap(), "{text}");
+}

@@ -75,6 +75,7 @@ fn rounds_in_one_boot_are_one_sample_however_many_commands_add_them() {
         codes.contains(&json!("one_boot")) && codes.contains(&json!("same_kernel")),
         "{codes:?}"
     );
+    sandbox.run("report E --fail-on slower").exits(3);
     add("neither").exits(2).complains("old, new");
     sandbox.write("e.toml", file.replace("select-1", "noop"));
     add("new").exits(2).complains("\"workload\" is not what it was");

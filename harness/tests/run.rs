@@ -156,6 +156,7 @@ fn out_keeps_what_is_needed_to_repeat_and_no_password() {
     assert!(!Sandbox::holds_text(&sandbox.path("out"), "hunter2"));
     assert!(!Sandbox::holds_text(&sandbox.path("home"), "hunter2"));
     sandbox.run(line).exits(2).complains("not empty");
+    assert_eq!(sandbox.run("import out --format json").exits(0).json(), report);
 
     sandbox.run("run out/experiment.toml").exits(0);
     let mut repeat = std::process::Command::new(sandbox.path("out/repeat.sh"));

@@ -48,7 +48,11 @@ pub fn execute(flags: &cli::Import) -> Result<Exit> {
             ));
         }
     }
-    if !has_output && haul.journals.is_empty() {
+    if !has_output && haul.journals.is_empty() && flags.layout.is_some() {
+        refuse!(
+            "no file with output matches --layout, which is set against paths below the folder; correct it"
+        );
+    } else if !has_output && haul.journals.is_empty() {
         refuse!(
             "there is nothing to import; give the output of pgbench, sysbench or pidstat -r, or an experiment's .jsonl file"
         );
@@ -261,11 +265,12 @@ fn preview(haul: &Haul, format: cli::Format) -> Result<String> {
             .iter()
             .filter_map(|(name, value)| Some(format!(", {name} {}", (*value)?)))
             .collect();
+        let pace = if cell.is_paced { ", at a fixed rate" } else { "" };
         let tps = run.tps.map_or("no tps".into(), |tps| format!("{tps} tps"));
         let failure = run.message.as_ref().map_or(String::new(), |why| format!("; FAILED: {why}"));
         writeln!(
             text,
-            "{}: variant {}, {}{axes}: {tps}{failure}",
+            "{}: variant {}, {}{axes}{pace}: {tps}{failure}",
             run.source, run.variant, cell.workload
         )?;
     }
@@ -287,9 +292,9 @@ fn preview(haul: &Haul, format: cli::Format) -> Result<String> {
     batch.notes.iter().try_for_each(|note| writeln!(text, "Warning: {}", note.message))?;
     writeln!(
         text,
-        "{} runs and {} soaks, of these variants: {}",
-        batch.runs.len(),
-        batch.soaks.len(),
+        "{} and {}, of these variants: {}",
+        progress::count(batch.runs.len(), "run"),
+        progress::count(batch.soaks.len(), "soak"),
         haul.variants.join(", ")
     )?;
     Ok(progress::printable(text))

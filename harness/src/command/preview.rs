@@ -10,9 +10,9 @@ use crate::experiment::file::Measure;
 use crate::experiment::plan::{Plan, Planned, Site};
 use crate::experiment::workload::{Cell, Script};
 use crate::load::pgbench;
-use crate::progress::{bytes, roughly};
+use crate::progress::{bytes, count, roughly};
 use crate::run::method::Method;
-use crate::run::target::borrowed::Survey;
+use crate::run::target::borrowed::{Borrowed, Survey};
 use crate::run::target::layout;
 use crate::run::target::schema::{self, Schema};
 use crate::secret;
@@ -99,7 +99,11 @@ pub fn outline(plan: &Plan) -> Result<String> {
     )?;
     if pass * rounds > budget {
         let fitting = budget.as_millis() / pass.as_millis();
-        writeln!(text, "Only {fitting} rounds fit. Raise --budget, or shorten --duration.")?;
+        writeln!(
+            text,
+            "Only {} will fit. Raise --budget, or shorten --duration.",
+            count(fitting, "round")
+        )?;
     } else if plan.compares() && rounds < needed {
         writeln!(text, "A verdict needs {needed} rounds or more. Raise --rounds.")?;
     }
@@ -153,7 +157,8 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<String> {
 }
 
 fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>> {
-    let (clients, disk) = (plan.most_clients(), bytes(layout::disk_bytes(plan, variant)));
+    let (clients, disk) =
+        (count(plan.most_clients(), "client"), bytes(layout::disk_bytes(plan, variant)));
     let mut lines = match &variant.site {
         Site::Build(build) => {
             let limit = plan
@@ -162,7 +167,7 @@ fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>>
                 .map_or(String::new(), |limit| format!(", limited to {}", bytes(limit.0)));
             vec![
                 ("Target", format!("a throwaway cluster of {}{limit}", build.bindir.display())),
-                ("Connections", format!("up to {clients} clients, and one to watch")),
+                ("Connections", format!("up to {clients}, and one to watch")),
                 ("Disk", format!("about {disk}")),
             ]
         }
@@ -171,7 +176,7 @@ fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>>
             let unseen = |error| {
                 vec![
                     ("Unreachable", format!("{error:#}")),
-                    ("Connections", format!("up to {clients} clients")),
+                    ("Connections", format!("up to {clients}")),
                     ("Disk", format!("about {disk}")),
                 ]
             };
@@ -214,8 +219,8 @@ fn remote(
         (
             "Connections",
             format!(
-                "up to {} clients, and one to watch; {} are free",
-                plan.most_clients(),
+                "up to {}, and one to watch; {} are free",
+                count(plan.most_clients(), "client"),
                 survey.free_connections
             ),
         ),
@@ -244,5 +249,9 @@ fn remote(
         ),
     };
     lines.extend([("Disk", disk), ("Transaction ids", ids)]);
+    drop(connection);
+    lines.extend(
+        Borrowed::create(plan, variant, endpoint).err().map(|why| ("Refused", format!("{why:#}"))),
+    );
     Ok(lines)
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::cli::{self, Finding, Format, Output};
 use crate::error::{Exit, refuse};
 use crate::progress;
+use crate::run::keepsake::JOURNAL;
 use crate::store::Store;
 use crate::store::home::Home;
 
@@ -17,10 +18,8 @@ pub fn execute(flags: &cli::Report) -> Result<Exit> {
     store.synchronise(&home)?;
     let name = match &flags.name {
         Some(name) if name.ends_with(".jsonl") => store.ingest_file(Path::new(name))?,
-        Some(name)
-            if Path::new(name).join("experiment.jsonl").is_file() && !is_stored(&store, name)? =>
-        {
-            store.ingest_file(&Path::new(name).join("experiment.jsonl"))?
+        Some(name) if Path::new(name).join(JOURNAL).is_file() && !is_stored(&store, name)? => {
+            store.ingest_file(&Path::new(name).join(JOURNAL))?
         }
         Some(name) => name.clone(),
         None => {
@@ -60,10 +59,12 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
         status: String,
         findings: Vec<Finding>,
         judged: bool,
+        lacks_boots: bool,
     }
 
     super::print(&render(store, name, baseline, output.format)?)?;
     let sql = "SELECT json_build_object('status', benchprobe._status(e), 'findings', benchprobe._findings(e.id, $2),
+                   'lacks_boots', EXISTS (SELECT FROM benchprobe._next_boot(e)),
                    'judged', EXISTS (SELECT FROM benchprobe.compare(e.id)) OR EXISTS (SELECT FROM benchprobe.find_leaks(e.id)))
                FROM benchprobe._experiment($1) e";
     let mut gate: Gate = store.value(sql, &[Some(name), baseline])?;
@@ -77,7 +78,9 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
         "failed" => Exit::Failed,
         _ if gate.findings.iter().any(|finding| output.fail_on.contains(finding)) => Exit::Finding,
         // What did not finish cannot pass a gate.
-        status if status != "done" && !output.fail_on.is_empty() => Exit::Failed,
+        status if (status != "done" || gate.lacks_boots) && !output.fail_on.is_empty() => {
+            Exit::Failed
+        }
         _ => Exit::Done,
     })
 }

@@ -10,6 +10,7 @@ use crate::experiment::plan::{Plan, Terms};
 use crate::experiment::stored::Stored;
 use crate::run::Start;
 use crate::run::boots::Itinerary;
+use crate::run::keepsake::JOURNAL;
 use crate::store::home::Home;
 use crate::store::journal::{self, Journal};
 use crate::{cli, progress};
@@ -25,6 +26,12 @@ fn find(home: &Home, name: Option<&str>) -> Result<PathBuf> {
     };
     match (found, name) {
         (Some((path, _)), _) => Ok(path),
+        (None, Some(name)) if Path::new(name).join(JOURNAL).is_file() => {
+            let id = journal::header(&Path::new(name).join(JOURNAL))?.experiment;
+            refuse!(
+                "{name} holds a copy; give its id, {id}, after \"benchprobe import {name}\" if it was run elsewhere"
+            )
+        }
         (None, Some(name)) => refuse!("there is no experiment \"{name}\"; see \"benchprobe list\""),
         (None, None) => refuse!(
             "no experiment is unfinished; to give one more time, name it and raise --budget"

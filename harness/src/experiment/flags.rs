@@ -146,8 +146,10 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
 fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
     variants.extend(variants.is_empty().then(Variant::default));
     let builds = flags.pg.iter().map(|pg| (Some(pg.clone()), None));
-    let servers: Vec<_> =
-        builds.chain(flags.dsn.iter().map(|dsn| (None, Some(dsn.clone())))).collect();
+    let servers = builds.chain(flags.dsn.iter().map(|dsn| (None, Some(dsn.clone()))));
+    let mut placed: Vec<_> = servers.enumerate().collect();
+    placed.sort_by_key(|&(index, _)| flags.server_places.get(index));
+    let servers: Vec<_> = placed.into_iter().map(|(_, server)| server).collect();
     let on = |model: &Variant, (pg, dsn): &(Option<_>, Option<_>)| Variant {
         pg: pg.clone(),
         dsn: dsn.clone(),

@@ -5,7 +5,7 @@ pub mod file;
 pub mod flags;
 mod guard;
 pub mod plan;
-mod reading;
+pub mod reading;
 pub mod source;
 pub mod stored;
 pub mod suite;

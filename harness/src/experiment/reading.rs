@@ -44,6 +44,11 @@ pub fn leaves_its_schema(script: &str) -> Option<String> {
         .or_else(|| find_call(script, r"set_config\(\s*'search_path'"))
 }
 
+/// Whether a setup file takes statements or rows from other files.
+pub fn reads_files(script: &str) -> bool {
+    find_call(script, r"^\s*\\(ir?|include\w*)\s|\bcopy\b[^;]*\bfrom\s+('|program\b)|^\s*\\copy\b.*\bfrom\s+\S*[./]").is_some()
+}
+
 impl Workload {
     fn says(&self, words: &str) -> bool {
         self.script.as_ref().is_some_and(|script| find(&script.text, words).is_some())
@@ -180,6 +185,19 @@ mod tests {
         let harmless =
             "CREATE TABLE checkpoint AS SELECT t.x FROM public.t; -- alter system\n\\copy t from f";
         assert_eq!((reconfigures(harmless), leaves_its_schema(harmless)), (None, None));
+    }
+
+    #[test]
+    fn a_setup_that_reads_other_files_is_told_from_one_with_its_rows_inline() {
+        for text in [
+            "\\i more.sql",
+            "\\copy t from d.csv",
+            "COPY t (a)\nFROM '/d'",
+            "COPY t FROM PROGRAM 'x'",
+        ] {
+            assert!(reads_files(text), "{text}");
+        }
+        assert!(!reads_files("COPY t FROM stdin;\n1\n\\.\n-- \\i more.sql"));
     }
 
     #[test]

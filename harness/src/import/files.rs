@@ -11,6 +11,7 @@ use benchprobe_formats::version::natural;
 use walkdir::WalkDir;
 
 use crate::error::{bad_input, refuse};
+use crate::run::keepsake::JOURNAL;
 
 const MOST_FILES: usize = 100_000;
 /// Real output shrinks to about a fifth. A file may unpack to this, and 200 times its own size more.
@@ -106,7 +107,11 @@ pub fn find(paths: &[PathBuf], skip: &mut dyn FnMut(&Path, String)) -> Result<Ve
             .follow_links(true)
             .sort_by_key(|entry| natural(&entry.file_name().to_string_lossy()));
         let is_shown = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
+            let (name, beside) =
+                (entry.file_name(), |name| entry.path().with_file_name(name).is_file());
+            // The rest of an --out folder only repeats its experiment's file.
+            let is_repeat = name != JOURNAL && beside(JOURNAL) && beside("repeat.sh");
+            entry.depth() == 0 || !(name.to_string_lossy().starts_with('.') || is_repeat)
         };
         for entry in walk.into_iter().filter_entry(is_shown) {
             match entry {

@@ -16,6 +16,7 @@ use super::tally::Tally;
 use super::workspace::Workspace;
 use crate::experiment::file::Builtin;
 use crate::experiment::plan::{Plan, Planned};
+use crate::experiment::source::Source;
 use crate::experiment::workload::{Cell, Script};
 use crate::process::child::{self, Child};
 use crate::process::placement;
@@ -130,7 +131,9 @@ impl Pgbench {
         scratch: &Path,
     ) -> Result<Self> {
         let workspace = Workspace::new(scratch)?;
-        let (text, path) = (script(plan, cell, order)?, workspace.file("script.sql"));
+        // pgbench's errors name the file.
+        let stem = plan.workload(cell).script.as_ref().map_or("script".into(), Source::stem);
+        let (text, path) = (script(plan, cell, order)?, workspace.file(&format!("{stem}.sql")));
         text.iter().try_for_each(|text| fs::write(&path, text))?;
         let mut options = options(plan, cell, variant, text.map(|_| path.as_path()));
         let prefix = workspace.file("log").display().to_string();

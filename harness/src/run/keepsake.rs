@@ -11,6 +11,7 @@ use super::target::Target;
 use crate::error::{bad_input, refuse};
 use crate::experiment::file::Experiment;
 use crate::experiment::plan::Plan;
+use crate::experiment::reading;
 use crate::experiment::workload::Cell;
 use crate::load::workspace::Workspace;
 use crate::process::child;
@@ -20,6 +21,9 @@ use crate::store::journal::slug;
 
 /// Of each log, this much of the end is kept.
 const LOG_BYTES: u64 = 1 << 20;
+
+/// The experiment's file in it.
+pub const JOURNAL: &str = "experiment.jsonl";
 
 pub struct Keepsake(PathBuf);
 
@@ -65,6 +69,12 @@ impl Keepsake {
             if text != source.text {
                 progress::warn(format_args!(
                     "note: passwords are replaced by *** in the kept {}",
+                    source.path.display()
+                ));
+            }
+            if reading::reads_files(&source.text) {
+                progress::warn(format_args!(
+                    "note: the files that {} reads are not kept; copy them beside it",
                     source.path.display()
                 ));
             }

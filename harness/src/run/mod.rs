@@ -108,7 +108,7 @@ pub fn execute(
     };
     let recorded = interrupt::despite(|| recorder.add("status", status));
     if let Some(keepsake) = keepsake {
-        keepsake.copy(&recorder.journal.path, "experiment.jsonl")?;
+        keepsake.copy(&recorder.journal.path, keepsake::JOURNAL)?;
     }
     if interrupt::happened() {
         let id = &recorder.journal.id;

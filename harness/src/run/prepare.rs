@@ -9,6 +9,7 @@ use super::target::{Instruments, Target, layout};
 use crate::error::refuse;
 use crate::experiment::file::Measure;
 use crate::experiment::plan::{Plan, Planned};
+use crate::experiment::reading;
 use crate::process::{placement, scratch};
 use crate::progress;
 
@@ -60,6 +61,7 @@ pub fn load(stage: Stage, targets: &mut [Target], recorder: &mut Recorder) -> Re
     for target in targets.iter_mut() {
         shared = shared.and(target.offer().with_context(|| target.variant.spec.name.clone())?);
     }
+    let is_again = recorder.journal.records() > 1;
     let mut environments = Vec::new();
     for target in targets {
         let variant = target.variant;
@@ -89,13 +91,17 @@ pub fn load(stage: Stage, targets: &mut [Target], recorder: &mut Recorder) -> Re
         )?;
         environments.push(environment);
     }
-    for (code, message) in doubts(plan, shared) {
+    for (code, message) in doubts(plan, shared, is_again) {
         recorder.warn(code, message.into())?;
     }
     Ok(environments)
 }
 
-fn doubts(plan: &Plan, shared: Instruments) -> impl Iterator<Item = (&'static str, &'static str)> {
+fn doubts(
+    plan: &Plan,
+    shared: Instruments,
+    is_again: bool,
+) -> impl Iterator<Item = (&'static str, &'static str)> {
     let workloads = || plan.experiment.workloads.iter();
     let is_aging = |cell| {
         let workload = plan.workload(cell);
@@ -124,6 +130,11 @@ fn doubts(plan: &Plan, shared: Instruments) -> impl Iterator<Item = (&'static st
             plan.experiment.memory_limit.is_some() && plan.bearings.memory_limit.is_none(),
             "no_memory_limit",
             "memory_limit was not applied: it needs throwaway clusters, and root or a delegated cgroup.",
+        ),
+        (
+            is_again && plan.variants.iter().flat_map(|variant| layout::setups(plan, variant)).any(|setup| reading::reads_files(&setup.text)),
+            "setup_repeated",
+            "A setup file that reads other files was run again. If those have changed, the runs were of different data; begin again.",
         ),
     ]
     .into_iter()

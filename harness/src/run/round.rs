@@ -98,8 +98,10 @@ pub fn run(targets: Vec<&mut Target>, setting: Setting, keep: Keeper) -> Result<
 }
 
 fn overdue(setting: Setting) -> String {
+    let remedy =
+        setting.plan.workload(setting.cell).iterations.map_or("", |_| ", or lower --iterations");
     format!(
-        "transactions were still running after {} s; raise --budget",
+        "transactions were still running after {} s; raise --budget{remedy}",
         setting.plan.patience().as_secs()
     )
 }
