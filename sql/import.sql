@@ -1,7 +1,7 @@
 \set ECHO none
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
-SELECT plan(16);
+SELECT plan(17);
 BEGIN;
 
 CREATE FUNCTION pg_temp.output(tps float8[], extra text DEFAULT '') RETURNS text LANGUAGE sql AS $$
@@ -32,6 +32,10 @@ SELECT is(ARRAY(SELECT verdict FROM benchprobe.compare('twice')), '{not_tested,n
 
 SELECT benchprobe.import(pg_temp.output('{800,801}'), 'late', 'after'), benchprobe.import(pg_temp.output('{900,901}'), 'late', 'before') \g /dev/null
 SELECT is((SELECT baseline FROM benchprobe.compare('late')), 'before', 'what came before is the baseline, in any order');
+
+SELECT benchprobe.import(pg_temp.output('{900,901}'), 'kept', 'master'), benchprobe.import(pg_temp.output('{800,801}'), 'kept', 'pre-touch') \g /dev/null
+SELECT is((SELECT baseline FROM benchprobe.compare('kept'), benchprobe.warnings WHERE (experiment, code) = ('kept', 'baseline_order')),
+          'master', 'any other baseline stays, with a warning');
 
 CREATE FUNCTION pg_temp.lengths(id text, variant text, seconds integer, done integer, version text DEFAULT '16.1') RETURNS text[]
 LANGUAGE sql AS $$

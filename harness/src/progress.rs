@@ -67,12 +67,12 @@ pub fn roughly(time: Duration) -> String {
     }
 }
 
-/// A size as people say it, in PostgreSQL's units.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
+/// A size as people say it, in PostgreSQL's units.
 pub fn bytes(bytes: u64) -> String {
     match bytes as f64 / f64::from(1 << 20) {
         mb if mb < 1024.0 => format!("{:.0} MB", mb.ceil()),

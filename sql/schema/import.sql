@@ -85,12 +85,13 @@ COMMENT ON FUNCTION _import_soak IS 'Internal: stores an imported soak, unless i
 
 CREATE FUNCTION _ingest_import(id text, record jsonb) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    -- A variant named like "old" becomes the baseline, even if it comes after the others.
-    WITH known AS (SELECT name FROM benchprobe.variant WHERE experiment_id = id),
+    -- A variant named like "old" takes the place of a baseline named like "new".
+    WITH known AS (SELECT name, position FROM benchprobe.variant WHERE experiment_id = id),
     fresh AS (SELECT * FROM jsonb_array_elements_text(record->'variants') WITH ORDINALITY AS v (name, n)
-              WHERE name NOT IN (TABLE known)),
+              WHERE name NOT IN (SELECT name FROM known)),
     earliest AS (SELECT names[benchprobe._earliest_name(convert_to(to_json(names)::text, 'UTF8'))] AS name
-                 FROM (SELECT ARRAY(TABLE known UNION ALL SELECT name FROM fresh) AS names) n WHERE EXISTS (TABLE known))
+                 FROM (SELECT ARRAY(SELECT name FROM known UNION ALL SELECT name FROM fresh) AS names) n
+                 WHERE (SELECT name FROM known ORDER BY position LIMIT 1) ~* '(^|[^a-z])(new|after|post|patched)([^a-z]|$)')
     INSERT INTO benchprobe.variant (experiment_id, name, position, is_control)
     SELECT id, name, CASE WHEN name IN (TABLE earliest) THEN 0
                           ELSE (SELECT count(*) FROM known) + row_number() OVER (ORDER BY n) END, false

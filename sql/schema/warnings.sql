@@ -43,6 +43,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         -- Runs of a fixed count differ in time, and those of a fixed time in count.
         UNION SELECT 'unequal_runs', title, cell FROM imported JOIN cell USING (cell) GROUP BY cell, title
               HAVING max(most_seconds) > 1.25 * min(least_seconds) AND max(most_transactions) > 1.25 * min(least_transactions)
+        UNION SELECT 'baseline_order', names[place], 0
+              FROM (SELECT array_agg(name ORDER BY position) AS names FROM variant) n,
+                   benchprobe._earliest_name(convert_to(to_json(names)::text, 'UTF8')) AS place
+              WHERE place > 1 AND coalesce(baseline = names[1], true) AND EXISTS (TABLE imported)
         UNION SELECT 'one_boot', name, position FROM variant JOIN boots ON boots.variant = name WHERE boots = 1
         UNION SELECT 'mixed_kernel', name, position FROM variant JOIN kernel ON kernel.variant = name
               GROUP BY name, position HAVING count(*) > 1
@@ -75,6 +79,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ('unpaired', 'The variants were measured in separate %s, so drift between them is not in the intervals. Alternating them keeps it small.'),
         ('mixed_runs', 'The runs of %s differ in version, or by half in tps, so they may be of different things. Label them apart; --heading does that within a file.'),
         ('unequal_runs', 'The runs in %s differ in length. One may have been aborted, and caches and checkpoints weigh differently. Compare runs of one length.'),
+        ('baseline_order', '%s is named like a baseline, but is not the baseline. If it should be, give --baseline.'),
         ('one_boot', 'Only one boot of %s. All its rounds are one sample, so there can be no verdict. Boot it again.'),
         ('mixed_kernel', 'More than one kernel or mitigation state for %s: the wrong one was booted. Begin again under another name, with the key expect.'),
         ('mixed_environment', 'Between the boots of one variant, this changed: %s. Differs has only its last.'),

@@ -47,13 +47,14 @@ pub struct LogRun {
     extent: Option<(u64, u64)>,
     /// The most by which anything lay outside the extent so far.
     gap_us: u64,
+    last_start_us: u64,
     buckets: Vec<u64>,
     clients: Vec<Option<Client>>,
     /// Of an aggregate log: the start of the last interval, and the length of one.
     last_interval: Option<u64>,
     interval_seconds: Option<u64>,
-    /// The transactions of its first interval, which begins on the second before the run does.
-    first_count: Option<u64>,
+    /// The start and the transactions of its first interval, which begins before the run does.
+    first_interval: Option<(u64, u64)>,
     /// Set once several aggregate logs are merged.
     merged_tps: Option<f64>,
     /// The first line in it that is not one of its own.
@@ -76,14 +77,14 @@ impl LogRun {
     fn interval_tps(&self) -> Option<f64> {
         let own = || {
             Some(
-                (self.transactions - self.first_count?) as f64
+                (self.transactions - self.first_interval?.1) as f64
                     / self.span().filter(|&span| span > 0.0)?,
             )
         };
         self.merged_tps.or_else(own)
     }
 
-    /// How many clients stopped long before the end. With `-t` some do, but all have one count.
+    /// How many clients stopped long before the last transaction began. With `-t` some do, but all have one count.
     fn dropouts(&self) -> usize {
         let (Some((from, to)), clients) = (self.extent, self.clients.iter().flatten()) else {
             return 0;
@@ -92,7 +93,7 @@ impl LogRun {
         let stopped = |client: &&Client| {
             let usual = client.ended_us.saturating_sub(from) / client.count();
             let allowed = usual.saturating_mul(50).max((to - from) / 10).max(1_000_000);
-            client.count() < most && to.saturating_sub(client.ended_us) > allowed
+            client.count() < most && self.last_start_us.saturating_sub(client.ended_us) > allowed
         };
         clients.filter(stopped).count()
     }
@@ -134,10 +135,9 @@ impl LogRun {
                         self.transactions += 1;
                         self.latency_sum_us += latency_us as f64;
                         self.buckets[histogram::bucket_of(latency_us)] += 1;
-                        self.cover((
-                            transaction.ended_us.saturating_sub(latency_us),
-                            transaction.ended_us,
-                        ));
+                        let start = transaction.ended_us.saturating_sub(latency_us);
+                        self.last_start_us = self.last_start_us.max(start);
+                        self.cover((start, transaction.ended_us));
                     }
                     Outcome::Failed => self.failed += 1,
                     Outcome::Skipped => (self.skipped, self.is_paced) = (self.skipped + 1, true),
@@ -171,7 +171,12 @@ impl LogRun {
                 Some(self.interval_seconds.map_or(step, |known| known.min(step)));
         }
         self.cover((start * 1_000_000, start * 1_000_000));
-        self.first_count.get_or_insert(count as u64);
+        // The logs of several threads may have been joined.
+        self.first_interval = Some(match self.first_interval {
+            Some((first, sum)) if first == start => (first, sum.saturating_add(count as u64)),
+            Some(earlier) if earlier.0 < start => earlier,
+            _ => (start, count as u64),
+        });
         self.transactions = self.transactions.saturating_add(count as u64);
         self.latency_sum_us += sum;
         self.is_paced |= rest.first().is_some_and(|&lag| lag > 0.0);
@@ -189,6 +194,7 @@ impl LogRun {
         self.failed = self.failed.saturating_add(other.failed);
         self.skipped = self.skipped.saturating_add(other.skipped);
         self.gap_us = self.gap_us.max(other.gap_us);
+        self.last_start_us = self.last_start_us.max(other.last_start_us);
         self.latency_sum_us += other.latency_sum_us;
         self.is_paced |= other.is_paced;
         other.extent.into_iter().for_each(|extent| self.cover(extent));

@@ -15,7 +15,7 @@ const SINGLES: [&str; 7] = [
 ];
 pub(crate) const UNNAMED: (&str, &str) = (
     "unnamed_test",
-    "sysbench's tests of one read, or of one write, print alike and were taken for one; if they are not, name each with --workload",
+    "sysbench does not name its test, and runs that print alike were taken for one; if they are not, name each with --workload",
 );
 
 #[derive(Default)]
@@ -121,7 +121,10 @@ impl Parser {
         let Some(draft) = self.draft.take() else { return };
         let is_a_command =
             |line: &&String| line.contains("oltp_") || line.contains("select_random_");
-        if let Some(line) = draft.run.preamble.iter().rfind(is_a_command) {
+        let command = draft.run.preamble.iter().rfind(is_a_command);
+        // Other text since the last command line may have been another command.
+        let is_stale = self.typed.is_some() && command.is_none() && !draft.run.preamble.is_empty();
+        if let Some(line) = command {
             let mut named = SINGLES.into_iter().filter(|test| line.contains(test));
             self.typed = named.next().filter(|_| named.next().is_none());
         }
@@ -136,7 +139,7 @@ impl Parser {
         if run.tps.is_none() {
             run.fail(if is_a_run { "no transaction ran" } else { "it has no summary" });
         }
-        run.doubts.extend(is_ambiguous.then_some(UNNAMED));
+        run.doubts.extend((is_ambiguous || is_stale).then_some(UNNAMED));
         self.runs.push(Summary {
             tool: Tool::Sysbench,
             workload: Some(workload),
@@ -173,12 +176,11 @@ impl Draft {
             (true, false) => ("sb-read-only", 16.0),
             (false, true) => ("sb-write-only", 6.0),
         };
-        let name = match each.filter(|_| !has(usual)).map(|each| (each + 0.1).floor()) {
-            Some(count) if has(count) => format!("{kind} x{count}"),
-            Some(_) => format!("{kind} mixed"),
-            None => kind.into(),
-        };
-        (name, false)
+        match each.filter(|_| !has(usual)) {
+            Some(each) if each.fract() == 0.0 => (format!("{kind} x{each}"), false),
+            Some(_) => (format!("{kind} mixed"), true),
+            None => (kind.into(), false),
+        }
     }
 
     fn read_field(&mut self, lower: &str) -> Option<()> {

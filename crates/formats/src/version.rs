@@ -122,9 +122,12 @@ pub fn series(names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
 /// Of PostgreSQL or Linux. Patches such as v2 or pr4711 come after the tip, and not before.
 fn is_release(name: &str) -> bool {
     version(name).is_some_and(|Version { prefix, release, .. }| {
-        let least = if release.len() > 1 { 2 } else { 9 };
+        let (least, prefixes): (_, &[_]) = match name.contains('.') || release.len() > 1 {
+            false => (9, &["", "rel"]),
+            true => (2, &["", "rel", "v", "linux-", "kernel-"]),
+        };
         (least..=30).contains(&release[0])
-            && (is_postgres(&prefix) || ["", "rel", "linux-"].contains(&prefix.as_str()))
+            && (is_postgres(&prefix) || prefixes.contains(&prefix.as_str()))
     })
 }
 
@@ -181,6 +184,7 @@ mod tests {
             &["11-2025", "12-2025", "01-2026"],
             &["10.11.13", "10.11.14", "10.11.15"],
             &["pg84", "pg96", "pg10", "pg17", "master"],
+            &["v5.15", "v6.0", "v6.12", "master"],
             &["REL9_6_24", "REL_10_23", "REL_16_BETA1", "REL_16_0"],
         ] {
             let mut names = expected.to_vec();

@@ -300,7 +300,7 @@ fn runs_of_different_transactions_have_different_names() {
         (sysbench(1400, 400, 200, 0), "sb-read-write"),
         (sysbench(1540, 410, 220, 10), "sb-read-write"),
         (sysbench(400, 400, 200, 0), "sb-read-write x10"),
-        (sysbench(1300, 1340, 200, 0), "sb-read-write mixed"),
+        (sysbench(1300, 1318, 200, 1), "sb-read-write mixed"),
         (sysbench(1300, 1360, 200, 0), "sb-read-write mixed"),
         (sysbench(1400, 0, 200, 0), "sb-read-only"),
         (sysbench(100, 0, 0, 0), "sb-point-select"),
@@ -372,6 +372,7 @@ fn an_aggregate_log_reads_alike_wherever_in_a_second_its_run_began() {
     assert_eq!([merged.summary().tps, log(97).summary().tps], [Some(100.0); 2]);
     [log(50), log(9)].into_iter().for_each(|thread| merged.merge(thread));
     assert_eq!(merged.summary().tps, Some(300.0));
+    assert_eq!(run(&AGGREGATE.repeat(3)).tps, Some(180.0));
 }
 
 #[test]
@@ -386,4 +387,7 @@ fn a_log_fails_if_a_client_stopped_early_but_not_if_it_was_only_quicker() {
     assert_eq!(failures(&(client(0, 500, 10_000) + &client(1, 100, 10_000))), [true]);
     assert_eq!(failures(&(client(0, 500, 10_000) + &client(1, 500, 2_000))), [false]);
     assert_eq!(failures(&(client(0, 500, 10_000) + &client(1, 100, 50_000))), [false]);
+    let overrun =
+        client(0, 500, 10_000) + &client(1, 500, 10_000) + "1 501 3000000 0 1767398408 0\n";
+    assert_eq!(failures(&overrun), [false]);
 }

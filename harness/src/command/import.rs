@@ -48,7 +48,7 @@ pub fn execute(flags: &cli::Import) -> Result<Exit> {
             ));
         }
     }
-    if !has_output && haul.journals.is_empty() && flags.layout.is_some() {
+    if !has_output && haul.journals.is_empty() && haul.has_misfits {
         refuse!(
             "no file with output matches --layout, which is set against paths below the folder; correct it"
         );

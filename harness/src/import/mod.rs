@@ -39,6 +39,8 @@ pub struct Haul {
     /// benchprobe's own files, each as plain text and with where it came from.
     pub journals: Vec<(NamedTempFile, PathBuf)>,
     pub skipped: Vec<(PathBuf, String)>,
+    /// Some were skipped for not matching the layout.
+    pub has_misfits: bool,
     /// The keys of the runs that `--drop-warmup` left out.
     pub warmups: HashSet<String>,
 }
@@ -126,6 +128,7 @@ pub fn gather(flags: &cli::Import) -> Result<Haul> {
         let Some(labels) = labels_of(&input, flags)? else {
             let why = format!("its path, {}, does not match the layout", input.relative());
             haul.skipped.push((input.path, why));
+            haul.has_misfits = true;
             continue;
         };
         let contents = read(&input);

@@ -173,11 +173,10 @@ pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) 
     }
     checks::names("variant", names.iter().map(String::as_str))?;
     let mut names = Vec::from_iter(names);
-    // Arguments come in the user's own order, and a first one such as master is meant as the baseline.
-    let are_arguments = is_guessed && flags.paths.len() > 1;
-    let keeps_order =
-        are_arguments && (names.len() <= 2 || !names[0].contains(|c: char| c.is_ascii_digit()));
-    if let Some(order) = version::series(&names).filter(|_| !keeps_order) {
+    // Two arguments come in the user's own order.
+    if let Some(order) =
+        version::series(&names).filter(|_| !is_guessed || flags.paths.len() == 1 || names.len() > 2)
+    {
         names = order.into_iter().map(|place| names[place].clone()).collect();
     } else if let Some(place) = version::earliest(&names) {
         names[..=place].rotate_right(1);
