@@ -144,3 +144,23 @@ fn a_dry_run_keeps_the_servers_order_and_says_what_would_be_refused() {
     let text = sandbox.write("s.sql", "SELECT 1;").run(&line).exits(0).stdout;
     assert!(text.find("Refused").unwrap() < text.find("a throwaway cluster").unwrap(), "{text}");
 }
+
+#[test]
+fn a_dry_run_leaves_the_schema_of_an_earlier_run() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    sandbox
+        .write("s.sql", "SELECT 1;")
+        .write("e.toml", "seed = 1\n[[workload]]\nscript = 's.sql'\nsetup = 's.sql'");
+    let preview = || {
+        sandbox
+            .run(&format!("run e.toml --dsn '{}' --dry-run", server.dsn("postgres")))
+            .exits(0)
+            .stdout
+    };
+    let text = preview();
+    let name = text.split([' ', ':']).find(|word| word.starts_with("benchprobe_setup")).unwrap();
+    let mark = "Made by benchprobe; \"benchprobe clean\" removes it. Loaded.";
+    server.sql(&format!("CREATE SCHEMA {name}; COMMENT ON SCHEMA {name} IS '{mark}'"));
+    assert!(preview().contains("(reused)"));
+    assert_eq!(server.sql(&format!("SELECT to_regnamespace('{name}')")), name);
+}

@@ -66,6 +66,8 @@ pub struct Borrowed<'plan> {
     schemas: Vec<Option<String>>,
     /// Holds a lock on each, which tells other harnesses that they are in use.
     holder: Option<Connection>,
+    /// Until then it has only read, and has nothing to remove.
+    has_begun_loading: bool,
     /// False behind a pooler.
     takes_settings: bool,
     /// With the guards and the variant's settings.
@@ -182,6 +184,7 @@ impl<'plan> Borrowed<'plan> {
             loader,
             schemas,
             holder: None,
+            has_begun_loading: false,
             takes_settings,
             endpoint,
             watcher,
@@ -202,6 +205,7 @@ impl<'plan> Borrowed<'plan> {
 
     /// Loads what is not there yet, and returns the server's environment.
     pub fn load(&mut self, scratch: &Path) -> Result<Value> {
+        self.has_begun_loading = true;
         for (slot, (dataset, name)) in
             layout::datasets(self.plan).into_iter().zip(&self.schemas).enumerate()
         {
@@ -274,7 +278,7 @@ impl<'plan> Borrowed<'plan> {
 
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
-        if !layout::setups(self.plan, self.variant).is_empty() {
+        if self.has_begun_loading && !layout::setups(self.plan, self.variant).is_empty() {
             let holder = self.holder.take();
             self.schemas
                 .iter()
