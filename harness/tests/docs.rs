@@ -6,7 +6,7 @@ mod support;
 use std::path::Path;
 
 use regex_lite::Regex;
-use support::{Ran, Sandbox, Server};
+use support::{Sandbox, Server};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const PGBENCH: &str = include_str!("../../crates/formats/tests/samples/pgbench-16.txt");
@@ -115,15 +115,7 @@ fn every_statement_runs() {
         "all.sql",
         blocks("sql").concat().replace("CREATE EXTENSION", "CREATE EXTENSION IF NOT EXISTS"),
     );
-    Ran::from(
-        server
-            .client("psql")
-            .args(["-XvON_ERROR_STOP=1", "-fall.sql"])
-            .current_dir(sandbox.path(""))
-            .output()
-            .unwrap(),
-    )
-    .exits(0);
+    server.run_file(&sandbox, "all.sql");
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod support;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use support::{Ran, Sandbox, Server};
+use support::{Sandbox, Server};
 
 fn entries(folder: &Path, ending: &str) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -79,15 +79,7 @@ fn a_dump_restores_whole() {
     for release in releases() {
         let (sandbox, server) = (Sandbox::new(), Server::start());
         sandbox.write("dump.sql", unpacked(&release.join("dump.sql.gz")));
-        Ran::from(
-            server
-                .client("psql")
-                .args(["-XvON_ERROR_STOP=1", "-f"])
-                .arg(sandbox.path("dump.sql"))
-                .output()
-                .unwrap(),
-        )
-        .exits(0);
+        server.run_file(&sandbox, "dump.sql");
         assert_eq!(
             server.sql("SELECT iterations FROM benchprobe.summary WHERE probe = 'empty'"),
             "1000"

@@ -101,15 +101,7 @@ fn generated_tables_are_pgbenchs_own() {
     server.sql("CREATE SCHEMA \"o's\"");
     Ran::from(server.client("pgbench").args(["-iq", "-s2"]).output().unwrap()).exits(0);
     sandbox.write("data.sql", sandbox.run("generate pgbench 2 --schema \"o's\"").exits(0).stdout);
-    Ran::from(
-        server
-            .client("psql")
-            .args(["-XvON_ERROR_STOP=1", "-f"])
-            .arg(sandbox.path("data.sql"))
-            .output()
-            .unwrap(),
-    )
-    .exits(0);
+    server.run_file(&sandbox, "data.sql");
     for table in ["accounts", "branches", "tellers"] {
         let digest = |schema| {
             server.sql(&format!(

@@ -121,6 +121,14 @@ impl Server {
         let ran = Ran::from(self.client("psql").args(["-XqAt", "-c", sql]).output().unwrap());
         ran.exits(0).stdout.trim().to_owned()
     }
+
+    /// Runs a file of the sandbox's through psql, from that folder. Any error fails the test.
+    #[track_caller]
+    pub fn run_file(&self, sandbox: &Sandbox, name: &str) {
+        let mut psql = self.client("psql");
+        psql.args(["-XvON_ERROR_STOP=1", "-f", name]).current_dir(sandbox.path(""));
+        Ran::from(psql.output().unwrap()).exits(0);
+    }
 }
 
 impl Drop for Server {
