@@ -70,10 +70,14 @@ fn _parse_output(
     serde_json::json!(batch).to_string().into_bytes()
 }
 
+fn from_utf8_json(names: &[u8]) -> Option<Vec<String>> {
+    serde_json::from_slice(names).ok()
+}
+
 /// For a JSON array of names, each one's place in version or date order, from 1; null if they are no series.
 #[pg_extern(immutable, parallel_safe)]
 fn _series_places(names: &[u8]) -> Option<Vec<i32>> {
-    let names: Vec<String> = serde_json::from_slice(names).ok()?;
+    let names = from_utf8_json(names)?;
     let mut places = vec![0; names.len()];
     (1..).zip(version::series(&names)?).for_each(|(place, index)| places[index] = place);
     Some(places)
@@ -82,6 +86,6 @@ fn _series_places(names: &[u8]) -> Option<Vec<i32>> {
 /// In a JSON array of names, the place from 1 of the one that says that it is from before a change.
 #[pg_extern(immutable, parallel_safe)]
 fn _earliest_name(names: &[u8]) -> Option<i32> {
-    let names: Vec<String> = serde_json::from_slice(names).ok()?;
+    let names = from_utf8_json(names)?;
     i32::try_from(version::earliest(&names)? + 1).ok()
 }

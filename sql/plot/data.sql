@@ -4,7 +4,7 @@ CREATE FUNCTION _plot_rows(e experiment, kind text, base text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     names   text[] := ARRAY(SELECT name FROM benchprobe.variant WHERE experiment_id = e.id ORDER BY name <> base, position);
-    places  integer[] := benchprobe._series_places(convert_to(to_json(names)::text, 'UTF8'));
+    places  integer[] := benchprobe._series_places(benchprobe._utf8_json(names));
     several boolean := cardinality(names) > 2;
 BEGIN
     CASE kind

@@ -1,5 +1,11 @@
 -- Output that was saved elsewhere. crates/formats reads it; this gives it variants, cells and rounds.
 
+CREATE FUNCTION _utf8_json(names text[]) RETURNS bytea
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT convert_to(to_json(names)::text, 'UTF8')
+$$;
+COMMENT ON FUNCTION _utf8_json IS 'Internal: names as the functions in Rust take them, in any database''s encoding.';
+
 CREATE FUNCTION _axes(c cell) RETURNS jsonb
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_array(c.family, c.workload, c.scale, c.protocol, c.clients, c.threads)
@@ -89,7 +95,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH known AS (SELECT name, position FROM benchprobe.variant WHERE experiment_id = id),
     fresh AS (SELECT * FROM jsonb_array_elements_text(record->'variants') WITH ORDINALITY AS v (name, n)
               WHERE name NOT IN (SELECT name FROM known)),
-    earliest AS (SELECT names[benchprobe._earliest_name(convert_to(to_json(names)::text, 'UTF8'))] AS name
+    earliest AS (SELECT names[benchprobe._earliest_name(benchprobe._utf8_json(names))] AS name
                  FROM (SELECT ARRAY(SELECT name FROM known UNION ALL SELECT name FROM fresh) AS names) n
                  WHERE (SELECT name FROM known ORDER BY position LIMIT 1) ~* '(^|[^a-z])(new|after|post|patched)([^a-z]|$)')
     INSERT INTO benchprobe.variant (experiment_id, name, position, is_control)

@@ -19,7 +19,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT v.name AS variant, position FROM e JOIN benchprobe.variant v ON experiment_id = e.id AND NOT is_control),
     ordered AS MATERIALIZED (
         SELECT variant, place FROM (SELECT array_agg(variant ORDER BY position) AS names FROM member HAVING count(*) >= 3) n,
-               unnest(names, benchprobe._series_places(convert_to(to_json(names)::text, 'UTF8'))) AS o (variant, place)
+               unnest(names, benchprobe._series_places(benchprobe._utf8_json(names))) AS o (variant, place)
         WHERE place IS NOT NULL),
     -- Earlier experiments of this name and shape. With several variants, each counts against their baseline.
     earlier AS MATERIALIZED (

@@ -45,7 +45,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
               HAVING max(most_seconds) > 1.25 * min(least_seconds) AND max(most_transactions) > 1.25 * min(least_transactions)
         UNION SELECT 'baseline_order', names[place], 0
               FROM (SELECT array_agg(name ORDER BY position) AS names FROM variant) n,
-                   benchprobe._earliest_name(convert_to(to_json(names)::text, 'UTF8')) AS place
+                   benchprobe._earliest_name(benchprobe._utf8_json(names)) AS place
               WHERE place > 1 AND coalesce(baseline = names[1], true) AND EXISTS (TABLE imported)
         UNION SELECT 'one_boot', name, position FROM variant JOIN boots ON boots.variant = name WHERE boots = 1
         UNION SELECT 'mixed_kernel', name, position FROM variant JOIN kernel ON kernel.variant = name
