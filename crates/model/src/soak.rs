@@ -1,0 +1,78 @@
+//! One backend's memory over one long run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::experiment::CellId;
+
+words! {
+    #[derive(Default)]
+    SoakStatus { #[default] Ok, Failed, Skipped }
+}
+
+words! {
+    EndedBy { Completion, Budget, MemoryCap }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Soak {
+    pub status: SoakStatus,
+    pub message: Option<String>,
+    pub ended_by: Option<EndedBy>,
+    pub iterations: Option<u64>,
+    pub seconds: Option<f64>,
+    /// For one iteration. Without it, the positions are seconds.
+    pub margin_bytes: Option<f64>,
+    /// It may have compiled queries.
+    #[serde(default, deserialize_with = "or_default")]
+    pub used_jit: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    pub positions: Vec<f64>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub private_bytes: Vec<f64>,
+    /// In order of position.
+    #[serde(default, deserialize_with = "or_default")]
+    pub censuses: Vec<Census>,
+    /// Private bytes once the statement had ended,
+    pub after_statement: Option<f64>,
+    /// and the transaction.
+    pub after_transaction: Option<f64>,
+}
+
+/// A backend's memory contexts at one position of a soak, in bytes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Census {
+    pub at: Option<f64>,
+    /// Of the whole process.
+    pub private: Option<f64>,
+    pub total: Option<f64>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub by_name: BTreeMap<String, f64>,
+}
+
+/// A row of the table `soak`.
+#[derive(Debug, Deserialize)]
+pub struct StoredSoak {
+    pub cell: CellId,
+    pub variant: String,
+    #[serde(flatten)]
+    pub soak: Soak,
+}
+
+impl Soak {
+    pub fn skipped(reason: impl Into<String>) -> Self {
+        Self { status: SoakStatus::Skipped, message: Some(reason.into()), ..Self::default() }
+    }
+
+    pub fn failed(message: String) -> Self {
+        Self { status: SoakStatus::Failed, message: Some(message), ..Self::default() }
+    }
+}
+
+/// Reads a null column as empty.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}

@@ -1,0 +1,34 @@
+//! The words in which an experiment is judged.
+
+use serde::{Deserialize, Serialize};
+
+use crate::experiment::Status;
+
+words! {
+    Verdict { Slower, Faster, Equivalent, Inconclusive, NotTested }
+}
+
+impl Verdict {
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Slower | Self::Faster)
+    }
+}
+
+words! {
+    LeakVerdict { Leak, Stable, Inconclusive, NotTested }
+}
+
+words! {
+    /// What `--fail-on` can name.
+    Finding { Inconclusive, Leak, NotTested, Slower }
+}
+
+/// What decides the command's exit code.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Gate {
+    pub status: Status,
+    pub findings: Vec<Finding>,
+    /// There is a comparison or a soak.
+    pub judged: bool,
+    pub lacks_boots: bool,
+}
