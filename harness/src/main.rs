@@ -1,32 +1,31 @@
 //! The `benchprobe` command. It gathers measurements; the extension's SQL judges them.
 
+mod cli;
+mod export;
+mod import;
+mod instrument;
+mod load;
+mod pg;
+mod plan;
+mod schedule;
+mod spec;
+mod store;
+mod sys;
+mod target;
+
 use std::process::ExitCode;
 
-mod cli;
-mod command;
-mod dataset;
-mod error;
-mod experiment;
-mod import;
-mod interrupt;
-mod load;
-mod process;
-mod progress;
-mod run;
-mod secret;
-mod server;
-mod store;
-
-use error::Exit;
+use sys::error::{self, Exit};
+use sys::{interrupt, process, progress};
 
 fn main() -> ExitCode {
     if process::janitor::is_this_process() {
         process::janitor::serve();
         return ExitCode::SUCCESS;
     }
-    let cli = cli::Cli::read();
+    let cli = cli::args::Cli::read();
     progress::set_quiet(cli.quiet);
-    let result = interrupt::listen().and_then(|()| command::execute(cli.command));
+    let result = interrupt::listen().and_then(|()| cli::execute(cli.command));
     process::janitor::dismiss();
     interrupt::die_if_signalled();
     let exit = result.unwrap_or_else(|error| {

@@ -10,8 +10,8 @@ use anyhow::Result;
 use benchprobe_formats::version::natural;
 use walkdir::WalkDir;
 
-use crate::error::{bad_input, refuse};
-use crate::run::keepsake::JOURNAL;
+use crate::export::folder::JOURNAL;
+use crate::sys::error::{bad_input, refuse};
 
 const MOST_FILES: usize = 100_000;
 /// Real output shrinks to about a fifth. A file may unpack to this, and 200 times its own size more.

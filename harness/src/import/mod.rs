@@ -1,5 +1,9 @@
 //! Reads saved output, and labels it.
 
+mod files;
+mod naming;
+pub mod pattern;
+
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,14 +16,11 @@ use benchprobe_formats::record::{Batch, Labels};
 use regex_lite::Regex;
 use tempfile::NamedTempFile;
 
-use crate::error::{bad_input, refuse};
-use crate::{cli, interrupt, progress};
-
-mod files;
-mod naming;
-pub mod pattern;
-
+use crate::cli::args;
+use crate::sys::error::{bad_input, refuse};
+use crate::sys::{interrupt, progress};
 use files::Input;
+
 pub use naming::stem;
 
 const CHUNK: u64 = 1 << 18;
@@ -97,7 +98,7 @@ fn first_log(path: &Path, paths: &HashSet<PathBuf>) -> PathBuf {
 
 /// The labels that the layout takes from a path; `None` if it does not match. A file that was named
 /// itself may have any folders before.
-fn labels_of(input: &Input, flags: &cli::Import) -> Result<Option<Labels>> {
+fn labels_of(input: &Input, flags: &args::Import) -> Result<Option<Labels>> {
     let mut labels = Labels {
         variant: flags.variant.clone(),
         workload: flags.workload.clone(),
@@ -116,7 +117,7 @@ fn labels_of(input: &Input, flags: &cli::Import) -> Result<Option<Labels>> {
     Ok(None)
 }
 
-pub fn gather(flags: &cli::Import) -> Result<Haul> {
+pub fn gather(flags: &args::Import) -> Result<Haul> {
     let mut haul = Haul::default();
     let inputs =
         files::find(&flags.paths, &mut |path, why| haul.skipped.push((path.to_owned(), why)))?;

@@ -12,9 +12,9 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::pattern::Pattern;
 use super::{Haul, Source};
-use crate::cli;
-use crate::error::{bad_input, refuse};
-use crate::experiment::checks;
+use crate::cli::args;
+use crate::spec::checks;
+use crate::sys::error::{bad_input, refuse};
 
 const MOST_VARIANTS: usize = 1000;
 
@@ -98,7 +98,7 @@ fn rule(sources: &[Source], arguments: usize) -> Rule {
 }
 
 /// Fills in the labelled runs, and the variants in the order in which they are to be listed.
-pub(super) fn label(sources: Vec<Source>, flags: &cli::Import, haul: &mut Haul) -> Result<()> {
+pub(super) fn label(sources: Vec<Source>, flags: &args::Import, haul: &mut Haul) -> Result<()> {
     let files = sources.len();
     let rule = rule(&sources, flags.paths.len());
     let stems: HashSet<_> = flags.paths.iter().map(|path| stem(path)).collect();

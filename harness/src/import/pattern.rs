@@ -5,7 +5,7 @@ use std::str::FromStr;
 use benchprobe_formats::record::Labels;
 use regex_lite::Regex;
 
-use crate::error::nearest;
+use crate::sys::error::nearest;
 
 const TEXTS: [&str; 4] = ["variant", "workload", "protocol", "run"];
 const NUMBERS: [&str; 3] = ["clients", "threads", "scale"];

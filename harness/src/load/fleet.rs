@@ -13,9 +13,9 @@ use super::host::{Host, quoted};
 use super::tally::Tally;
 use super::workspace::Workspace;
 use super::{Count, Load, Order, pgbench};
-use crate::experiment::plan::{Plan, Planned};
-use crate::experiment::workload::Cell;
-use crate::interrupt;
+use crate::plan::{Plan, Planned};
+use crate::spec::workload::Cell;
+use crate::sys::interrupt;
 
 const OPENSSH: [&str; 7] =
     ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "{host}"];

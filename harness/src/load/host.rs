@@ -15,8 +15,8 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use super::tally::Tally;
 use super::workspace::Workspace;
 use super::{Count, pgbench};
-use crate::interrupt;
-use crate::process::child::Job;
+use crate::sys::interrupt;
+use crate::sys::process::child::Job;
 
 const BEAT_INTERVAL: Duration = Duration::from_millis(250);
 /// Less than the silence after which `host.sh` ends its pgbench.

@@ -1,9 +1,5 @@
 //! The load: running pgbench or sysbench, and counting what it did.
 
-use std::time::{Duration, Instant};
-
-use anyhow::Result;
-
 pub mod clock;
 pub mod fleet;
 mod host;
@@ -14,7 +10,11 @@ pub mod sysbench;
 pub mod tally;
 pub mod workspace;
 
-use crate::server::connection::Endpoint;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::pg::connection::Endpoint;
 use workspace::Workspace;
 
 /// What one run is told, beyond its cell.

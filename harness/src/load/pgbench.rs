@@ -14,12 +14,12 @@ use super::Order;
 use super::log::Logs;
 use super::tally::Tally;
 use super::workspace::Workspace;
-use crate::experiment::file::Builtin;
-use crate::experiment::plan::{Plan, Planned};
-use crate::experiment::source::Source;
-use crate::experiment::workload::{Cell, Script};
-use crate::process::child::{self, Child};
-use crate::process::placement;
+use crate::plan::{Plan, Planned};
+use crate::spec::file::Builtin;
+use crate::spec::source::Source;
+use crate::spec::workload::{Cell, Script};
+use crate::sys::process::child::{self, Child};
+use crate::sys::process::placement;
 
 /// The harness ends a timed run itself, with SIGALRM, which pgbench takes as its `-T` expiring.
 const LONGER_THAN_ANY_RUN: &str = "--time=99999999";

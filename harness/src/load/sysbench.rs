@@ -15,12 +15,12 @@ use nix::sys::signal::Signal;
 use super::tally::PROGRESS_POINTS;
 use super::workspace::Workspace;
 use super::{Count, Load, Order};
-use crate::error::bad_input;
-use crate::experiment::file::Protocol;
-use crate::experiment::workload::Cell;
-use crate::process::child::Child;
-use crate::process::placement;
-use crate::server::connection::Endpoint;
+use crate::pg::connection::Endpoint;
+use crate::spec::file::Protocol;
+use crate::spec::workload::Cell;
+use crate::sys::error::bad_input;
+use crate::sys::process::child::Child;
+use crate::sys::process::placement;
 
 pub const TESTS: [&str; 6] = [
     "oltp_write_only",
@@ -49,7 +49,7 @@ pub fn options(cell: &Cell) -> Vec<String> {
     let mut options = vec![format!("--threads={}", cell.clients), "--rand-type=uniform".into()];
     options.extend((cell.protocol != Protocol::Prepared).then(|| "--db-ps-mode=disable".into()));
     options.extend(cell.rate.map(|rate| format!("--rate={rate}")));
-    if let Some(crate::dataset::Dataset::Sysbench { tables, rows }) = cell.dataset {
+    if let Some(crate::spec::dataset::Dataset::Sysbench { tables, rows }) = cell.dataset {
         options.extend(table_options(tables, rows));
     }
     options

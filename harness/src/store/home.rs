@@ -7,9 +7,9 @@ use anyhow::Result;
 use nix::unistd::Uid;
 use tempfile::TempDir;
 
-use crate::error::{bad_input, refuse};
-use crate::process::scratch;
-use crate::server::account::Account;
+use crate::pg::account::Account;
+use crate::sys::error::{bad_input, refuse};
+use crate::sys::process::scratch;
 
 pub struct Home {
     pub path: PathBuf,

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::error::{bad_input, refuse};
-use crate::{interrupt, progress, secret};
+use crate::sys::error::{bad_input, refuse};
+use crate::sys::{interrupt, progress, secret};
 
 const FORMAT: u32 = 1;
 const LINE_LIMIT: u64 = 64 << 20;

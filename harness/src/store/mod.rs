@@ -1,20 +1,20 @@
 //! The store: a database with the extension, which judges what the harness gathered.
 
+pub mod home;
+pub mod journal;
+pub mod private;
+pub mod recorder;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
-use crate::error::{BadInput, bad_input};
-use crate::server::connection::{Connection, Endpoint, ServerError};
-use crate::server::installation::Installation;
-use crate::{interrupt, progress};
-
-pub mod home;
-pub mod journal;
-pub mod private;
-
+use crate::pg::connection::{Connection, Endpoint, ServerError};
+use crate::pg::installation::Installation;
+use crate::sys::error::{BadInput, bad_input};
+use crate::sys::{interrupt, progress};
 use home::Home;
 use private::Private;
 

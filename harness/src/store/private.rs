@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::home::Home;
-use crate::error::{bad_input, refuse};
-use crate::interrupt;
-use crate::server::cluster::Cluster;
-use crate::server::connection::Connection;
-use crate::server::installation::{Installation, under};
+use crate::pg::cluster::Cluster;
+use crate::pg::connection::Connection;
+use crate::pg::installation::{Installation, under};
+use crate::sys::error::{bad_input, refuse};
+use crate::sys::interrupt;
 
 /// A file that says whose the folder is, since its contents get deleted.
 const MARK: &str = "benchprobe-cache";

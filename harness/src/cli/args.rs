@@ -1,0 +1,350 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+
+use super::overrides::Sweep;
+use crate::import::pattern::Pattern;
+use crate::spec::file::{Protocol, Schedule};
+use crate::spec::units::{Count, Percent, Scale, Size, Span};
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed.
+BENCHPROBE_HOME moves the experiment files, the private store and the clusters.";
+
+/// Did this change make PostgreSQL slower or make it leak, by how much, and how sure are we?
+#[derive(Parser)]
+#[command(name = "benchprobe", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print no progress
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+}
+
+impl Cli {
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (Command::Run(run), Some((_, given))) = (&mut cli.command, matches.subcommand()) {
+            run.server_places =
+                ["pg", "dsn"].into_iter().filter_map(|id| given.indices_of(id)).flatten().collect();
+        }
+        cli
+    }
+}
+
+fn rate(text: &str) -> Result<u32, &'static str> {
+    text.trim().parse().map_err(|_| "give a whole number of transactions a second")
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a built-in suite or an experiment file, and print its report
+    Run(Box<Run>),
+    /// Go on with an interrupted experiment
+    Resume(Resume),
+    /// Print the report of a stored experiment
+    Report(Report),
+    /// Judge saved output of pgbench, sysbench or pidstat, or take in an experiment's file
+    Import(Box<Import>),
+    /// List the stored experiments
+    List(List),
+    /// Follow the memory of a backend that someone else is using; it only reads
+    Watch(Watch),
+    /// Check the set-up, and measure the smallest change that this machine can see
+    Doctor(Doctor),
+    /// Write a suite as a commented experiment file
+    Init(Init),
+    /// List loaded data, and remove it if you agree; experiments stay
+    Clean(Clean),
+    /// Print a dataset as a script for psql
+    #[command(subcommand)]
+    Generate(Generate),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
+}
+
+#[derive(Args, Default)]
+pub struct Run {
+    /// A suite (probes, minor-upgrade, leak, syscalls, oltp, olap, cloud) or an experiment file [default: probes]
+    #[arg(value_name = "SUITE | FILE.toml")]
+    pub experiment: Option<String>,
+    /// Run a suite at the size of the study that it comes from
+    #[arg(long)]
+    pub full: bool,
+    /// The experiment's name; a name means the latest experiment that has it
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Print the targets, statements, connections, disk and time, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Keep the reports, raw output, logs and a script that repeats the run, in a new folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+
+    /// A PostgreSQL to test: its prefix, bin directory or pg_config. The first is the baseline
+    #[arg(long, value_name = "PATH", help_heading = "Variants")]
+    pub pg: Vec<PathBuf>,
+    /// A running server to test, which is only read unless you allow more
+    #[arg(long, value_name = "CONNINFO", help_heading = "Variants")]
+    pub dsn: Vec<String>,
+    /// Where each `--pg`, and then each `--dsn`, stood among the arguments.
+    #[arg(skip)]
+    pub server_places: Vec<usize>,
+    /// Let workloads write, or spend transaction ids, on a --dsn server
+    #[arg(long, help_heading = "Variants")]
+    pub allow_writes: bool,
+    /// A server setting; several values make a variant each. Put "a,b" in double quotes
+    #[arg(long, value_name = "NAME=A,B", help_heading = "Variants")]
+    pub set: Vec<Sweep>,
+    /// A pgbench variable; several values make a variant each
+    #[arg(long, short = 'D', value_name = "NAME=A,B", help_heading = "Variants")]
+    pub define: Vec<Sweep>,
+    /// Measure only this variant, in this boot, and add it to the experiment of this name
+    #[arg(long, value_name = "VARIANT", help_heading = "Variants")]
+    pub only: Option<String>,
+    /// What each variant costs, for tps per dollar
+    #[arg(long, value_name = "0.5,1.0", value_delimiter = ',', help_heading = "Variants")]
+    pub cost_per_hour: Vec<f64>,
+    /// Also compare the baseline with itself
+    #[arg(long, help_heading = "Variants")]
+    pub control: bool,
+
+    /// A pgbench script, in place of the workloads
+    #[arg(long, value_name = "FILE", help_heading = "Workload")]
+    pub script: Option<PathBuf>,
+    /// SQL that psql runs once for each variant, before measuring
+    #[arg(long, value_name = "FILE", help_heading = "Workload")]
+    pub setup: Option<PathBuf>,
+    /// Client counts; 4x means four for each core
+    #[arg(long, value_name = "1,4", value_delimiter = ',', help_heading = "Workload")]
+    pub clients: Vec<Count>,
+    /// How pgbench sends statements
+    #[arg(long, value_delimiter = ',', help_heading = "Workload")]
+    pub protocol: Vec<Protocol>,
+    /// Sizes of pgbench's tables: numbers, or buffers, ram, disk
+    #[arg(long, value_name = "10,ram", value_delimiter = ',', help_heading = "Workload")]
+    pub scale: Vec<Scale>,
+    /// Size of olap's tables; 1 is about 1.7 GB [default: 0.1]
+    #[arg(long, value_name = "N", help_heading = "Workload")]
+    pub scale_factor: Option<f64>,
+    /// Fixed loads in transactions a second; latency is then what is compared
+    #[arg(long, value_name = "TPS", value_delimiter = ',', value_parser = rate, help_heading = "Workload")]
+    pub rate: Vec<u32>,
+    /// Measured time of one run [default: 400ms to 2s, or more for slow transactions]
+    #[arg(long, value_name = "TIME", help_heading = "Workload")]
+    pub duration: Option<Span>,
+    /// Transactions for each client, in place of a duration
+    #[arg(long, value_name = "N", help_heading = "Workload", conflicts_with = "duration")]
+    pub iterations: Option<u32>,
+    /// End a soak when the backend's private memory passes this [default: 1GB, or less if short]
+    #[arg(long, value_name = "SIZE", help_heading = "Workload")]
+    pub memory_cap: Option<Size>,
+
+    /// Stop after this long, set-up not counted [default: 5min]
+    #[arg(long, value_name = "TIME", help_heading = "Method")]
+    pub budget: Option<Span>,
+    /// Smaller differences count as equivalent [default: 2%]
+    #[arg(long, value_name = "PERCENT", help_heading = "Method")]
+    pub margin: Option<Percent>,
+    /// How sure the verdicts are, all together [default: 95%]
+    #[arg(long, value_name = "PERCENT", help_heading = "Method")]
+    pub confidence: Option<Percent>,
+    /// Cores for a variant and its clients [default: a core a client when sliced, less one spare]
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub cores: Option<u32>,
+    /// How variants take turns [default: auto]
+    #[arg(long, help_heading = "Method")]
+    pub schedule: Option<Schedule>,
+    /// At most this many rounds in a cell [default: 3 with one variant, else no limit]
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub rounds: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// An experiment's name or id, or its .jsonl file [default: the latest that is unfinished]
+    pub name: Option<String>,
+    /// A new budget, which counts the time spent so far
+    #[arg(long, value_name = "TIME")]
+    pub budget: Option<Span>,
+    /// Let workloads write on a running server; it is not remembered
+    #[arg(long)]
+    pub allow_writes: bool,
+    /// Keep the reports, and the raw output from now on, in a new folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// An experiment's name or id, its .jsonl file, or an --out folder [default: the latest]
+    pub name: Option<String>,
+    /// Compare with this variant in place of the first
+    #[arg(long, value_name = "VARIANT")]
+    pub baseline: Option<String>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// Files, folders and .gz files; - is standard input
+    #[arg(value_name = "PATH", required = true)]
+    pub paths: Vec<PathBuf>,
+    /// The experiment to add to, or to make [default: a new one, named after the first path]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Everything is of this variant
+    #[arg(long, value_name = "NAME")]
+    pub variant: Option<String>,
+    /// Everything is of this workload, whatever its scripts were called
+    #[arg(long, value_name = "NAME")]
+    pub workload: Option<String>,
+    /// Labels from each path, as in '{variant}/{scale}/{run}/{workload}-{clients}.log'; * is anything
+    #[arg(long, value_name = "PATTERN")]
+    pub layout: Option<Pattern>,
+    /// Labels from lines between the runs, as in 'Instance: {variant}'
+    #[arg(long, value_name = "PATTERN")]
+    pub heading: Vec<Pattern>,
+    /// Leave out the first run of each variant and cell, in each file that has several
+    #[arg(long)]
+    pub drop_warmup: bool,
+    /// Compare with this variant in place of the first
+    #[arg(long, value_name = "VARIANT")]
+    pub baseline: Option<String>,
+    /// Smaller differences count as equivalent [default: 2%]
+    #[arg(long, value_name = "PERCENT")]
+    pub margin: Option<Percent>,
+    /// How sure each variant's verdicts are, all together [default: 95%]
+    #[arg(long, value_name = "PERCENT")]
+    pub confidence: Option<Percent>,
+    /// Print what would be read as what, and store nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct List {
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    /// A shared store, in place of the private one
+    #[arg(long, value_name = "CONNINFO")]
+    pub store: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    /// The backend, as in pg_stat_activity
+    #[arg(long, value_name = "N")]
+    pub pid: i32,
+    /// Its server, if that is another machine; it needs the extension
+    #[arg(long, value_name = "CONNINFO")]
+    pub dsn: Option<String>,
+    /// How long to watch; Ctrl-C or the backend's end stops sooner, with a verdict
+    #[arg(long, alias = "budget", value_name = "TIME", default_value = "1min")]
+    pub duration: Span,
+    /// The name to store it under
+    #[arg(long, default_value = "watch")]
+    pub name: String,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The PostgreSQL to check [default: the one on PATH]
+    #[arg(long, value_name = "PATH")]
+    pub pg: Option<PathBuf>,
+    /// How long to measure
+    #[arg(long, value_name = "TIME", default_value = "1min")]
+    pub budget: Span,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// probes, minor-upgrade, leak, syscalls, oltp, olap or cloud
+    pub suite: String,
+    /// Where to write it [default: SUITE.toml]
+    pub file: Option<PathBuf>,
+    /// At the size of the study that it comes from
+    #[arg(long)]
+    pub full: bool,
+}
+
+#[derive(Args)]
+pub struct Clean {
+    /// Remove benchprobe's schemas from this database, in place of the data in the home
+    #[arg(long, value_name = "CONNINFO")]
+    pub dsn: Option<String>,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Only list
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Generate {
+    /// The tables of `pgbench -i`
+    Pgbench {
+        #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+        scale: u32,
+        #[arg(long, default_value = "100", value_parser = clap::value_parser!(u32).range(10..=100))]
+        fillfactor: u32,
+        /// Where the tables go; it must exist
+        #[arg(long, default_value = "public")]
+        schema: String,
+    },
+    /// The tables of the suite olap
+    Tpch {
+        scale_factor: f64,
+        /// Where the tables go; it must exist
+        #[arg(long, default_value = "public")]
+        schema: String,
+    },
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Output {
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    /// Exit with 1 on any of these findings
+    #[arg(long, value_name = "FINDINGS", value_delimiter = ',')]
+    pub fail_on: Vec<Finding>,
+    /// A shared store (a database with the extension), in place of the private one
+    #[arg(long, value_name = "CONNINFO")]
+    pub store: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Deserialize)]
+#[value(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Slower,
+    Leak,
+    Inconclusive,
+    NotTested,
+}

@@ -1,0 +1,93 @@
+//! `benchprobe clean`: removes loaded data. Experiments are never touched.
+
+use std::fs;
+use std::io::{IsTerminal, stdin};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{args, print};
+use crate::pg::connection::Endpoint;
+use crate::store::home::Home;
+use crate::sys::error::Exit;
+use crate::sys::interrupt;
+use crate::sys::process::scratch;
+use crate::sys::progress::{self, bytes};
+use crate::target::schema::Schema;
+
+pub fn execute(flags: &args::Clean) -> Result<Exit> {
+    match &flags.dsn {
+        Some(dsn) => clean_server(&Endpoint::parse(dsn)?, flags),
+        None => clean_home(&Home::open()?, flags),
+    }
+    .map(|()| Exit::Done)
+}
+
+fn clean_server(endpoint: &Endpoint, flags: &args::Clean) -> Result<()> {
+    let connection = endpoint.connect().context("cannot connect")?;
+    let mut schemas = Schema::all(&connection)?;
+    schemas.retain(|schema| schema.state.is_some());
+    let listed = schemas.iter().map(|schema| (schema.bytes, format!("schema {}", schema.name)));
+    if !agrees(listed.collect(), flags)? {
+        return Ok(());
+    }
+    for schema in &schemas {
+        schema.remove(&connection)?;
+        print(&format!("Removed {}.", schema.name))?;
+    }
+    Ok(())
+}
+
+fn size_of(path: &Path) -> u64 {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    let sizes = entries.filter_map(|entry| {
+        entry
+            .metadata()
+            .ok()
+            .map(|file| if file.is_dir() { size_of(&entry.path()) } else { file.len() })
+    });
+    sizes.sum()
+}
+
+/// Cached datasets, and the clusters that a crash of the machine left behind.
+fn clean_home(home: &Home, flags: &args::Clean) -> Result<()> {
+    let entries =
+        [home.cache(), home.clusters()].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let mut folders: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    folders.retain(|folder| {
+        folder.join("data/PG_VERSION").exists() && folder.join("build").exists()
+            || scratch::is_abandoned(folder)
+    });
+    folders.sort();
+    let listed = folders.iter().map(|folder| (size_of(folder), folder.display().to_string()));
+    if !agrees(listed.collect(), flags)? {
+        return Ok(());
+    }
+    for folder in folders {
+        // Without this file, what is left of an entry is never taken for a whole one.
+        _ = fs::write(folder.join("build"), "");
+        fs::remove_dir_all(&folder)
+            .with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
+    print("Removed.")
+}
+
+/// Lists what would go, and says whether it may.
+fn agrees(items: Vec<(u64, String)>, flags: &args::Clean) -> Result<bool> {
+    if items.is_empty() {
+        return print("There is nothing to remove.").map(|()| false);
+    }
+    items.iter().try_for_each(|(size, name)| print(&format!("{:>9}  {name}", bytes(*size))))?;
+    let total = bytes(items.iter().map(|item| item.0).sum());
+    if flags.yes && !flags.dry_run {
+        return Ok(true);
+    } else if flags.dry_run || !stdin().is_terminal() {
+        return print(&format!("Nothing was removed. To remove these {total}, give --yes."))
+            .map(|()| false);
+    }
+    progress::warn(format_args!("Remove these {total}? [y/N]"));
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    interrupt::check()?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

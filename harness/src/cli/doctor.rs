@@ -1,0 +1,99 @@
+//! `benchprobe doctor`: is the set-up sound, and how small a change can this machine see?
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::{args, print};
+use crate::plan::{Plan, Terms};
+use crate::schedule::Start;
+use crate::spec::file::{Experiment, Variant};
+use crate::store::home::Home;
+use crate::store::private;
+use crate::sys::error::Exit;
+use crate::sys::process::placement;
+use crate::sys::progress::roughly;
+
+/// The baseline against itself. The margin is so small that the whole budget is used.
+const SELF_COMPARISON: &str = r#"
+name = "doctor"
+control = true
+margin = "0.001%"
+[[workload]]
+builtin = "select-only"
+protocol = "prepared"
+clients = 4
+"#;
+
+#[derive(Deserialize)]
+struct Found {
+    ratio: Option<f64>,
+    low: Option<f64>,
+    high: Option<f64>,
+    rounds: u32,
+    reason: Option<String>,
+}
+
+fn line(label: &str, text: impl std::fmt::Display) -> Result<()> {
+    print(&format!("{label:<12}{text}"))
+}
+
+pub fn execute(flags: &args::Doctor) -> Result<Exit> {
+    let mut experiment = Experiment::parse(SELF_COMPARISON, "doctor")?;
+    experiment.budget = flags.budget;
+    experiment.variants.push(Variant { pg: flags.pg.clone(), ..Default::default() });
+    let plan = Plan::new(experiment, Terms::default())?;
+    let server = plan.installations().next().context("no build")?;
+    line("PostgreSQL", format_args!("{} in {}", server.version, server.bindir.display()))?;
+    line("pgbench", plan.pgbench.display())?;
+    line(
+        "Extension",
+        server.extension().map_or("not installed here; probes run as plain SQL", |_| "installed"),
+    )?;
+    line(
+        "Store",
+        format_args!("on PostgreSQL {}", private::host(std::slice::from_ref(server))?.version),
+    )?;
+    let home = Home::open()?;
+    line("Home", home.path.display())?;
+    line("Servers", format_args!("run as {}", home.account.name()))?;
+    line("Cores", placement::cores().len())?;
+
+    let (store, id) = super::run::measure(&plan, Start::NEW, None, None)?;
+    let found: Found =
+        store.value("SELECT to_json(c) FROM benchprobe.compare($1) c", &[Some(&id)])?;
+    let doubts = "SELECT message FROM benchprobe._warnings($1) WHERE code NOT IN ('control_differs', 'cpu_disagrees')";
+    for doubt in store.lines(doubts, &[Some(&id)])? {
+        line("Warning", doubt)?;
+    }
+    let budget = roughly(flags.budget.0);
+    match found {
+        Found { ratio: Some(ratio), low: Some(low), high: Some(high), rounds, .. } => {
+            let percent = |ratio: f64| (ratio - 1.0) * 100.0;
+            let [ratio, low, high] = [ratio, low, high].map(percent);
+            line(
+                "Same twice",
+                format_args!(
+                    "{ratio:+.1}% [{low:+.1},{high:+.1}] in {rounds} rounds of select-only"
+                ),
+            )?;
+            if low > 0.0 || high < 0.0 {
+                line(
+                    "Warning",
+                    "Two equal servers differ here. Use --control, and a wider --margin.",
+                )?;
+            }
+            // A smaller change could not be told from what two equal servers show.
+            let smallest = (low.abs().max(high.abs()) * 10.0).ceil() / 10.0;
+            line(
+                "Can see",
+                format_args!("a change of {smallest:.1}% or more in {budget}, in one cell"),
+            )?;
+        }
+        Found { reason: Some(_), .. } => {
+            print(&super::report::render(&store, &id, None, args::Format::Text)?)?;
+            return Ok(Exit::Failed);
+        }
+        _ => line("Can see", format_args!("nothing in {budget}; raise --budget"))?,
+    }
+    Ok(Exit::Done)
+}

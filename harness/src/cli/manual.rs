@@ -1,0 +1,22 @@
+//! Shell completions and man pages, made from the command line's own definition.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::args::Cli;
+use crate::sys::error::Exit;
+
+pub fn completions(shell: Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "benchprobe", &mut script);
+    super::print(&String::from_utf8(script)?).map(|()| Exit::Done)
+}
+
+pub fn man_pages(folder: &Path) -> Result<Exit> {
+    let written = std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.with_context(|| format!("cannot write in {}", folder.display())).map(|()| Exit::Done)
+}

@@ -1,0 +1,50 @@
+//! The command line, and a file for each subcommand.
+
+pub mod args;
+mod clean;
+mod doctor;
+mod generate;
+mod import;
+mod init;
+mod list;
+mod manual;
+pub mod overrides;
+mod preview;
+mod report;
+mod resume;
+mod run;
+mod watch;
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Context, Result};
+
+use crate::sys::error::Exit;
+use crate::sys::progress;
+use args::Command;
+
+pub fn execute(command: Command) -> Result<Exit> {
+    match command {
+        Command::Run(flags) => run::execute(&flags),
+        Command::Resume(flags) => resume::execute(&flags),
+        Command::Report(flags) => report::execute(&flags),
+        Command::Import(flags) => import::execute(&flags),
+        Command::List(flags) => list::execute(&flags),
+        Command::Watch(flags) => watch::execute(&flags),
+        Command::Doctor(flags) => doctor::execute(&flags),
+        Command::Init(flags) => init::execute(&flags),
+        Command::Clean(flags) => clean::execute(&flags),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man_pages(&folder),
+        Command::Generate(flags) => generate::execute(&flags),
+    }
+}
+
+/// Writes a result to stdout. A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    progress::clear();
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the result"),
+    }
+}

@@ -1,0 +1,256 @@
+//! What a plan will do, said before it starts.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use indexmap::IndexSet;
+
+use crate::load::pgbench;
+use crate::pg::connection::Endpoint;
+use crate::plan::{Plan, Planned, Site, layout};
+use crate::schedule::method::Method;
+use crate::spec::file::Measure;
+use crate::spec::workload::{Cell, Script};
+use crate::sys::progress::{bytes, count, roughly};
+use crate::sys::secret;
+use crate::target::borrowed::{Borrowed, Survey};
+use crate::target::schema::{self, Schema};
+
+/// How much of a script is shown.
+const SHOWN_LINES: usize = 20;
+
+fn joined<const N: usize>(parts: [Option<String>; N], separator: &str) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join(separator)
+}
+
+/// The variants, the cells and the least time.
+pub fn outline(plan: &Plan) -> Result<String> {
+    let names: Vec<_> = plan.variants.iter().map(|variant| variant.spec.name.as_str()).collect();
+    let mut text = format!("{}: {}\n", plan.experiment.name, names.join(" vs "));
+    let is_query = |cell: &&Cell| cell.family == Some("tpch");
+    if let Some(dataset) = plan.cells.iter().find(is_query).and_then(|cell| cell.dataset) {
+        writeln!(
+            text,
+            "  {} cells of queries on {dataset}",
+            plan.cells.iter().filter(is_query).count()
+        )?;
+    }
+    let others: Vec<_> = plan.cells.iter().filter(|cell| !is_query(cell)).collect();
+    let row = |cell: &Cell| (cell.workload_index, cell.protocol, cell.scale, cell.size);
+    for cells in others.chunk_by(|a, b| row(a) == row(b)) {
+        let list = |label: &str, axis: &dyn Fn(&Cell) -> Option<u32>| {
+            let values: IndexSet<_> =
+                cells.iter().filter_map(|cell| Some(axis(cell)?.to_string())).collect();
+            (!values.is_empty()).then(|| format!("{label} {}", Vec::from_iter(values).join(", ")))
+        };
+        let first = cells[0];
+        let traits = [
+            Some(first.protocol.to_string()),
+            first.size.map(|size| size.to_string()),
+            list("scale", &|cell| cell.scale),
+        ];
+        let has_threads = !plan.workload(first).threads.is_empty();
+        let what = match (&first.skipped, first.measure) {
+            (Some(reason), _) => format!("not tested: {reason}"),
+            (_, Measure::Leak) => {
+                format!("a soak of {} iterations", plan.workload(first).soak_length())
+            }
+            (_, Measure::Throughput) => {
+                let threads = list("threads", &|cell| has_threads.then_some(cell.threads));
+                joined(
+                    [
+                        list("clients", &|cell| Some(cell.clients)),
+                        threads,
+                        list("rate", &|cell| cell.rate),
+                    ],
+                    "; ",
+                )
+            }
+        };
+        writeln!(text, "  {} ({}): {what}", first.workload, joined(traits, ", "))?;
+    }
+    let budget = plan.experiment.budget.0;
+    let pass: Duration = plan
+        .cells_of(Measure::Throughput)
+        .filter(|cell| cell.skipped.is_none())
+        .map(|cell| Method::planned(plan, cell).round_time(names.len()))
+        .sum();
+    if pass.is_zero() {
+        return Ok(text + &format!("The budget is {}.\n", roughly(budget)));
+    }
+    if plan.is_apart {
+        let rounds = plan.round_limit().unwrap_or(1);
+        let each = roughly(pass * rounds / names.len() as u32);
+        return Ok(text
+            + &format!(
+                "Each boot takes about {each}, for {rounds} rounds of each cell; a variant needs {} boots.\n",
+                plan.boots()
+            ));
+    }
+    let needed = if plan.compares() { plan.least_rounds() } else { u32::MAX };
+    let rounds = plan.round_limit().map_or(needed, |limit| limit.min(needed));
+    writeln!(
+        text,
+        "At least {}, for {rounds} rounds of each cell; the budget is {}.",
+        roughly(pass * rounds),
+        roughly(budget)
+    )?;
+    if pass * rounds > budget {
+        let fitting = budget.as_millis() / pass.as_millis();
+        writeln!(
+            text,
+            "Only {} will fit. Raise --budget, or shorten --duration.",
+            count(fitting, "round")
+        )?;
+    } else if plan.compares() && rounds < needed {
+        writeln!(text, "A verdict needs {needed} rounds or more. Raise --rounds.")?;
+    }
+    Ok(text)
+}
+
+/// The outline, each target with what the plan would take from it, and the statements.
+pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<String> {
+    let mut text = outline(plan)?;
+    for variant in plan.variants.iter().filter(|variant| !variant.is_control) {
+        writeln!(text, "\nVariant {}", variant.spec.name)?;
+        for (label, value) in target(plan, variant)? {
+            writeln!(text, "  {label:<17}{value}")?;
+        }
+    }
+    let mut show = |title: String, script: &str| {
+        writeln!(text, "\n{title}")?;
+        let lines: Vec<_> = script.lines().filter(|line| !line.trim().is_empty()).collect();
+        lines.iter().take(SHOWN_LINES).try_for_each(|line| writeln!(text, "  {line}"))?;
+        match lines.len().saturating_sub(SHOWN_LINES) {
+            0 => Ok(()),
+            more => writeln!(text, "  ... and {more} more lines"),
+        }
+    };
+    let setups: IndexSet<_> = plan
+        .variants
+        .iter()
+        .flat_map(|v| layout::setups(plan, v))
+        .map(|s| (&s.path, &s.text))
+        .collect();
+    setups
+        .iter()
+        .try_for_each(|(path, script)| show(format!("Setup {}", path.display()), script))?;
+    for workload in &plan.experiment.workloads {
+        let script = match (&workload.sysbench, workload.script(false)) {
+            (Some(test), _) => {
+                format!("the statements of sysbench's {test}, on the tables sbtest1 and on")
+            }
+            (_, Script::Text(query)) if !workload.tpch.is_empty() => {
+                format!("{:.66} ...", query.split_whitespace().collect::<Vec<_>>().join(" "))
+            }
+            (_, Script::Text(text)) => text,
+            (_, Script::Named(builtin)) => pgbench::builtin_text(plan, builtin)?,
+        };
+        show(format!("Statements of {}", workload.name), &script)?;
+    }
+    if let Some(deed) = plan.remote_writes().filter(|_| !allow_writes) {
+        writeln!(text, "\nThis needs --allow-writes: {deed}.")?;
+    }
+    Ok(secret::redact(&text))
+}
+
+fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>> {
+    let (clients, disk) =
+        (count(plan.most_clients(), "client"), bytes(layout::disk_bytes(plan, variant)));
+    let mut lines = match &variant.site {
+        Site::Build(build) => {
+            let limit = plan
+                .bearings
+                .memory_limit
+                .map_or(String::new(), |limit| format!(", limited to {}", bytes(limit.0)));
+            vec![
+                ("Target", format!("a throwaway cluster of {}{limit}", build.bindir.display())),
+                ("Connections", format!("up to {clients}, and one to watch")),
+                ("Disk", format!("about {disk}")),
+            ]
+        }
+        Site::Remote(endpoint) => {
+            let mut lines = vec![("Target", endpoint.without_password())];
+            let unseen = |error| {
+                vec![
+                    ("Unreachable", format!("{error:#}")),
+                    ("Connections", format!("up to {clients}")),
+                    ("Disk", format!("about {disk}")),
+                ]
+            };
+            lines.extend(remote(plan, variant, endpoint).unwrap_or_else(unseen));
+            lines
+        }
+    };
+    let settings: Vec<_> =
+        variant.settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let spec = &variant.spec;
+    lines.extend(
+        [("Start", &spec.start), ("Stop", &spec.stop)]
+            .into_iter()
+            .filter_map(|(label, line)| Some((label, line.clone()?))),
+    );
+    lines.extend((!spec.wrapper.is_empty()).then(|| ("Wrapper", spec.wrapper.0.join(" "))));
+    let (hosts, launcher) = (&plan.experiment.load_hosts, &plan.experiment.launcher);
+    lines.extend((!hosts.is_empty()).then(|| ("Load hosts", hosts.join(", "))));
+    lines.extend((!launcher.is_empty()).then(|| ("Launcher", launcher.0.join(" "))));
+    lines.extend((!settings.is_empty()).then(|| ("Settings", settings.join(", "))));
+    Ok(lines)
+}
+
+/// It connects, and only reads.
+fn remote(
+    plan: &Plan,
+    variant: &Planned,
+    endpoint: &Endpoint,
+) -> Result<Vec<(&'static str, String)>> {
+    let connection = endpoint.connect()?;
+    let survey = Survey::take(&connection)?;
+    let mut lines = vec![
+        (
+            "Server",
+            format!(
+                "PostgreSQL {}, as {}; {} other sessions are at work",
+                survey.version, survey.role, survey.others_active
+            ),
+        ),
+        (
+            "Connections",
+            format!(
+                "up to {}, and one to watch; {} are free",
+                count(plan.most_clients(), "client"),
+                survey.free_connections
+            ),
+        ),
+    ];
+    let mut to_load = 0;
+    for dataset in layout::datasets(plan) {
+        let Some(name) = schema::name(plan, variant, dataset, &survey.role) else { continue };
+        let is_there = Schema::find(&connection, &name)?.is_some_and(|found| found.is_loaded());
+        to_load += dataset.filter(|_| !is_there).map_or(0, |dataset| dataset.bytes());
+        let contents =
+            dataset.map_or("what the setup files make".into(), |dataset| dataset.to_string());
+        lines.push((
+            "Schema",
+            format!("{name}: {contents} ({})", if is_there { "reused" } else { "to load" }),
+        ));
+    }
+    let (disk, ids) = match plan.remote_writes() {
+        None => ("nothing is written".into(), "none".into()),
+        Some(_) => (
+            format!("about {} to load, and WAL; its free space cannot be seen", bytes(to_load)),
+            format!(
+                "one for each write; it stops at {}, which is {} of those left",
+                survey.xid_allowance(plan),
+                plan.experiment.xid_share
+            ),
+        ),
+    };
+    lines.extend([("Disk", disk), ("Transaction ids", ids)]);
+    drop(connection);
+    lines.extend(
+        Borrowed::create(plan, variant, endpoint).err().map(|why| ("Refused", format!("{why:#}"))),
+    );
+    Ok(lines)
+}

@@ -1,0 +1,172 @@
+//! A plain shell script that repeats an experiment with initdb and pgbench alone.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::load::{pgbench, sysbench};
+use crate::pg::cluster;
+use crate::plan::{Plan, Planned, Site, layout};
+use crate::spec::dataset::Dataset;
+use crate::spec::file::Measure;
+use crate::spec::workload::{Cell, JIT_FIXTURE, Script};
+use crate::sys::secret;
+use crate::target::fill;
+
+const PROLOGUE: &str = include_str!("repeat.sh");
+
+fn words(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<String> {
+    let words: Vec<_> = words.into_iter().map(|word| secret::redact(word.as_ref())).collect();
+    Ok(shlex::try_join(words.iter().map(String::as_str))?)
+}
+
+/// `kept` gives the path of a setup file's copy.
+pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
+    let mut out = PROLOGUE.to_owned();
+    writeln!(out, "\npgbench=${{PGBENCH:-{}}}", words([plan.pgbench.to_string_lossy()])?)?;
+    if plan.is_apart
+        || !plan.experiment.load_hosts.is_empty()
+        || plan.variants.iter().any(|v| !v.spec.mitigations.is_empty())
+    {
+        writeln!(
+            out,
+            "echo 'Boots, load hosts and mitigations are not repeated here; see experiment.toml.' >&2"
+        )?;
+    }
+    for (number, variant) in (1..).zip(&plan.variants) {
+        let Some(build) = variant.installation() else { continue };
+        let options = words(cluster::initdb_options(&layout::initdb_options(plan, variant)))?;
+        let settings = layout::settings(plan, variant)?;
+        let settings =
+            settings.iter().flat_map(|(name, value)| ["-c".to_owned(), format!("{name}={value}")]);
+        writeln!(out, "\nstart{number}() {{")?;
+        writeln!(out, "    bin={} data=$work/{number}", words([build.bindir.to_string_lossy()])?)?;
+        writeln!(out, "    [ -d \"$data\" ] || \"$bin/initdb\" -D \"$data\" {options} >/dev/null")?;
+        let mut env = serde_json::json!(variant.spec.env);
+        secret::redact_json(&mut env);
+        let env = env
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
+        writeln!(out, "    around=(env {})", words(env.chain(variant.spec.wrapper.0.clone()))?)?;
+        writeln!(out, "    start {}\n}}\nstart{number}", words(settings)?)?;
+        load(&mut out, plan, variant, kept)?;
+        writeln!(out, "stop")?;
+    }
+    writeln!(out, "\nfor round in $(seq \"${{ROUNDS:-3}}\"); do")?;
+    for cell in plan.cells.iter().filter(|cell| cell.skipped.is_none()) {
+        for (number, variant) in (1..).zip(&plan.variants) {
+            let measure = measure(plan, cell, variant)?;
+            match variant.site {
+                Site::Build(_) => writeln!(out, "    start{number}\n    {measure}\n    stop")?,
+                Site::Remote(_) => writeln!(out, "    {measure}")?,
+            }
+        }
+    }
+    Ok(out + "done\n")
+}
+
+fn load(
+    out: &mut String,
+    plan: &Plan,
+    variant: &Planned,
+    kept: &dyn Fn(&Path) -> String,
+) -> Result<()> {
+    for (slot, dataset) in layout::datasets(plan).into_iter().enumerate() {
+        let database = format!("bench{slot}");
+        writeln!(out, "sql postgres -c 'CREATE DATABASE {database}'")?;
+        match dataset {
+            Some(Dataset::Pgbench { scale, fillfactor }) => {
+                writeln!(
+                    out,
+                    "\"$pgbench\" {} \"$(at {database})\"",
+                    words(fill::pgbench_options(scale, fillfactor))?
+                )?;
+            }
+            Some(Dataset::Sysbench { tables, rows }) => {
+                let options = words(sysbench::table_options(tables, rows))?;
+                writeln!(
+                    out,
+                    "run_sysbench {database} {} {options} prepare\nsql {database} -c 'VACUUM ANALYZE'",
+                    sysbench::TESTS[0]
+                )?;
+            }
+            Some(Dataset::Tpch { factor }) => {
+                writeln!(out, "benchprobe generate tpch {factor} | sql {database}")?
+            }
+            None => {}
+        }
+        for setup in layout::setups(plan, variant) {
+            let folder = setup.path.parent().unwrap_or(Path::new("/")).to_string_lossy();
+            writeln!(out, "setup {database} {}", words([&kept(&setup.path), folder.as_ref()])?)?;
+        }
+        if plan
+            .experiment
+            .workloads
+            .iter()
+            .any(|workload| workload.script.is_some() && workload.calls_extension())
+        {
+            writeln!(out, "sql {database} -c 'CREATE EXTENSION IF NOT EXISTS benchprobe'")?;
+        } else if plan.probes_jit() {
+            writeln!(
+                out,
+                "sql {database} -c 'CREATE SCHEMA benchprobe' -c {}",
+                words([JIT_FIXTURE])?
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn measure(plan: &Plan, cell: &Cell, variant: &Planned) -> Result<String> {
+    let workload = plan.workload(cell);
+    let title = format!("{} {}", variant.spec.name, cell.title());
+    let database = format!("bench{}", layout::slot_of(plan, cell));
+    let seconds = format!(
+        "--time=\"${{SECONDS_EACH:-{}}}\"",
+        workload.duration.map_or(10, |d| d.0.as_secs().max(1))
+    );
+    if variant.installation().is_none()
+        && (cell.dataset.is_some() || !layout::setups(plan, variant).is_empty())
+    {
+        // Plain pgbench would use whatever tables of those names the server has.
+        return Ok(format!(
+            "echo {}",
+            words([format!("{title}: left out, since it needs tables on a running server")])?
+        ));
+    } else if let Some(test) = &workload.sysbench {
+        let run = format!(
+            "run_sysbench {database} {test} {} {seconds} run",
+            words(sysbench::options(cell))?
+        );
+        return Ok(format!(
+            "printf 'round %s, %s:' \"$round\" {}; {run} | grep transactions:",
+            words([title])?
+        ));
+    }
+    let (text, file) = match workload.script(false) {
+        Script::Text(text) => (text, Some(Path::new("-"))),
+        Script::Named(_) => (String::new(), None),
+    };
+    let mut session = variant.session_settings(workload, false);
+    let target = match &variant.site {
+        Site::Build(_) => format!("\"$(at {database})\""),
+        Site::Remote(endpoint) => {
+            session.extend(variant.settings.iter().map(|(name, value)| format!("{name}={value}")));
+            session.extend((!plan.allow_writes).then(|| "default_transaction_read_only=on".into()));
+            words([endpoint.without_password()])?
+        }
+    };
+    let head = [title, text, crate::pg::connection::options(&session)];
+    let options = words(pgbench::options(plan, cell, variant, file))?;
+    let length = match workload
+        .iterations
+        .or((cell.measure == Measure::Leak).then(|| workload.soak_length()))
+    {
+        Some(iterations) => format!("--transactions={iterations}"),
+        None => seconds,
+    };
+    Ok(format!("measure {} {options} {length} {target}", words(head)?))
+}

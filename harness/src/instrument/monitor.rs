@@ -1,0 +1,147 @@
+//! The harness's own connection to a target, which watches a run.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use crate::pg::connection::Connection;
+use crate::sys::interrupt;
+use crate::target::Awake;
+
+/// A variant's settings are for its workload. They must not make watching it costly, or stop it.
+const OWN_SETTINGS: &str = "
+    SELECT pg_catalog.set_config(name, value, false)
+    FROM (VALUES ('jit', 'off'), ('max_parallel_workers_per_gather', '0'), ('statement_timeout', '0'),
+                 ('idle_session_timeout', '0'), ('transaction_timeout', '0'), ('search_path', 'pg_catalog'),
+                 ('default_transaction_isolation', 'read committed')) AS own (name, value)
+    WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
+
+/// How often backends were seen doing each thing: `CPU`, `Worker`, or `type:event`.
+#[derive(Clone, Default, Serialize)]
+pub struct Waits(pub BTreeMap<String, u64>);
+
+impl Waits {
+    /// The share of sightings whose name starts with `prefix`.
+    pub fn share(&self, prefix: &str) -> f64 {
+        let matching: u64 =
+            self.0.iter().filter(|(name, _)| name.starts_with(prefix)).map(|w| w.1).sum();
+        matching as f64 / self.0.values().sum::<u64>().max(1) as f64
+    }
+}
+
+/// It ends an experiment as a spent budget does.
+#[derive(Debug)]
+pub struct OutOfIds;
+
+impl std::fmt::Display for OutOfIds {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("It stopped before spending more of the server's transaction ids than the key xid_share allows.")
+    }
+}
+
+impl std::error::Error for OutOfIds {}
+
+pub struct Monitor {
+    connection: Connection,
+    /// The `application_name` of the run's clients.
+    pub clients_name: String,
+    /// The query for one sample of wait events.
+    sample: String,
+    sampling: bool,
+    last_xid: Option<i64>,
+    xids_checked: Option<Instant>,
+    pub waits: Waits,
+    pub samples: u64,
+}
+
+impl Monitor {
+    pub fn connect(awake: &Awake) -> Result<Self> {
+        let connection = awake.watcher.connect()?;
+        let clients_name = format!("benchprobe load {:08x}", fastrand::u32(..));
+        let mut sample =
+            include_str!("../../sql/waits.sql").replace(":name", &format!("'{clients_name}'"));
+        // Behind a pooler, session state would stay with someone else's connection.
+        if awake.last_xid.is_none() {
+            // With JIT forced, even the first query would be compiled.
+            connection.execute("SET jit = off")?;
+            connection.execute(OWN_SETTINGS)?;
+            connection.execute(&format!("PREPARE sample AS {sample}"))?;
+            sample = "EXECUTE sample".into();
+        }
+        let mut monitor = Self {
+            connection,
+            clients_name,
+            sample,
+            sampling: false,
+            waits: Waits::default(),
+            samples: 0,
+            last_xid: awake.last_xid,
+            xids_checked: None,
+        };
+        // The first sample loads catalogs and makes a plan, which must not fall in the measured time.
+        monitor.connection.execute(&monitor.sample)?;
+        monitor.check_xids()?;
+        Ok(monitor)
+    }
+
+    /// Fails once a borrowed server has spent its allowance of transaction ids. It asks once a second.
+    pub fn check_xids(&mut self) -> Result<()> {
+        let is_due = self.xids_checked.is_none_or(|at| at.elapsed() >= Duration::from_secs(1));
+        let Some(last) = self.last_xid.filter(|_| is_due) else { return Ok(()) };
+        self.xids_checked = Some(Instant::now());
+        let next: i64 =
+            self.connection()?.value("SELECT txid_snapshot_xmax(txid_current_snapshot())", &[])?;
+        ensure!(next < last, OutOfIds);
+        Ok(())
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.connection.pid()
+    }
+
+    /// The connection, once it is free.
+    pub fn connection(&mut self) -> Result<&Connection> {
+        if std::mem::take(&mut self.sampling) {
+            for row in self.connection.receive()? {
+                self.samples += 1;
+                for (doing, backends) in serde_json::from_str::<BTreeMap<String, u64>>(&row)? {
+                    *self.waits.0.entry(doing).or_default() += backends;
+                }
+            }
+        }
+        Ok(&self.connection)
+    }
+
+    /// Asks what the clients' backends are doing. It never waits, so it cannot stretch a slice.
+    pub fn sample_waits(&mut self) -> Result<()> {
+        if !self.sampling || self.connection.has_answer() {
+            self.connection()?;
+            self.connection.send(&self.sample, &[])?;
+            self.sampling = true;
+        }
+        Ok(())
+    }
+
+    /// The pids of the clients' backends, oldest first.
+    pub fn backends(&mut self) -> Result<Vec<i32>> {
+        let sql = "SELECT coalesce(json_agg(pid ORDER BY backend_start), '[]') FROM pg_stat_get_activity(NULL)
+                   WHERE application_name = $1 AND backend_type = 'client backend'";
+        let name = self.clients_name.clone();
+        self.connection()?.value(sql, &[Some(&name)])
+    }
+
+    /// Ends a client's backend, which is younger than this connection.
+    pub fn end_backend(&mut self, pid: i32) -> Result<()> {
+        let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity($1)
+                   WHERE backend_start > (SELECT backend_start FROM pg_stat_get_activity(pg_backend_pid()))";
+        self.connection()?.column(sql, &[Some(&pid.to_string())]).map(drop)
+    }
+
+    /// Backends report their statistics as they exit. A pooler's never do, so this gives up.
+    pub fn await_departure(&mut self, clients: u32) -> Result<()> {
+        let patience = Duration::from_millis(1000 + 20 * u64::from(clients));
+        interrupt::poll(patience, || Ok(self.backends()?.is_empty().then_some(()))).map(drop)
+    }
+}

@@ -1,0 +1,323 @@
+//! Connections through libpq, so that a connection string means what it means to psql.
+
+use std::ffi::{CString, OsStr, OsString, c_char, c_void};
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow};
+use indexmap::IndexMap;
+use libpq::result::ErrorField;
+use libpq::{Format, PQResult, Status};
+use nix::poll::{PollFd, PollFlags, poll};
+use serde::de::DeserializeOwned;
+
+use crate::sys::error::{bad_input, refuse};
+use crate::sys::interrupt;
+
+/// Where to connect.
+#[derive(Clone)]
+pub struct Endpoint {
+    keywords: IndexMap<String, String>,
+    /// A throwaway cluster. The user's PG* variables must not redirect or change its connections.
+    private: bool,
+}
+
+/// An error from the server.
+#[derive(Debug)]
+pub struct ServerError {
+    pub sqlstate: String,
+    pub message: String,
+}
+
+impl std::fmt::Display for ServerError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ServerError {}
+
+fn libpq_environment() -> Vec<(OsString, OsString)> {
+    std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")).collect()
+}
+
+pub fn without_libpq_environment(command: &mut Command) {
+    for (name, _) in libpq_environment() {
+        command.env_remove(name);
+    }
+}
+
+/// Settings, each `name=value`, as libpq's `options` takes them.
+pub fn options(settings: &[impl AsRef<str>]) -> String {
+    let escaped = |setting: &str| setting.replace('\\', "\\\\").replace(' ', "\\ ");
+    settings
+        .iter()
+        .map(|setting| format!("-c {}", escaped(setting.as_ref())))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+impl Endpoint {
+    pub fn private(socket_folder: &Path, database: &str) -> Self {
+        let host = socket_folder.display().to_string();
+        let pairs =
+            [("host", host.as_str()), ("port", "5432"), ("user", "postgres"), ("dbname", database)];
+        Self {
+            keywords: pairs.into_iter().map(|(k, v)| (k.into(), v.into())).collect(),
+            private: true,
+        }
+    }
+
+    /// A connection string, a URI or a database's name.
+    pub fn parse(conninfo: &str) -> Result<Self> {
+        if conninfo.trim().is_empty() || conninfo.contains('\0') {
+            refuse!("the connection string is empty; write it like \"host=db dbname=bench\"");
+        }
+        if !conninfo.contains('=') && !conninfo.contains("://") {
+            return Ok(Self {
+                keywords: [("dbname".into(), conninfo.into())].into(),
+                private: false,
+            });
+        }
+        // libpq's own message quotes the string, and so perhaps a password.
+        let options = libpq::connection::Info::from(conninfo).map_err(|_| {
+            bad_input!("the connection string is not valid; write it like \"host=db dbname=bench\", or as a URI")
+        })?;
+        let given = options.into_iter().filter_map(|option| Some((option.keyword, option.val?)));
+        let keywords: IndexMap<_, _> = given.collect();
+        let secrets =
+            ["sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key"];
+        if let Some(secret) = secrets.iter().find(|&&secret| keywords.contains_key(secret)) {
+            refuse!("{secret} would show on pgbench's command line; put it in a service file");
+        }
+        Ok(Self { keywords, private: false })
+    }
+
+    pub fn with(&self, keyword: &str, value: &str) -> Self {
+        let mut changed = self.clone();
+        changed.keywords.insert(keyword.into(), value.into());
+        changed
+    }
+
+    /// Adds settings, each `name=value`, for every connection.
+    pub fn with_settings(&self, settings: &[impl AsRef<str>]) -> Self {
+        if settings.is_empty() {
+            return self.clone();
+        }
+        let before =
+            self.keywords.get("options").map_or(String::new(), |before| format!("{before} "));
+        self.with("options", &(before + &options(settings)))
+    }
+
+    /// A short name for it.
+    pub fn label(&self) -> String {
+        let part = |keyword| self.keywords.get(keyword).map(String::as_str);
+        let host =
+            part("host").or(part("hostaddr")).map(|host| host.rsplit('/').next().unwrap_or(host));
+        let server =
+            host.map(|host| part("port").map_or(host.to_owned(), |port| format!("{host}:{port}")));
+        let parts: Vec<_> =
+            [part("service"), server.as_deref(), part("dbname")].into_iter().flatten().collect();
+        if parts.is_empty() { "server".into() } else { parts.join("/") }
+    }
+
+    pub fn without_password(&self) -> String {
+        let mut public = self.clone();
+        public.keywords.retain(|keyword, _| !keyword.ends_with("password"));
+        public.conninfo()
+    }
+
+    fn conninfo(&self) -> String {
+        let quoted = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
+        let pairs =
+            self.keywords.iter().map(|(keyword, value)| format!("{keyword}='{}'", quoted(value)));
+        pairs.collect::<Vec<_>>().join(" ")
+    }
+
+    /// The connection string for a program's command line.
+    pub fn for_clients(&self) -> String {
+        self.with("client_encoding", "UTF8").without_password()
+    }
+
+    /// With all that libpq found for it here, in a service file, `.pgpass` or the environment.
+    pub fn spelt_out(&self) -> Result<Self> {
+        let connection = self.connect()?.0;
+        let found =
+            connection.info().map_err(|_| anyhow!("cannot read the connection's options"))?;
+        let kept = ["host", "hostaddr", "port", "user", "dbname", "password", "sslmode", "options"];
+        let found = found.into_iter().filter(|(keyword, _)| kept.contains(&keyword.as_str()));
+        let mut keywords: IndexMap<_, _> = found
+            .filter_map(|(keyword, option)| {
+                Some((keyword, option.val.filter(|value| !value.is_empty())?))
+            })
+            .collect();
+        keywords
+            .extend(self.keywords.clone().into_iter().filter(|(keyword, _)| keyword != "service"));
+        if let Ok(Some(password)) = connection.pass() {
+            keywords.extend((!password.is_empty()).then(|| ("password".into(), password)));
+        }
+        Ok(Self { keywords, private: false })
+    }
+
+    pub fn password(&self) -> Option<&str> {
+        self.keywords.get("password").map(String::as_str)
+    }
+
+    /// A program with the environment in which to connect here.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        if self.private {
+            without_libpq_environment(&mut command);
+        }
+        // Anyone can read a command line, but not an environment.
+        command.envs(self.password().map(|password| ("PGPASSWORD", password))).env("LC_ALL", "C");
+        command
+    }
+
+    /// One of PostgreSQL's client programs, which take the connection string last.
+    pub fn client(
+        &self,
+        program: &Path,
+        options: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Command {
+        let mut command = self.program(program);
+        command.args(options).arg(self.for_clients());
+        command
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        let mut ours = self.with("client_encoding", "UTF8").with("application_name", "benchprobe");
+        ours.keywords.entry("connect_timeout".into()).or_insert("20".into());
+        let hidden = if self.private { libpq_environment() } else { Vec::new() };
+        // SAFETY: the harness has one thread. libpq has no other way to ignore PGSERVICE.
+        let connection = unsafe {
+            hidden.iter().for_each(|(name, _)| std::env::remove_var(name));
+            let connection = libpq::Connection::new(&ours.conninfo());
+            hidden.iter().for_each(|(name, value)| std::env::set_var(name, value));
+            connection
+        };
+        let connection = connection.map_err(|error| anyhow!("{}", error.to_string().trim()))?;
+        extern "C" fn ignore(_: *mut c_void, _: *const c_char) {}
+        // SAFETY: the callback reads nothing.
+        unsafe { connection.set_notice_processor(Some(ignore), std::ptr::null_mut()) };
+        let connection = Connection(connection);
+        // Whoever can create objects there must not have them run in place of the catalog's. Behind a
+        // pooler, whose pids are made up, the setting would stay with someone else's connection.
+        if !self.private {
+            connection.execute(&format!(
+                "SELECT pg_catalog.set_config('search_path', 'pg_catalog', false)
+                 WHERE pg_catalog.pg_backend_pid() OPERATOR(pg_catalog.=) {}",
+                connection.pid()
+            ))?;
+        }
+        Ok(connection)
+    }
+}
+
+pub struct Connection(libpq::Connection);
+
+impl Connection {
+    /// Such as 150006.
+    pub fn version(&self) -> i32 {
+        self.0.server_version()
+    }
+
+    /// The `options` in force, from wherever libpq found them.
+    pub fn options(&self) -> String {
+        self.0.options().ok().flatten().unwrap_or_default()
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0.backend_pid() as i32
+    }
+
+    /// False behind a pooler, which makes up its pids.
+    pub fn is_direct(&self) -> Result<bool> {
+        Ok(self.value::<i32>("SELECT pg_backend_pid()", &[])? == self.pid())
+    }
+
+    pub fn port(&self) -> String {
+        self.0.port().ok().filter(|port| !port.is_empty()).unwrap_or("5432".into())
+    }
+
+    /// Runs one statement or several.
+    pub fn execute(&self, sql: &str) -> Result<()> {
+        self.batch(sql).map(drop)
+    }
+
+    /// Runs statements in one transaction, and returns the first column of the last.
+    pub fn batch(&self, sql: &str) -> Result<Vec<String>> {
+        self.0.send_query(sql).map_err(|_| self.lost())?;
+        self.receive()
+    }
+
+    /// The first column of each row.
+    pub fn column(&self, sql: &str, parameters: &[Option<&str>]) -> Result<Vec<String>> {
+        self.send(sql, parameters)?;
+        self.receive()
+    }
+
+    /// A query's one value, which is JSON or a number.
+    pub fn value<T: DeserializeOwned>(&self, sql: &str, parameters: &[Option<&str>]) -> Result<T> {
+        let rows = self.column(sql, parameters)?;
+        let text = rows.first().filter(|text| !text.is_empty()).map_or("null", String::as_str);
+        serde_json::from_str(text).context("the server gave an unexpected answer")
+    }
+
+    /// Starts a query without waiting for it.
+    pub fn send(&self, sql: &str, parameters: &[Option<&str>]) -> Result<()> {
+        let texts = parameters.iter().map(|parameter| parameter.map(CString::new).transpose());
+        let texts = texts.collect::<Result<Vec<_>, _>>()?;
+        let values: Vec<_> =
+            texts.iter().map(|text| text.as_deref().map(|t| t.to_bytes_with_nul())).collect();
+        self.0.send_query_params(sql, &[], &values, &[], Format::Text).map_err(|_| self.lost())
+    }
+
+    /// Whether [`Self::receive`] has something to return.
+    pub fn has_answer(&self) -> bool {
+        self.0.consume_input().is_err() || !self.0.is_busy()
+    }
+
+    /// Waits for what was sent, and returns the first column of the last result.
+    pub fn receive(&self) -> Result<Vec<String>> {
+        let mut outcome = Ok(Vec::new());
+        loop {
+            while !self.has_answer() {
+                if interrupt::happened() {
+                    _ = self.0.cancel().request();
+                }
+                interrupt::check()?;
+                // SAFETY: the socket stays open as long as the connection.
+                let socket =
+                    unsafe { BorrowedFd::borrow_raw(self.0.socket().map_err(|_| self.lost())?) };
+                _ = poll(&mut [PollFd::new(socket, PollFlags::POLLIN)], 100u8);
+            }
+            let Some(result) = self.0.result() else { return outcome };
+            outcome = outcome.and_then(|_| self.first_column(&result));
+            if self.0.status() == libpq::connection::Status::Bad {
+                return outcome.and_then(|_| Err(self.lost()));
+            }
+        }
+    }
+
+    fn first_column(&self, result: &PQResult) -> Result<Vec<String>> {
+        if !matches!(result.status(), Status::FatalError | Status::BadResponse) {
+            let values = (0..result.ntuples()).map(|row| result.value(row, 0).unwrap_or_default());
+            return Ok(values.map(|value| String::from_utf8_lossy(value).into_owned()).collect());
+        }
+        let field = |field| result.error_field(field).ok().flatten();
+        let Some(primary) = field(ErrorField::MessagePrimary) else { return Err(self.lost()) };
+        let parts =
+            [Some(primary), field(ErrorField::MessageDetail), field(ErrorField::MessageHint)];
+        let parts: Vec<_> =
+            parts.into_iter().flatten().map(|part| part.trim_end_matches('.')).collect();
+        let sqlstate = field(ErrorField::Sqlstate).unwrap_or_default().to_owned();
+        Err(ServerError { sqlstate, message: parts.join(". ") }.into())
+    }
+
+    fn lost(&self) -> anyhow::Error {
+        let message = self.0.error_message().and_then(|message| message.lines().next());
+        anyhow!("{}", message.unwrap_or("the connection was lost"))
+    }
+}

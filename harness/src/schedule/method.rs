@@ -1,0 +1,241 @@
+//! How a cell is run: sliced or in blocks, on how many cores, and for how long.
+//! `docs/method.md` gives the reasons for each rule.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::instrument::measured::Measured;
+use crate::plan::{Plan, Planned};
+use crate::spec::file::{Fit, Measure, Schedule};
+use crate::spec::workload::Cell;
+use crate::sys::process::placement;
+
+/// Most of a sliced round's noise comes with its new processes and does not average out within it,
+/// so many short rounds decide sooner than a few long ones.
+const SLICED_DURATION: Duration = Duration::from_millis(400);
+const BLOCK_DURATION: Duration = Duration::from_secs(1);
+/// Writes have costs that come later: pruning, WAL flushes, checkpoints.
+const WRITE_DURATION: Duration = Duration::from_secs(2);
+const DEFAULT_WARMUP: Duration = Duration::from_millis(100);
+const PILOT_DURATION: Duration = Duration::from_millis(200);
+/// At a low fixed rate, a run lasts for this many.
+const PACED_TRANSACTIONS: u32 = 50;
+/// More clients do not each get a turn within a slice.
+const MOST_SLICED_CLIENTS: u32 = 64;
+/// How much more often wait events are sampled in a run that is not measured.
+const DENSER: u32 = 25;
+/// Starting a server and its clients, and stopping them.
+const RESTART: Duration = Duration::from_millis(200);
+const CONNECTION: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// To choose the method. Its figures are discarded.
+    Pilot,
+    /// To count towards a verdict, so it is watched only lightly.
+    Measure,
+    /// To see where the time goes, with instruments that cost a few percent.
+    Explain,
+}
+
+#[derive(Clone, Debug)]
+pub struct Method {
+    pub sliced: bool,
+    pub purpose: Purpose,
+    /// Why, where the harness chose.
+    pub reason: Option<&'static str>,
+    /// `None` leaves the processes free to use every core.
+    pub cores: Option<u32>,
+    pub warmup: Duration,
+    pub duration: Duration,
+    /// The mean time between samples of wait events.
+    pub sampling: Duration,
+    /// What a run takes beyond its warm-up and duration.
+    overhead: Duration,
+}
+
+/// What a pilot decides, as it is stored for a resumed experiment.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Chosen {
+    sliced: bool,
+    cores: Option<u32>,
+    warmup_seconds: f64,
+    seconds: f64,
+}
+
+/// What rules slices out before anything has run.
+fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
+    let workload = plan.workload(cell);
+    if plan.has_remote() {
+        Some("a connection string is never paused")
+    } else if workload.iterations.is_some() {
+        Some("a fixed number of transactions")
+    } else if workload.sysbench.is_some() {
+        Some("sysbench has no log to count slices from")
+    } else if cell.rate.is_some() {
+        Some("a fixed rate would catch up after each pause")
+    } else if plan.experiment.schedule == Schedule::Sliced {
+        None
+    } else if cell.size == Some(Fit::Disk) {
+        Some("disks do not freeze")
+    } else if cell.clients > MOST_SLICED_CLIENTS {
+        Some("too many clients for a slice")
+    } else if workload.sleeps_in_client() {
+        Some("the script sleeps")
+    } else {
+        None
+    }
+}
+
+/// Where the variants differ in their checkpoints: the WAL that two take in the most eager one.
+fn wal_between_checkpoints(plan: &Plan) -> Option<f64> {
+    let of_checkpoints = |variant: &Planned| {
+        let mut settings: Vec<_> = variant.settings.clone().into_iter().collect();
+        settings.retain(|(name, _)| name.starts_with("checkpoint_") || name.ends_with("_wal_size"));
+        settings.sort();
+        settings
+    };
+    let bytes = |variant: &Planned| variant.bytes_of("max_wal_size", 1 << 20).unwrap_or(1 << 30);
+    let differ = plan
+        .variants
+        .iter()
+        .any(|variant| of_checkpoints(variant) != of_checkpoints(&plan.variants[0]));
+    plan.variants.iter().map(bytes).min().filter(|_| differ).map(|bytes| bytes as f64)
+}
+
+fn all_cores() -> u32 {
+    placement::cores().len() as u32
+}
+
+impl Method {
+    /// The method before anything is known of the workload's behaviour.
+    pub fn planned(plan: &Plan, cell: &Cell) -> Self {
+        let workload = plan.workload(cell);
+        let may_slice = plan.pairs() && plan.experiment.schedule != Schedule::Blocks;
+        let reason = obstacle(plan, cell).filter(|_| may_slice);
+        let sliced = may_slice && reason.is_none();
+        let crowd = Duration::from_millis(cell.clients.into());
+        let usual = match cell.rate {
+            Some(rate) => WRITE_DURATION.max(Duration::from_secs(1) * PACED_TRANSACTIONS / rate),
+            None if sliced => SLICED_DURATION,
+            None if workload.sysbench.is_some() || plan.is_apart => WRITE_DURATION,
+            None => BLOCK_DURATION,
+        };
+        let in_steps = |time: Duration| match workload.sysbench {
+            Some(_) => Duration::from_secs(time.as_secs_f64().ceil() as u64),
+            None => time,
+        };
+        Self {
+            sliced,
+            purpose: Purpose::Measure,
+            reason,
+            cores: plan
+                .experiment
+                .cores
+                .or(sliced.then(|| cell.clients.min(placement::working_cores()))),
+            warmup: in_steps(workload.warmup.map_or(DEFAULT_WARMUP + crowd, |warmup| warmup.0)),
+            duration: in_steps(
+                workload.duration.map_or(usual.max(2 * crowd), |duration| duration.0),
+            ),
+            sampling: Duration::from_millis(250) + 5 * crowd,
+            overhead: RESTART + CONNECTION * cell.clients,
+        }
+    }
+
+    /// The discarded warm-up that shows how the workload behaves, where that matters.
+    pub fn pilot(&self, plan: &Plan, cell: &Cell) -> Option<Self> {
+        let workload = plan.workload(cell);
+        let is_fixed = workload.iterations.is_some()
+            || workload.sysbench.is_some()
+            || cell.rate.is_some()
+            || (!self.sliced && workload.duration.is_some() && workload.warmup.is_some());
+        (plan.pairs() && !is_fixed).then(|| Self {
+            sliced: false,
+            purpose: Purpose::Pilot,
+            warmup: self.warmup.min(PILOT_DURATION / 4),
+            // Long enough to see past the first full-page images, where the rate of WAL matters.
+            duration: if wal_between_checkpoints(plan).is_some() {
+                WRITE_DURATION
+            } else {
+                PILOT_DURATION
+            },
+            sampling: self.sampling / DENSER,
+            ..self.clone()
+        })
+    }
+
+    pub fn explaining(&self) -> Self {
+        Self {
+            purpose: Purpose::Explain,
+            duration: self.duration.max(BLOCK_DURATION),
+            sampling: self.sampling / DENSER,
+            ..self.clone()
+        }
+    }
+
+    /// The method in the light of each variant's pilot.
+    pub fn informed(mut self, plan: &Plan, cell: &Cell, pilots: &[&Measured]) -> Self {
+        let workload = plan.workload(cell);
+        let any = |test: &dyn Fn(&Measured) -> bool| pilots.iter().any(|pilot| test(pilot));
+        let cores = f64::from(self.cores.unwrap_or_else(all_cores).min(cell.clients));
+        if self.sliced && plan.experiment.schedule == Schedule::Auto {
+            let idles = |pilot: &Measured| {
+                pilot.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
+            };
+            if any(&|pilot| pilot.metrics.waits.share("Timeout:") > 0.02) {
+                self.reason = Some("transactions sleep, and timers do not freeze");
+            } else if any(&|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
+                self.reason = Some("slow transactions wait, and disks do not freeze");
+            }
+            self.sliced = self.reason.is_none();
+        }
+        if !self.sliced || any(&|pilot| pilot.metrics.waits.share("Worker") > 0.0) {
+            self.cores = plan.experiment.cores;
+        }
+        // A run holds some transactions of each client, as far as the budget allows.
+        let slowest = pilots.iter().map(|pilot| pilot.typical).max().unwrap_or_default();
+        let shares = (plan.cells_of(Measure::Throughput).count() + 1) * plan.variants.len();
+        let affordable = plan.experiment.budget.0 / (plan.least_rounds() * shares as u32);
+        if workload.duration.is_none() {
+            let least = match any(&|pilot| pilot.metrics.wrote_rows) {
+                true => {
+                    let wal_rate = |p: &&Measured| {
+                        p.metrics.counters.wal_bytes() / p.metrics.all_transactions as f64 * p.tps
+                    };
+                    let rate = pilots.iter().map(wal_rate).fold(1.0, f64::max);
+                    let spanning = wal_between_checkpoints(plan).map_or(0.0, |bytes| bytes / rate);
+                    WRITE_DURATION
+                        .max(Duration::from_secs_f64(spanning.min(affordable.as_secs_f64())))
+                }
+                false if self.sliced => SLICED_DURATION,
+                false => BLOCK_DURATION,
+            };
+            self.duration = self.duration.max(least.max(10 * slowest).min(affordable));
+        }
+        if workload.warmup.is_none() {
+            self.warmup = self.warmup.max((2 * slowest).min(affordable));
+        }
+        self
+    }
+
+    pub fn chosen(&self) -> Chosen {
+        let (warmup_seconds, seconds) = (self.warmup.as_secs_f64(), self.duration.as_secs_f64());
+        Chosen { sliced: self.sliced, cores: self.cores, warmup_seconds, seconds }
+    }
+
+    pub fn resumed(self, chosen: Chosen) -> Self {
+        let [warmup, duration] = [chosen.warmup_seconds, chosen.seconds]
+            .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
+        Self { sliced: chosen.sliced, cores: chosen.cores, warmup, duration, ..self }
+    }
+
+    pub fn cores_used(&self) -> u32 {
+        self.cores.unwrap_or_else(all_cores)
+    }
+
+    /// About how long a round takes.
+    pub fn round_time(&self, variants: usize) -> Duration {
+        (self.warmup + self.duration + self.overhead) * variants as u32
+    }
+}

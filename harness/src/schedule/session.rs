@@ -1,0 +1,293 @@
+//! One variant's run while it is under way: its server, its load, and what is counted.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use benchprobe_host::machine::CpuTicks;
+use benchprobe_host::process::{self, Usage};
+use nix::sys::signal::Signal;
+
+use super::method::{Method, Purpose};
+use crate::instrument::counters::Counters;
+use crate::instrument::measured::{Gathered, Measured, Reading, Surroundings};
+use crate::instrument::monitor::Monitor;
+use crate::instrument::statements::Statements;
+use crate::load::clock::Clock;
+use crate::load::fleet::Fleet;
+use crate::load::local::Local;
+use crate::load::pgbench::Pgbench;
+use crate::load::sysbench::Sysbench;
+use crate::load::tally::Tally;
+use crate::load::workspace::Workspace;
+use crate::load::{Load, Order};
+use crate::pg::cluster::Cluster;
+use crate::plan::{Plan, Planned};
+use crate::spec::workload::Cell;
+use crate::sys::interrupt;
+use crate::sys::process::family::{self, Frozen};
+use crate::target::{Awake, Target};
+
+/// How often the logs are read while a variant stays awake.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
+/// With more clients than this, the harness itself can hardly get a core.
+const CROWD: u32 = 64;
+
+/// What is the same for every variant in a round.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub plan: &'a Plan,
+    pub cell: &'a Cell,
+    pub method: &'a Method,
+    pub seed: u32,
+    pub scratch: &'a Path,
+}
+
+pub struct Session<'a> {
+    // First, so that everything is thawed before it is ended.
+    frozen: Option<Frozen>,
+    pub load: Box<dyn Load>,
+    setting: Setting<'a>,
+    monitor: Monitor,
+    server: Option<i32>,
+    with_extension: bool,
+    surroundings: Surroundings,
+    started: Instant,
+    counters: Counters,
+    statements: Option<Statements>,
+    samples_waits: bool,
+    readings: Vec<Reading>,
+    /// Awake time until the next sample of wait events.
+    until_sample: Duration,
+}
+
+fn launch(setting: Setting, variant: &Planned, awake: &Awake, name: &str) -> Result<Box<dyn Load>> {
+    let Setting { plan, cell, method, seed, scratch } = setting;
+    let workload = plan.workload(cell);
+    // Timers run on while a variant is frozen.
+    let stretch = if method.sliced { 2 * plan.variants.len() as u128 } else { 1 };
+    let timeout = workload.timeout.filter(|_| awake.takes_settings).map(|timeout| {
+        format!("statement_timeout={}", (timeout.0.as_millis() * stretch).min(i32::MAX as u128))
+    });
+    let endpoint = awake.endpoint.with("application_name", name).with_settings(timeout.as_slice());
+    let order = Order {
+        cores: method.cores,
+        iterations: workload.iterations,
+        ..awake.order(&endpoint, seed)
+    };
+    if let Some(test) = &workload.sysbench {
+        let times = [method.warmup, method.duration];
+        return Ok(Box::new(Sysbench::launch(test, cell, order, times, Workspace::new(scratch)?)?));
+    }
+    if !plan.experiment.load_hosts.is_empty() {
+        return Ok(Box::new(Fleet::launch(plan, cell, variant, order, scratch)?));
+    }
+    let clock = Clock::start();
+    let mut tally =
+        Tally::new(clock.now(), cell.clients, (plan.experiment.slice.0 / 10).as_micros() as u64);
+    tally.is_paced = cell.rate.is_some();
+    if order.iterations.is_some() {
+        tally.mark_edge(0);
+    }
+    Ok(Box::new(Local {
+        pgbench: Pgbench::launch(plan, cell, variant, order, scratch)?,
+        tally,
+        clock,
+    }))
+}
+
+impl<'a> Session<'a> {
+    /// Starts the server and the clients.
+    pub fn begin(target: &mut Target, setting: Setting<'a>) -> Result<Self> {
+        let Setting { plan, cell, method, .. } = setting;
+        let awake = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
+        let mut monitor = Monitor::connect(&awake)?;
+        let connection = monitor.connection()?;
+        let statements =
+            awake.instruments.statements.then(|| Statements::read(connection)).transpose()?;
+        let surroundings = Surroundings::read(connection, awake.schema.as_deref())?;
+        let counters = Counters::read(connection)?;
+        let with_extension = awake.instruments.extension;
+        Ok(Self {
+            frozen: None,
+            started: Instant::now(),
+            load: launch(setting, target.variant, &awake, &monitor.clients_name)?,
+            setting,
+            monitor,
+            server: target.cluster().and_then(Cluster::pid),
+            with_extension,
+            statements,
+            samples_waits: method.purpose == Purpose::Pilot || plan.gathers_causes(target.variant),
+            surroundings,
+            counters,
+            readings: Vec::new(),
+            until_sample: method.sampling.mul_f64(fastrand::f64()),
+        })
+    }
+
+    pub fn await_clients(&mut self) -> Result<()> {
+        let clients = self.setting.cell.clients;
+        let patience = Duration::from_secs(60) + Duration::from_millis(200) * clients;
+        let connected = interrupt::poll(patience, || {
+            self.ensure_running()?;
+            let mut backends = || Ok(self.monitor.backends()?.len());
+            Ok(self.load.is_connected(&mut backends)?.then_some(()))
+        })?;
+        connected.with_context(|| {
+            format!("{clients} clients did not connect in {} s", patience.as_secs())
+        })
+    }
+
+    pub fn ensure_running(&mut self) -> Result<()> {
+        if self.has_ended()? {
+            bail!("{}", self.load.complaint().unwrap_or("pgbench ended early".into()));
+        }
+        Ok(())
+    }
+
+    pub fn has_ended(&mut self) -> Result<bool> {
+        self.load.has_ended()
+    }
+
+    fn living_client(&mut self) -> Result<Option<i32>> {
+        Ok(if self.has_ended()? { None } else { self.load.pid() })
+    }
+
+    pub fn freeze(&mut self) -> Result<()> {
+        if self.frozen.is_some() || self.server.is_none() {
+            return Ok(());
+        }
+        let (frozen, at) =
+            Frozen::new(&self.living_client()?.into_iter().chain(self.server).collect::<Vec<_>>());
+        self.frozen = Some(frozen);
+        self.load.pause(at);
+        Ok(())
+    }
+
+    pub fn thaw(&mut self) {
+        if self.frozen.is_some() {
+            self.load.resume();
+            self.frozen = None;
+        }
+    }
+
+    /// One slice. The logs are read afterwards, when nobody is being timed.
+    pub fn take_turn(&mut self, slice: Duration) -> Result<()> {
+        let end = Instant::now() + slice;
+        self.thaw();
+        self.watch_until(end)?;
+        self.freeze()?;
+        self.load.keep_up(None)
+    }
+
+    /// Lets it run for `time`, or until the load ends.
+    pub fn run_for(&mut self, time: Duration) -> Result<()> {
+        let start = Instant::now();
+        while start.elapsed() < time && !self.has_ended()? {
+            let step = DRAIN_INTERVAL.max(Duration::from_millis(self.setting.cell.threads.into()));
+            self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
+            self.load.keep_up(Some(start + time))?;
+            self.monitor.check_xids()?;
+        }
+        Ok(())
+    }
+
+    /// Sleeps, and inside the window samples wait events at random moments.
+    fn watch_until(&mut self, end: Instant) -> Result<()> {
+        loop {
+            interrupt::check()?;
+            let left = end.saturating_duration_since(Instant::now());
+            // Unmeasured runs must see the whole of a slow transaction, however late it ends.
+            let measuring = self.readings.len() == 1
+                || (self.setting.method.purpose != Purpose::Measure && !self.readings.is_empty());
+            if !measuring || !self.samples_waits || left <= self.until_sample {
+                std::thread::sleep(left);
+                self.until_sample = self.until_sample.saturating_sub(left);
+                return Ok(());
+            }
+            std::thread::sleep(self.until_sample);
+            self.monitor.sample_waits()?;
+            self.until_sample = self.setting.method.sampling.mul_f64(0.5 + fastrand::f64());
+        }
+    }
+
+    /// The first call opens the measured window, and the second closes it.
+    pub fn mark_edge(&mut self) -> Result<()> {
+        let Setting { plan, cell, .. } = self.setting;
+        // sysbench would count a pause as time, and a fixed rate as latency.
+        let hold = self.frozen.is_none()
+            && self.server.is_some()
+            && cell.clients > CROWD
+            && cell.rate.is_none()
+            && plan.workload(cell).sysbench.is_none();
+        if hold {
+            // With the clients stopped, there is a core on which to find the server's processes.
+            family::send(self.living_client()?.as_slice(), Signal::SIGSTOP);
+            self.load.pause(Instant::now());
+            self.freeze()?;
+        }
+        self.take_reading(self.load.pid());
+        self.load.mark_edge()?;
+        if hold {
+            self.thaw();
+        }
+        Ok(())
+    }
+
+    fn take_reading(&mut self, pgbench: Option<i32>) {
+        let server = self.server.map(|postmaster| {
+            let mut members = process::family(postmaster);
+            members.retain(|&pid| pid != self.monitor.pid());
+            Usage::of(&members)
+        });
+        let client = pgbench.map(|pid| Usage::of(&[pid]));
+        self.readings.push(Reading { server, client, machine: CpuTicks::now() });
+    }
+
+    /// For a fixed number of transactions, all of which count. The server's CPU then includes
+    /// connecting.
+    pub fn measure_everything(&mut self) {
+        self.take_reading(None);
+    }
+
+    /// After the load has ended: judges its success, and reads what the server counted.
+    pub fn conclude(&mut self) -> Result<Measured> {
+        self.thaw();
+        let count = self.load.conclude()?;
+        self.monitor.await_departure(self.setting.cell.clients)?;
+        if self.readings.len() == 1 {
+            self.take_reading(None);
+        }
+        let connection = self.monitor.connection()?;
+        let mut counters = Counters::read(connection)?.since(&self.counters);
+        let statements = match &self.statements {
+            Some(before) => Some(Statements::read(connection)?.since(before, &mut counters)),
+            None => None,
+        };
+        // Someone else's records are only read.
+        let owns_records = self.with_extension && self.server.is_some();
+        if owns_records {
+            connection.execute("SET default_transaction_read_only = off")?;
+            connection.execute("SELECT benchprobe.flush()")?;
+        }
+        let probes = self
+            .with_extension
+            .then(|| connection.value(include_str!("../../sql/probes.sql"), &[]));
+        let probes = probes.transpose()?.unwrap_or_default();
+        if owns_records {
+            connection.execute("SELECT benchprobe.reset()")?;
+        }
+        let (waits, wait_samples) = (self.monitor.waits.clone(), self.monitor.samples);
+        let (surroundings, all_seconds) = (self.surroundings, self.started.elapsed().as_secs_f64());
+        let gathered = Gathered {
+            counters,
+            statements,
+            waits,
+            wait_samples,
+            probes,
+            surroundings,
+            all_seconds,
+        };
+        Ok(Measured::new(self.setting, count, &self.readings, gathered))
+    }
+}

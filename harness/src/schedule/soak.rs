@@ -1,0 +1,317 @@
+//! A soak: one long run on one connection, which looks for a leak.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use benchprobe_formats::context_log;
+use benchprobe_formats::pgbench_log::Transaction;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::round::Keeper;
+use super::session::Setting;
+use crate::instrument::memory::Gauge;
+use crate::instrument::monitor::Monitor;
+use crate::instrument::trace::{Soak, Trace};
+use crate::load::Order;
+use crate::load::clock::Clock;
+use crate::load::pgbench::Pgbench;
+use crate::load::tally::Tally;
+use crate::spec::file::Workload;
+use crate::sys::interrupt;
+use crate::target::Target;
+
+/// From when pgbench has begun.
+const FINDING_TIME: Duration = Duration::from_secs(10);
+const DEFAULT_CAP: u64 = 1 << 30;
+/// One execution of a script is a soak in itself if it lasts this long, or grows by this much.
+const LONG_SECONDS: f64 = 5.0;
+const LONG_GROWTH: u64 = 32 << 20;
+/// Pauses after a script, in which to see whether its memory comes back.
+const AFTERWARDS: (&str, &str) = ("", "\n\\sleep 300 ms\n");
+const IN_A_TRANSACTION: (&str, &str) = ("BEGIN;\n", "\n\\sleep 300 ms\nCOMMIT;\n\\sleep 300 ms\n");
+
+/// The longest record that the extension has of the backend.
+#[derive(Deserialize)]
+struct Recorded {
+    probe: String,
+    iterations: u64,
+    positions: Vec<f64>,
+    private_bytes: Vec<u64>,
+    censuses: Vec<Value>,
+}
+
+fn margin(workload: &Workload, jit: bool) -> f64 {
+    workload.leak_margin.map_or(if jit { 4096.0 } else { 16.0 }, |margin| margin.0 as f64)
+}
+
+/// Soaks one variant for at most `limit`. Its failure is a result, and no error.
+pub fn run(target: &mut Target, setting: Setting, limit: Duration, keep: Keeper) -> Result<Soak> {
+    if let Some(reason) = setting.cell.skipped.as_ref().or(target.unfit.as_ref()) {
+        return Ok(Soak::skipped(reason.clone()));
+    }
+    if let Some(reason) = target.cannot_run(setting.cell) {
+        return Ok(Soak::skipped(format!("it {reason}")));
+    }
+    let workload = setting.plan.workload(setting.cell);
+    let iterations = workload.soak_length();
+    let start = Instant::now();
+    let mut attempt = |iterations| -> Result<Soak> {
+        let outcome = Attempt::begin(target, setting, iterations).and_then(|attempt| {
+            attempt.map_or_else(
+                || Ok(unseen()),
+                |a| a.finish(target, limit.saturating_sub(start.elapsed()), keep),
+            )
+        });
+        interrupt::check()?;
+        outcome.and_then(|soak| target.rest(true).map(|()| soak)).or_else(|error| {
+            let message = target.explain(&error);
+            target.abandon();
+            Ok(Soak::failed(message))
+        })
+    };
+    if iterations > 1 && workload.may_loop() {
+        let once = attempt(1)?;
+        if is_a_soak_in_itself(&once, workload) {
+            return Ok(once);
+        }
+    }
+    attempt(iterations)
+}
+
+/// Without a loop in sight, memory that comes back may be a sort's or a hash's, and a long call may
+/// leak once; only repeating it tells.
+fn is_a_soak_in_itself(once: &Soak, workload: &Workload) -> bool {
+    let start = once.private_bytes.first().copied().unwrap_or(0);
+    let grew = |bytes: Option<u64>| bytes.is_some_and(|bytes| bytes >= start + LONG_GROWTH);
+    let was_long = once.seconds >= Some(LONG_SECONDS) || grew(once.private_bytes.last().copied());
+    once.ended_by != Some("completion")
+        || once.margin_bytes.is_some()
+        || grew(once.after_transaction)
+        || (was_long && workload.shows_a_loop())
+}
+
+fn unseen() -> Soak {
+    Soak::skipped("its memory cannot be seen from here; install the extension on it")
+}
+
+struct Attempt<'a> {
+    setting: Setting<'a>,
+    pgbench: Pgbench,
+    monitor: Monitor,
+    gauge: Gauge,
+    clock: Clock,
+    tally: Tally,
+    trace: Trace,
+    once: bool,
+    with_extension: bool,
+    backend: Option<i32>,
+    loaded_jit: Option<bool>,
+    /// When the backend was asked to log its memory contexts, and its private bytes then.
+    censuses: Vec<(u64, u64)>,
+    /// The server's log if censuses can be had from it, and its length at the last request.
+    log: Option<(File, Option<u64>)>,
+}
+
+impl<'a> Attempt<'a> {
+    fn begin(target: &mut Target, setting: Setting<'a>, iterations: u32) -> Result<Option<Self>> {
+        let Setting { plan, cell, seed, scratch, .. } = setting;
+        let awake = target.wake(cell, None, false)?;
+        let mut monitor = Monitor::connect(&awake)?;
+        let (owned, connection) = (target.cluster().is_some(), monitor.connection()?);
+        let gauge = if owned { Some(Gauge::Proc) } else { Gauge::for_remote(connection)? };
+        let Some(gauge) = gauge else { return Ok(None) };
+        let logger = target.cluster().filter(|_| connection.version() >= 140000);
+        let log = logger.map(|cluster| File::open(cluster.log())).transpose()?;
+        let once = iterations == 1 && plan.workload(cell).may_loop();
+        let endpoint = awake.endpoint.with("application_name", &monitor.clients_name);
+        let order = Order {
+            iterations: Some(iterations),
+            frame: match once {
+                true if plan.workload(cell).fits_in_a_transaction() => IN_A_TRANSACTION,
+                true => AFTERWARDS,
+                false => ("", ""),
+            },
+            ..awake.order(&endpoint, seed)
+        };
+        let clock = Clock::start();
+        let mut tally = Tally::new(clock.now(), 1, u64::MAX);
+        tally.mark_edge(0);
+        Ok(Some(Self {
+            setting,
+            pgbench: Pgbench::launch(plan, cell, target.variant, order, scratch)?,
+            monitor,
+            gauge,
+            clock,
+            tally,
+            trace: Trace::new(Duration::from_millis(2)),
+            once,
+            with_extension: awake.instruments.extension,
+            backend: None,
+            loaded_jit: None,
+            censuses: Vec::new(),
+            log: log.map(|file| (file, None)),
+        }))
+    }
+
+    fn cap(&self) -> u64 {
+        let room = matches!(self.gauge, Gauge::Proc)
+            .then(benchprobe_host::machine::memory_available)
+            .flatten();
+        let wanted = self.setting.plan.workload(self.setting.cell).memory_cap;
+        // A remote server's memory is unknown, so assume that it is small.
+        wanted.map_or(room.map_or(DEFAULT_CAP / 4, |room| DEFAULT_CAP.min(room / 3)), |cap| cap.0)
+    }
+
+    /// Watches until something ends the soak, and says what.
+    fn follow(&mut self, limit: Duration) -> Result<&'static str> {
+        let (start, cap) = (Instant::now(), self.cap());
+        let (mut next_sample, mut next_census) = (Duration::ZERO, Duration::from_millis(50));
+        let mut begun = None;
+        while self.pgbench.status()?.is_none() {
+            interrupt::check()?;
+            if self.backend.is_none() && self.pgbench.has_begun() {
+                begun.get_or_insert_with(Instant::now);
+                self.backend = self.monitor.backends()?.pop();
+            }
+            self.monitor.check_xids()?;
+            ensure!(
+                self.backend.is_some()
+                    || !self.trace.samples.is_empty()
+                    || begun.is_none_or(|at| at.elapsed() < FINDING_TIME),
+                "the soak's backend was not found; its script must not change application_name"
+            );
+            if let Some(pid) = self.backend {
+                match self.gauge.read(pid, Some(self.monitor.connection()?))? {
+                    Some(look) if look.private > cap => return Ok("memory_cap"),
+                    Some(look) if start.elapsed() >= next_sample => {
+                        self.trace.add(self.clock.now(), look);
+                        next_sample = start.elapsed() + self.trace.interval;
+                        if start.elapsed() >= next_census {
+                            next_census = start.elapsed().mul_f64(1.3);
+                            self.take_census(pid, look.private)?;
+                        }
+                    }
+                    Some(_) => {}
+                    // Unless the soak is over, it was the connection that pgbench makes before its client's.
+                    None => {
+                        let next = self.monitor.backends()?.into_iter().find(|&other| other != pid);
+                        if next.is_some() || self.trace.samples.len() < 4 {
+                            (self.backend, self.trace) = (next, Trace::new(self.trace.interval));
+                        }
+                    }
+                }
+            }
+            if start.elapsed() >= limit {
+                return Ok("budget");
+            }
+            self.count()?;
+            // The cap is checked often, however far apart the samples have grown.
+            std::thread::sleep(self.trace.interval.min(Duration::from_millis(20)));
+        }
+        Ok("completion")
+    }
+
+    fn take_census(&mut self, pid: i32, private: u64) -> Result<()> {
+        self.loaded_jit =
+            self.gauge.sees_jit(pid, Some(self.monitor.connection()?)).or(self.loaded_jit);
+        let Some((log, length)) = &mut self.log else { return Ok(()) };
+        // A backend gives one answer to all the requests that are waiting.
+        let now = log.metadata()?.len();
+        if length.replace(now) != Some(now) {
+            self.monitor
+                .connection()?
+                .execute(&format!("SELECT pg_log_backend_memory_contexts({pid})"))?;
+            self.censuses.push((self.clock.now(), private));
+        }
+        Ok(())
+    }
+
+    fn count(&mut self) -> Result<()> {
+        let take = |transaction: Transaction| {
+            self.tally.add(transaction);
+            self.trace.count(transaction.ended_us);
+        };
+        self.pgbench.drain(take, None)
+    }
+
+    fn finish(mut self, target: &Target, limit: Duration, keep: Keeper) -> Result<Soak> {
+        let followed = self.follow(limit);
+        if !matches!(followed, Ok("completion")) {
+            // Its client then fails, but writes the rest of its log, which a kill would lose.
+            if let Some(pid) = self.backend {
+                self.monitor.end_backend(pid)?;
+                self.pgbench.wait(Duration::from_secs(5))?.context("the backend did not end")?;
+            }
+        }
+        let ended_by = followed?;
+        self.count()?;
+        keep(target, Some(&self.pgbench.workspace))?;
+        if ended_by == "completion" {
+            self.pgbench.check(&self.tally)?;
+        }
+        let workload = self.setting.plan.workload(self.setting.cell);
+        if workload.probes_jit()
+            && self.loaded_jit == Some(false)
+            && self.trace.iterations > 100
+            && !self.setting.plan.overrides_jit_probe(workload)
+        {
+            return Ok(Soak::skipped("the backend compiled nothing"));
+        }
+        // A query that is still running at the end is no loop: a sort or a hash grows too, by right.
+        let by_clock = self.once || (self.trace.iterations == 0 && workload.may_loop());
+        let mut soak = if by_clock {
+            self.trace.by_clock()
+        } else {
+            self.trace.by_iteration(margin(workload, workload.probes_jit()))
+        };
+        soak.ended_by = Some(ended_by);
+        soak.used_jit = self.loaded_jit.unwrap_or(target.has_jit);
+        soak.censuses = self.logged_censuses(by_clock);
+        if let (true, Some(pid)) = (self.with_extension, self.backend) {
+            let sql = include_str!("../../sql/soak.sql");
+            let recorded: Option<Recorded> =
+                self.monitor.connection()?.value(sql, &[Some(&pid.to_string())])?;
+            recorded.into_iter().for_each(|recorded| self.merge(&mut soak, recorded));
+        }
+        Ok(soak)
+    }
+
+    /// A probe that loops inside a statement has counted what pgbench could not.
+    fn merge(&self, soak: &mut Soak, recorded: Recorded) {
+        let looped = recorded.iterations >= 300
+            && recorded.iterations > 2 * self.trace.iterations
+            && soak.margin_bytes.is_none();
+        if looped || soak.censuses.is_empty() {
+            soak.censuses = recorded.censuses;
+        }
+        if looped {
+            let workload = self.setting.plan.workload(self.setting.cell);
+            soak.margin_bytes = Some(margin(workload, recorded.probe == "jit"));
+            soak.iterations = Some(recorded.iterations);
+            (soak.positions, soak.private_bytes) = (recorded.positions, recorded.private_bytes);
+        }
+    }
+
+    fn logged_censuses(&self, by_clock: bool) -> Vec<Value> {
+        let (Some((log, _)), asked) = (&self.log, &self.censuses) else { return Vec::new() };
+        let lines = BufReader::new(log).split(b'\n').map_while(Result::ok);
+        let dumps =
+            context_log::parse(lines.map(|line| String::from_utf8_lossy(&line).into_owned()));
+        // Only the last request may have gone unanswered; else dumps and requests do not pair up.
+        if dumps.len() > asked.len() || dumps.len() + 1 < asked.len() {
+            return Vec::new();
+        }
+        let samples = if by_clock { self.trace.working() } else { &self.trace.samples };
+        let (from, to) =
+            samples.first().zip(samples.last()).map_or((0, 0), |(first, last)| (first.at, last.at));
+        let paired = asked.iter().zip(dumps).filter(|((at, _), _)| (from..=to).contains(at));
+        let censuses = paired.map(|((at, private), mut dump)| {
+            dump.by_name.retain(|_, bytes| *bytes >= 64 << 10);
+            json!({"at": (at - from) as f64 / 1e6, "private": private, "total": dump.total, "by_name": dump.by_name})
+        });
+        censuses.collect()
+    }
+}

@@ -1,0 +1,11 @@
+//! What the user asks for: experiment files, suites, workloads and their datasets.
+
+pub mod checks;
+pub mod dataset;
+pub mod file;
+pub mod reading;
+pub mod source;
+pub mod suite;
+pub mod tpch;
+pub mod units;
+pub mod workload;

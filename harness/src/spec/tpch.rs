@@ -1,0 +1,105 @@
+//! The 22 queries derived from TPC-H: tpchgen's templates, with the values of its answers.
+
+use regex_lite::{Captures, Regex};
+
+pub const QUERIES: u32 = 22;
+pub const FACTORS: std::ops::RangeInclusive<f64> = 0.01..=10_000.0;
+
+/// Each query's parameters, split by `|`, and its row limit.
+const VALUES: [(&str, Option<u32>); QUERIES as usize] = [
+    ("90", None),
+    ("15|BRASS|EUROPE", Some(100)),
+    ("BUILDING|1995-03-15", Some(10)),
+    ("1993-07-01", None),
+    ("ASIA|1994-01-01", None),
+    ("1994-01-01|0.06|24", None),
+    ("FRANCE|GERMANY", None),
+    ("BRAZIL|AMERICA|ECONOMY ANODIZED STEEL", None),
+    ("green", None),
+    ("1993-10-01", Some(20)),
+    ("GERMANY|FRACTION", None),
+    ("MAIL|SHIP|1994-01-01", None),
+    ("special|requests", None),
+    ("1995-09-01", None),
+    ("1996-01-01", None),
+    ("Brand#45|MEDIUM POLISHED|49|14|23|45|19|3|36|9", None),
+    ("Brand#23|MED BOX", None),
+    ("300", Some(100)),
+    ("Brand#12|Brand#23|Brand#34|1|10|20", None),
+    ("forest|1994-01-01|CANADA", None),
+    ("SAUDI ARABIA", Some(100)),
+    ("13|31|23|29|30|18|17", None),
+];
+
+/// One statement without its semicolon. `number` is from 1 to [`QUERIES`].
+pub fn query(number: u32, factor: f64) -> String {
+    let pattern = |text| Regex::new(text).expect("the pattern is valid");
+    let (values, limit) = VALUES[number as usize - 1];
+    let values = values.replace("FRACTION", &format!("{:.12}", 0.0001 / factor));
+    let values: Vec<_> = values.split('|').collect();
+    let template = tpchgen::q_and_a::queries::query(number as i32).expect("there are 22");
+    // Query 15 makes a view, which a read-only connection cannot.
+    let view = pattern(r"(?s)create view (\S+ \(.*?\)) as(.*?);(.*?);.*");
+    let text =
+        view.replace(template, "with $1 as ($2)$3").replace(":s", "").replace("day (3)", "day");
+    let text = pattern(r":(\d+)").replace_all(&text, |found: &Captures| {
+        values[found[1].parse::<usize>().expect("digits") - 1]
+    });
+    let limit = limit.map_or(String::new(), |rows| format!("\nlimit {rows}"));
+    text.trim().trim_end_matches(';').to_owned() + &limit
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_query_is_one_statement_with_no_blank_left() {
+        for number in 1..=QUERIES {
+            let text = query(number, 0.1);
+            assert!(!text.contains([':', ';']) && !text.contains("view"), "{text}");
+        }
+        assert!(query(11, 0.1).contains("* 0.001000"));
+    }
+
+    #[test]
+    #[ignore = "needs scale factor 1 on the server that PGHOST names; see make bench ARGS=tpch_answers"]
+    fn the_answers_are_tpchgens() {
+        let connection =
+            crate::pg::connection::Endpoint::parse("postgres").unwrap().connect().unwrap();
+        connection.execute("RESET search_path").unwrap();
+        // The answers are rounded to two places, and that of 17 was computed with less precision.
+        let agree = |(found, expected): (&str, &str)| match (
+            found.trim().parse::<f64>(),
+            expected.trim().parse::<f64>(),
+        ) {
+            (Ok(found), Ok(expected)) => {
+                (found - expected).abs() <= 0.0051f64.max(expected.abs() * 1e-7)
+            }
+            _ => found.trim() == expected.trim(),
+        };
+        let mut rows = 0;
+        for number in 1..=QUERIES {
+            let line = "SELECT string_agg(value, '|' ORDER BY ordinality) FROM json_each_text(to_json(a)) WITH ORDINALITY";
+            let found = connection
+                .column(&format!("SELECT ({line}) FROM ({}) a", query(number, 1.0)), &[])
+                .unwrap();
+            let answer = tpchgen::q_and_a::answers_sf1::answer(number as i32).unwrap();
+            let expected: Vec<_> =
+                answer.lines().filter(|line| !line.trim().is_empty()).skip(1).collect();
+            assert_eq!(found.len(), expected.len(), "rows of query {number}");
+            for (found, expected) in found.iter().zip(expected) {
+                let mut pairs = found.split('|').zip(expected.split('|'));
+                // tpchgen's answer has only the first digits of the keys of 11.
+                if number == 11 {
+                    assert!(
+                        pairs.next().is_some_and(|(key, digits)| key.starts_with(digits.trim()))
+                    );
+                }
+                assert!(pairs.all(agree), "query {number}:\n{found}\n{expected}");
+            }
+            rows += found.len();
+        }
+        println!("all {QUERIES} answers agree, {rows} rows");
+    }
+}

@@ -1,0 +1,81 @@
+//! Everything that goes to stderr: one line that rewrites itself on a terminal, few lines in a log.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::{IsTerminal, Write, stderr};
+use std::time::{Duration, Instant};
+
+use super::secret;
+
+const LOG_INTERVAL: Duration = Duration::from_secs(15);
+
+thread_local! {
+    static QUIET: Cell<bool> = const { Cell::new(false) };
+    static LINE_OPEN: Cell<bool> = const { Cell::new(false) };
+    static LOGGED: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+pub fn set_quiet(quiet: bool) {
+    QUIET.set(quiet);
+}
+
+/// Users' text must not steer the terminal.
+pub fn printable(text: impl Display) -> String {
+    secret::redact(&text.to_string()).replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+// A closed stderr is no reason to abandon an experiment, so write errors are ignored.
+pub fn clear() {
+    if LINE_OPEN.replace(false) {
+        _ = write!(stderr(), "\r\x1b[K");
+    }
+}
+
+/// Something the user must see, also with `--quiet`.
+pub fn warn(text: impl Display) {
+    clear();
+    _ = writeln!(stderr(), "{}", printable(text));
+}
+
+pub fn say(text: impl Display) {
+    if !QUIET.get() {
+        warn(text);
+    }
+}
+
+/// What is happening now.
+pub fn status(text: impl Display) {
+    if QUIET.get() {
+        return;
+    }
+    if stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb") {
+        clear();
+        _ = write!(stderr(), "{:.79}", printable(text).replace('\n', " "));
+        LINE_OPEN.set(true);
+    } else if LOGGED.get().is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+        LOGGED.set(Some(Instant::now()));
+        say(text);
+    }
+}
+
+/// A time as people say it.
+pub fn roughly(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds if seconds < 120.0 => format!("{seconds:.0} s"),
+        seconds if seconds < 7200.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// A size as people say it, in PostgreSQL's units.
+pub fn bytes(bytes: u64) -> String {
+    match bytes as f64 / f64::from(1 << 20) {
+        mb if mb < 1024.0 => format!("{:.0} MB", mb.ceil()),
+        mb => format!("{:.1} GB", mb / 1024.0),
+    }
+}

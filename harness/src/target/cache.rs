@@ -1,0 +1,72 @@
+//! Loaded clusters that are kept in the home, so that a later experiment only has to copy one.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::pg::cluster::{self, Cluster};
+use crate::plan::{Plan, Planned, layout};
+use crate::spec::dataset::Dataset;
+use crate::store::home::Home;
+use crate::store::private::stamp;
+use crate::sys::process::scratch;
+
+/// Less than this is loaded about as fast as it is copied.
+const LEAST_BYTES: u64 = 50 << 20;
+
+pub struct Entry {
+    folder: PathBuf,
+    /// Of the server's program. A new build in the same place replaces the entry.
+    build: String,
+}
+
+pub fn fingerprint(of: impl std::hash::Hash) -> String {
+    format!("{:012x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(of) >> 16)
+}
+
+impl Entry {
+    /// `None` for a dataset that is not worth keeping.
+    pub fn of(home: &Home, plan: &Plan, variant: &Planned, dataset: Dataset) -> Option<Self> {
+        let build = variant.installation().filter(|_| dataset.bytes() >= LEAST_BYTES)?;
+        let shaped_by = (
+            &build.bindir,
+            &plan.pgbench,
+            home.account.name(),
+            layout::initdb_options(plan, variant),
+            layout::shaping_settings(variant),
+        );
+        Some(Self {
+            folder: home.cache().join(format!(
+                "{}-{}-{}",
+                dataset.slug(),
+                build.major,
+                fingerprint(shaped_by)
+            )),
+            build: format!("{:?}", stamp(&build.program("postgres"))),
+        })
+    }
+
+    /// The stopped cluster, if it is there.
+    pub fn data(&self) -> Option<PathBuf> {
+        let is_current =
+            fs::read_to_string(self.folder.join("build")).is_ok_and(|build| build == self.build);
+        is_current.then(|| self.folder.join("data"))
+    }
+
+    /// Keeps a copy of a stopped cluster. It appears whole or not at all.
+    pub fn keep(&self, cluster: &Cluster) -> Result<()> {
+        let parent = self.folder.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(parent)?;
+        let draft = scratch::folder(parent)?;
+        cluster::copy(&cluster.data(), &draft.path().join("data"))?;
+        fs::write(draft.path().join("build"), &self.build)?;
+        nix::unistd::syncfs(File::open(parent)?)?;
+        if self.data().is_none() {
+            _ = fs::remove_dir_all(&self.folder);
+            fs::rename(draft.path(), &self.folder)?;
+        }
+        Ok(())
+    }
+}

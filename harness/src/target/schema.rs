@@ -1,0 +1,169 @@
+//! benchprobe's own schemas on someone else's server, which hold every table that it makes there.
+//!
+//! A schema is benchprobe's only if it has both the name and the comment. No other is ever written
+//! or dropped.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::{cache, fill};
+use crate::pg::connection::{Connection, Endpoint};
+use crate::plan::{Plan, Planned, layout};
+use crate::spec::dataset::Dataset;
+use crate::sys::error::refuse;
+use crate::sys::{interrupt, progress};
+
+const MARK: &str = "Made by benchprobe; \"benchprobe clean\" removes it. ";
+const LOADING: &str = "Not loaded.";
+const LOADED: &str = "Loaded.";
+const WRITTEN: &str = "Loaded, and written to.";
+
+/// What a schema held before it was provided.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Found {
+    Nothing,
+    Fresh,
+    Written,
+}
+
+fn mark(name: &str, state: &str) -> String {
+    format!("COMMENT ON SCHEMA {name} IS '{MARK}{state}'")
+}
+
+pub fn mark_written(connection: &Connection, name: &str) -> Result<()> {
+    connection.execute(&mark(name, WRITTEN))
+}
+
+#[derive(Deserialize)]
+pub struct Schema {
+    /// As an SQL identifier.
+    pub name: String,
+    pub bytes: u64,
+    /// What its comment says after the mark; `None` if it is someone else's.
+    pub state: Option<String>,
+    /// Something outside it that dropping it would take along.
+    pub dependant: Option<String>,
+}
+
+impl Schema {
+    /// This role's schemas that are named like benchprobe's.
+    pub fn all(connection: &Connection) -> Result<Vec<Self>> {
+        connection.value(include_str!("../../sql/schemas.sql"), &[Some(MARK)])
+    }
+
+    pub fn find(connection: &Connection, name: &str) -> Result<Option<Self>> {
+        Ok(Self::all(connection)?.into_iter().find(|schema| schema.name == name))
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        matches!(self.state.as_deref(), Some(LOADED | WRITTEN))
+    }
+
+    pub fn remove(&self, connection: &Connection) -> Result<()> {
+        let name = &self.name;
+        if self.state.is_none() {
+            refuse!(
+                "the schema {name} lacks benchprobe's comment, so it is left alone; rename or drop it yourself"
+            );
+        }
+        if let Some(dependant) = &self.dependant {
+            refuse!("{dependant} depends on the schema {name}; drop that yourself first");
+        }
+        if !connection.value::<bool>(
+            "SELECT to_json(pg_try_advisory_xact_lock(hashtext($1)))",
+            &[Some(name)],
+        )? || is_in_use(connection)?
+        {
+            refuse!("another benchprobe is at work on the schema {name}; wait for it to end");
+        }
+        connection
+            .execute(&format!("SET LOCAL lock_timeout = '5s'; DROP SCHEMA {name} CASCADE"))
+            .with_context(|| format!("cannot drop the schema {name}"))
+    }
+}
+
+/// The schema for one of the plan's datasets, if it needs one. What a setup file makes may depend
+/// on anything, so that schema serves one variant of one experiment.
+pub fn name(
+    plan: &Plan,
+    variant: &Planned,
+    dataset: Option<Dataset>,
+    role: &str,
+) -> Option<String> {
+    let setups = layout::setups(plan, variant);
+    let occasion = (!setups.is_empty()).then_some((plan.experiment.seed, &variant.spec.name));
+    let fingerprint = cache::fingerprint((role, occasion, layout::shaping_settings(variant)));
+    let kind = dataset.map(Dataset::slug).or(occasion.map(|_| "setup".into()))?;
+    Some(format!("benchprobe_{kind:.38}_{fingerprint}"))
+}
+
+/// Makes sure that the schema holds its tables. `holder` is left with a lock on it, unless that would
+/// stay with a pooler's connection.
+pub fn provide(
+    plan: &Plan,
+    variant: &Planned,
+    (endpoint, holder): (&Endpoint, &Connection),
+    name: &str,
+    dataset: Option<Dataset>,
+    scratch: &Path,
+) -> Result<Found> {
+    if holder.is_direct()? {
+        holder.column("SELECT pg_advisory_lock_shared(hashtext($1))", &[Some(name)])?;
+    }
+    let is_whole =
+        || dataset.map_or(Ok(false), |dataset| dataset.is_whole(holder, &format!("{name}.")));
+    let lasts = layout::setups(plan, variant).is_empty();
+    match Schema::find(holder, name)? {
+        Some(found) if lasts && found.is_loaded() && is_whole()? => {
+            progress::status(format_args!("{}: reusing the schema {name}", variant.spec.name));
+            return Ok(if found.state.as_deref() == Some(WRITTEN) {
+                Found::Written
+            } else {
+                Found::Fresh
+            });
+        }
+        Some(found) => found.remove(holder)?,
+        None => {}
+    }
+    holder
+        .execute(&format!("CREATE SCHEMA {name}; {}", mark(name, LOADING)))
+        .context("cannot make a schema; the role needs the CREATE privilege on the database")?;
+    let loading = endpoint.with("application_name", "benchprobe loading");
+    let loaded = dataset
+        .map_or(Ok(()), |dataset| {
+            fill::dataset(plan, variant, &loading, Some(name), dataset, scratch)
+        })
+        .and_then(|()| {
+            fill::setups(plan, variant, &loading.with_settings(&[format!("search_path={name}")]))
+        });
+    if loaded.is_err() {
+        // It may be what has filled the disk.
+        discard(endpoint, Some(holder), name);
+    }
+    loaded.and_then(|()| endpoint.connect()?.execute(&mark(name, LOADED))).map(|()| Found::Nothing)
+}
+
+/// Behind a pooler there are no locks, and only clients that are at work can be seen.
+fn is_in_use(connection: &Connection) -> Result<bool> {
+    let sql = "SELECT to_json(EXISTS (SELECT FROM pg_stat_activity
+               WHERE datname = current_database() AND application_name LIKE 'benchprobe load%' AND state <> 'idle'))";
+    Ok(!connection.is_direct()? && connection.value(sql, &[])?)
+}
+
+/// Drops a schema if it can, even after Ctrl-C. What stays is left for `benchprobe clean`.
+pub fn discard(endpoint: &Endpoint, holder: Option<&Connection>, name: &str) {
+    let remove = |connection: &Connection| {
+        Schema::find(connection, name)?.map_or(Ok(()), |schema| schema.remove(connection))
+    };
+    let is_dropped = interrupt::despite(|| {
+        holder.is_some_and(|holder| remove(holder).is_ok())
+            || endpoint.connect().and_then(|new| remove(&new)).is_ok()
+    });
+    if !is_dropped {
+        progress::warn(format_args!(
+            "note: the schema {name} is still there; \"benchprobe clean --dsn ...\" removes it"
+        ));
+    }
+}
