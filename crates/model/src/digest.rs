@@ -10,6 +10,11 @@ pub fn of_bytes(bytes: &[u8]) -> u64 {
     SipHasher13::new().hash(&[&(bytes.len() as u64).to_le_bytes(), bytes].concat())
 }
 
+/// Of bytes that already say where their parts end.
+pub fn of_encoded(bytes: &[u8]) -> u64 {
+    SipHasher13::new().hash(bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

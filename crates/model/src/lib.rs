@@ -23,7 +23,9 @@ macro_rules! words {
 
 pub mod digest;
 pub mod experiment;
+pub mod import;
 pub mod notice;
+pub mod record;
 pub mod run;
 pub mod soak;
 pub mod verdict;

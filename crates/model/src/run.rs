@@ -28,15 +28,12 @@ pub struct Metrics {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steal: Option<f64>,
     /// Of the server's processes and of pgbench, in the measured time.
-    #[serde(skip_serializing_if = "Counts::is_empty")]
     pub usage: Counts,
     /// How often a backend was seen in each wait event, over `wait_samples` looks.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub waits: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_samples: Option<u64>,
     /// The server's own, over the whole run, which had `all_transactions` and took `all_seconds`.
-    #[serde(skip_serializing_if = "Counts::is_empty")]
     pub counters: Counts,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub all_transactions: Option<u64>,
@@ -58,7 +55,6 @@ pub struct Metrics {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub round_trip_ms: Option<f64>,
     /// Of benchprobe's schema if it has one there, and else of the database.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub database_bytes: Option<u64>,
     /// The run failed because the connection to someone else's server was lost.
     #[serde(skip_serializing_if = "Option::is_none")]

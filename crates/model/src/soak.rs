@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::experiment::CellId;
 
@@ -29,25 +30,30 @@ pub struct Soak {
     pub used_jit: bool,
     #[serde(default, deserialize_with = "or_default")]
     pub positions: Vec<f64>,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "or_default", serialize_with = "as_counted")]
     pub private_bytes: Vec<f64>,
     /// In order of position.
     #[serde(default, deserialize_with = "or_default")]
     pub censuses: Vec<Census>,
     /// Private bytes once the statement had ended,
+    #[serde(serialize_with = "as_counted")]
     pub after_statement: Option<f64>,
     /// and the transaction.
+    #[serde(serialize_with = "as_counted")]
     pub after_transaction: Option<f64>,
 }
 
 /// A backend's memory contexts at one position of a soak, in bytes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Census {
+    #[serde(serialize_with = "as_counted")]
     pub at: Option<f64>,
     /// Of the whole process.
+    #[serde(serialize_with = "as_counted")]
     pub private: Option<f64>,
+    #[serde(serialize_with = "as_counted")]
     pub total: Option<f64>,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "or_default", serialize_with = "as_counted")]
     pub by_name: BTreeMap<String, f64>,
 }
 
@@ -75,4 +81,19 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+/// Writes whole numbers without a fraction.
+fn as_counted<S: Serializer>(figures: &impl Serialize, to: S) -> Result<S::Ok, S::Error> {
+    fn counted(value: Value) -> Value {
+        match (value.as_f64(), value) {
+            (Some(figure), _) if figure == figure as u64 as f64 => (figure as u64).into(),
+            (_, Value::Array(items)) => items.into_iter().map(counted).collect(),
+            (_, Value::Object(fields)) => {
+                fields.into_iter().map(|(name, field)| (name, counted(field))).collect()
+            }
+            (_, other) => other,
+        }
+    }
+    counted(serde_json::to_value(figures).map_err(serde::ser::Error::custom)?).serialize(to)
 }
