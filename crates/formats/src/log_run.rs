@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use benchprobe_model::import::Doubt;
+use benchprobe_model::notice::NoticeCode;
 use benchprobe_stats::histogram;
 
 use crate::pgbench_log::{self, Outcome};
@@ -14,10 +16,10 @@ const MOST_CLIENTS: u64 = 100_000;
 const MOST_COLUMNS: usize = 16;
 /// A shorter time without transactions is not taken for a break between runs.
 const LEAST_BREAK_SECONDS: f64 = 30.0;
-const SAMPLED: (&str, &str) =
-    ("sampled_log", "A log that is sampled or lacks clients gives latency but no tps");
-const THREADS: (&str, &str) = (
-    "log_threads",
+const SAMPLED: Doubt =
+    (NoticeCode::SampledLog, "A log that is sampled or lacks clients gives latency but no tps");
+const THREADS: Doubt = (
+    NoticeCode::LogThreads,
     "A log names neither its workload nor its threads; its tps is that of the files that were given, and --workload tells unlike logs apart",
 );
 

@@ -1,5 +1,8 @@
 //! What pgbench 8 to 18 prints, with its standard error before, among or after it.
 
+use benchprobe_model::import::Doubt;
+use benchprobe_model::notice::NoticeCode;
+
 use crate::field::{count, number, value, whole};
 use crate::summary::Summary;
 
@@ -19,14 +22,14 @@ const LABELS: [&str; 13] = [
     "rate limit schedule lag",
     "tps",
 ];
-const ABRIDGED: (&str, &str) =
-    ("abridged", "Runs without a header were taken to repeat the run before them");
-const WITH_CONNECTING: (&str, &str) =
-    ("connection_time", "The only tps includes the time to connect");
-const SHORT: (&str, &str) =
-    ("short_run", "Runs lasted under half of their duration, and may have been aborted");
-const ANCIENT: (&str, &str) = (
-    "old_pgbench",
+const ABRIDGED: Doubt =
+    (NoticeCode::Abridged, "Runs without a header were taken to repeat the run before them");
+const WITH_CONNECTING: Doubt =
+    (NoticeCode::ConnectionTime, "The only tps includes the time to connect");
+const SHORT: Doubt =
+    (NoticeCode::ShortRun, "Runs lasted under half of their duration, and may have been aborted");
+const ANCIENT: Doubt = (
+    NoticeCode::OldPgbench,
     "Summaries without a count of threads were taken for those of pgbench 8, with one thread and by default simple queries",
 );
 const MOST_SCRIPTS: usize = 128;

@@ -2,6 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use benchprobe_model::experiment::Family;
+use benchprobe_model::import::{ImportedCell, ImportedRun, ImportedSoak};
+use benchprobe_model::notice::{Notice, NoticeCode};
+use benchprobe_model::run::RunStatus;
+use benchprobe_model::soak::SoakStatus;
 use serde::Serialize;
 
 use crate::pidstat::Process;
@@ -24,75 +29,11 @@ pub struct Labels {
     pub scale: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct Cell {
-    pub family: Option<&'static str>,
-    pub workload: String,
-    pub scale: Option<u32>,
-    pub protocol: Option<String>,
-    pub clients: Option<u32>,
-    pub threads: Option<u32>,
-    pub is_paced: bool,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Run {
-    pub variant: String,
-    #[serde(flatten)]
-    pub cell: Cell,
-    /// The same for the same run, in whatever file it stands.
-    pub import_key: String,
-    /// Its file and line.
-    pub source: String,
-    pub version: Option<String>,
-    pub status: &'static str,
-    pub message: Option<String>,
-    pub tps: Option<f64>,
-    pub transactions: Option<f64>,
-    seconds: Option<f64>,
-    errors: Option<u64>,
-    pub latency_ms: Option<f64>,
-    p95_ms: Option<f64>,
-    p99_ms: Option<f64>,
-    bucket_us: Vec<u64>,
-    bucket_count: Vec<u64>,
-    progress_seconds: Option<f64>,
-    progress_tps: Option<Vec<f64>>,
-    #[serde(skip)]
-    file: String,
-    /// What the output itself calls its workload.
-    #[serde(skip)]
-    contents: Option<String>,
-    #[serde(skip)]
-    doubts: Vec<(&'static str, &'static str)>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Soak {
-    pub variant: String,
-    pub workload: String,
-    pub import_key: String,
-    pub source: String,
-    status: &'static str,
-    message: Option<&'static str>,
-    seconds: f64,
-    positions: Vec<f64>,
-    pub private_bytes: Vec<f64>,
-    #[serde(skip)]
-    pub rows: u64,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Note {
-    pub code: &'static str,
-    pub message: String,
-}
-
 #[derive(Debug, Default, Serialize)]
 pub struct Batch {
-    pub runs: Vec<Run>,
-    pub soaks: Vec<Soak>,
-    pub notes: Vec<Note>,
+    pub runs: Vec<ImportedRun>,
+    pub soaks: Vec<ImportedSoak>,
+    pub notes: Vec<Notice>,
 }
 
 fn agreed<T: PartialEq + std::fmt::Display>(
@@ -167,11 +108,12 @@ impl Batch {
             scale > 1 || labels.scale.is_none() || run.workload.iter().any(|name| is_builtin(&name))
         });
         let workload = labels.workload.as_deref().or(run.workload.as_deref()).unwrap_or("unknown");
-        let cell = Cell {
-            family: [(Tool::Sysbench, "sysbench"), (Tool::PgbenchLog, "log")]
-                .into_iter()
-                .find(|pair| pair.0 == run.tool)
-                .map(|pair| pair.1),
+        let cell = ImportedCell {
+            family: match run.tool {
+                Tool::Pgbench => None,
+                Tool::PgbenchLog => Some(Family::Log),
+                Tool::Sysbench => Some(Family::Sysbench),
+            },
             workload: format!("{workload}{}", if run.reconnects { " reconnecting" } else { "" }),
             scale: agreed("scale", labels.scale, scale).map_err(contradicted)?,
             protocol: agreed("protocol", labels.protocol.clone(), run.protocol)
@@ -202,11 +144,11 @@ impl Batch {
             .any(|line| line.to_lowercase().replace(['-', ' '], "").contains("warmup"))
         {
             doubts.push((
-                "warm_up",
+                NoticeCode::WarmUp,
                 "Runs that are headed as warm-ups were counted; --drop-warmup leaves them out",
             ));
         }
-        self.runs.push(Run {
+        self.runs.push(ImportedRun {
             import_key: format!(
                 "{variant}|{}|{}|{figures}",
                 cell.workload,
@@ -216,7 +158,7 @@ impl Batch {
             cell,
             source,
             version: run.server_version,
-            status: if run.failure.is_some() { "failed" } else { "ok" },
+            status: if run.failure.is_some() { RunStatus::Failed } else { RunStatus::Ok },
             message: run.failure,
             tps: run.tps,
             transactions: run.transactions,
@@ -253,13 +195,13 @@ impl Batch {
         }
         processes.truncate(MOST_SOAKS);
         if processes.len() < all {
-            self.note("other_processes", format!("Of the {all} processes in {file}, {} were read: PostgreSQL's if it is there, and {MOST_SOAKS} at most.", processes.len()));
+            self.note(NoticeCode::OtherProcesses, format!("Of the {all} processes in {file}, {} were read: PostgreSQL's if it is there, and {MOST_SOAKS} at most.", processes.len()));
         }
         let is_alone = processes.len() == 1;
         for Process { pid, command, samples, rows, is_coarse, .. } in processes {
             let (positions, private_bytes): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
             let workload = labels.workload.as_deref().unwrap_or("pidstat");
-            self.soaks.push(Soak {
+            self.soaks.push(ImportedSoak {
                 variant: variant.to_owned(),
                 workload: if is_alone {
                     workload.to_owned()
@@ -271,7 +213,7 @@ impl Batch {
                     private_bytes.iter().sum::<f64>()
                 ),
                 source: format!("{file}, pid {pid}"),
-                status: if is_coarse { "skipped" } else { "ok" },
+                status: if is_coarse { SoakStatus::Skipped } else { SoakStatus::Ok },
                 message: is_coarse
                     .then_some("its memory is rounded to gigabytes; run pidstat without --human"),
                 seconds: positions.last().copied().unwrap_or(0.0),
@@ -282,8 +224,8 @@ impl Batch {
         }
     }
 
-    pub fn note(&mut self, code: &'static str, message: String) {
-        self.notes.push(Note { code, message });
+    pub fn note(&mut self, code: NoticeCode, message: String) {
+        self.notes.push(Notice::new(code, message));
     }
 
     /// Drops the first run of each variant and cell in each file; or, where no file has two, of all.
@@ -305,7 +247,7 @@ impl Batch {
         let mut places = 0..;
         self.runs.retain(|_| places.next().is_some_and(|place| !dropped.contains(&place)));
         self.note(
-            "warm_up_dropped",
+            NoticeCode::WarmUpDropped,
             format!(
                 "{} first runs were left out as warm-ups; a run that stood alone was kept.",
                 dropped.len()
@@ -323,7 +265,7 @@ impl Batch {
         self.soaks.retain(|soak| keys.insert(soak.import_key.clone()));
         if self.runs.len() < all {
             self.note(
-                "copies",
+                NoticeCode::Copies,
                 format!(
                     "{} runs were copies of others to the last digit, and were counted once.",
                     all - self.runs.len()
@@ -350,11 +292,11 @@ impl Batch {
         }
         let notes = doubts.into_iter().map(|((code, sentence), (count, first))| {
             let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-            Note { code, message: format!("{sentence} ({first}{others}).") }
+            Notice::new(code, format!("{sentence} ({first}{others})."))
         });
         self.notes.extend(notes.collect::<Vec<_>>());
         if !self.soaks.is_empty() {
-            self.note("plain_rss", "pidstat gives plain RSS, which also grows as a backend first touches shared buffers. Confirm a leak with \"benchprobe watch\".".into());
+            self.note(NoticeCode::PlainRss, "pidstat gives plain RSS, which also grows as a backend first touches shared buffers. Confirm a leak with \"benchprobe watch\".".into());
         }
         Ok(())
     }

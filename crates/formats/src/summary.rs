@@ -1,5 +1,7 @@
 //! What a benchmark tool says about one run.
 
+use benchprobe_model::import::Doubt;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tool {
     #[default]
@@ -36,8 +38,7 @@ pub struct Summary {
     pub errors: Option<f64>,
     /// Why the run cannot count, whatever tps it printed.
     pub failure: Option<String>,
-    /// What its reader must be told, each a code and a sentence.
-    pub doubts: Vec<(&'static str, &'static str)>,
+    pub doubts: Vec<Doubt>,
     /// The end of each interval in seconds, and its tps.
     pub progress: Vec<(f64, f64)>,
     /// Ascending `(microseconds, count)` pairs.

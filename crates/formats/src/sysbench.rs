@@ -1,5 +1,8 @@
 //! What sysbench 0.4 to 1.1 prints for an OLTP run.
 
+use benchprobe_model::import::Doubt;
+use benchprobe_model::notice::NoticeCode;
+
 use crate::field::{count, number, tidy, value, whole};
 use crate::summary::{Summary, Tool};
 
@@ -13,8 +16,8 @@ const SINGLES: [&str; 7] = [
     "oltp_update_index",
     "oltp_update_non_index",
 ];
-pub(crate) const UNNAMED: (&str, &str) = (
-    "unnamed_test",
+pub(crate) const UNNAMED: Doubt = (
+    NoticeCode::UnnamedTest,
     "sysbench does not name its test, and runs that print alike were taken for one; if they are not, name each with --workload",
 );
 

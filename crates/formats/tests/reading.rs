@@ -3,6 +3,7 @@
 use benchprobe_formats::reader::{self, Reader, Refusal};
 use benchprobe_formats::record::{Batch, Labels};
 use benchprobe_formats::summary::{Summary, Tool};
+use benchprobe_model::notice::NoticeCode;
 
 const NEW: &str = include_str!("samples/pgbench-16.txt");
 const OLD: &str = include_str!("samples/pgbench-8.txt");
@@ -313,7 +314,7 @@ fn runs_of_different_transactions_have_different_names() {
     ] {
         assert_eq!(name(&text), expected, "{text}");
     }
-    assert_eq!(run(&sysbench(0, 100, 0, 0)).doubts[0].0, "unnamed_test");
+    assert_eq!(run(&sysbench(0, 100, 0, 0)).doubts[0].0, NoticeCode::UnnamedTest);
     let looped =
         format!("for n in 1 2; do sysbench oltp_insert run; done\n{0}{0}", sysbench(0, 100, 0, 0));
     assert_eq!(runs(&looped)[1].workload.as_deref(), Some("sb-insert"));
@@ -341,7 +342,7 @@ fn pgbench_8_had_one_thread_and_its_reader_is_told() {
     let old = run(OLD);
     assert_eq!(
         (old.threads, old.protocol.unwrap(), old.doubts[0].0),
-        (Some(1), "simple".into(), "old_pgbench")
+        (Some(1), "simple".into(), NoticeCode::OldPgbench)
     );
     assert_eq!(run(&OLD.replace("SELECT only", "<builtin: select only>")).threads, None);
 }

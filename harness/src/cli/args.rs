@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use anyhow::Result;
+use benchprobe_model::verdict::Finding;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::overrides::Sweep;
-use crate::import::pattern::Pattern;
-use crate::spec::file::{Protocol, Schedule};
+use crate::import;
+use crate::spec::keywords::{Protocol, Schedule};
+use crate::spec::sweep::Sweep;
 use crate::spec::units::{Count, Percent, Scale, Size, Span};
+use crate::store::queries::Format;
 
 const EXIT_CODES: &str = "\
 Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed.
@@ -38,6 +42,11 @@ impl Cli {
 
 fn rate(text: &str) -> Result<u32, &'static str> {
     text.trim().parse().map_err(|_| "give a whole number of transactions a second")
+}
+
+fn finding() -> impl TypedValueParser<Value = Finding> {
+    PossibleValuesParser::new(["slower", "leak", "inconclusive", "not_tested"])
+        .try_map(|word| word.parse::<Finding>())
 }
 
 #[derive(Subcommand)]
@@ -199,36 +208,8 @@ pub struct Report {
 
 #[derive(Args)]
 pub struct Import {
-    /// Files, folders and .gz files; - is standard input
-    #[arg(value_name = "PATH", required = true)]
-    pub paths: Vec<PathBuf>,
-    /// The experiment to add to, or to make [default: a new one, named after the first path]
-    #[arg(long)]
-    pub name: Option<String>,
-    /// Everything is of this variant
-    #[arg(long, value_name = "NAME")]
-    pub variant: Option<String>,
-    /// Everything is of this workload, whatever its scripts were called
-    #[arg(long, value_name = "NAME")]
-    pub workload: Option<String>,
-    /// Labels from each path, as in '{variant}/{scale}/{run}/{workload}-{clients}.log'; * is anything
-    #[arg(long, value_name = "PATTERN")]
-    pub layout: Option<Pattern>,
-    /// Labels from lines between the runs, as in 'Instance: {variant}'
-    #[arg(long, value_name = "PATTERN")]
-    pub heading: Vec<Pattern>,
-    /// Leave out the first run of each variant and cell, in each file that has several
-    #[arg(long)]
-    pub drop_warmup: bool,
-    /// Compare with this variant in place of the first
-    #[arg(long, value_name = "VARIANT")]
-    pub baseline: Option<String>,
-    /// Smaller differences count as equivalent [default: 2%]
-    #[arg(long, value_name = "PERCENT")]
-    pub margin: Option<Percent>,
-    /// How sure each variant's verdicts are, all together [default: 95%]
-    #[arg(long, value_name = "PERCENT")]
-    pub confidence: Option<Percent>,
+    #[command(flatten)]
+    pub options: import::options::Options,
     /// Print what would be read as what, and store nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -323,28 +304,9 @@ pub struct Output {
     #[arg(long, default_value = "text")]
     pub format: Format,
     /// Exit with 1 on any of these findings
-    #[arg(long, value_name = "FINDINGS", value_delimiter = ',')]
+    #[arg(long, value_name = "FINDINGS", value_delimiter = ',', value_parser = finding())]
     pub fail_on: Vec<Finding>,
     /// A shared store (a database with the extension), in place of the private one
     #[arg(long, value_name = "CONNINFO")]
     pub store: Option<String>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-    Markdown,
-    Html,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Deserialize)]
-#[value(rename_all = "snake_case")]
-#[serde(rename_all = "snake_case")]
-pub enum Finding {
-    Slower,
-    Leak,
-    Inconclusive,
-    NotTested,
 }

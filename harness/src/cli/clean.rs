@@ -5,8 +5,10 @@ use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use walkdir::WalkDir;
 
-use super::{args, print};
+use super::args;
+use super::stdout::print;
 use crate::pg::connection::Endpoint;
 use crate::store::home::Home;
 use crate::sys::error::Exit;
@@ -39,14 +41,8 @@ fn clean_server(endpoint: &Endpoint, flags: &args::Clean) -> Result<()> {
 }
 
 fn size_of(path: &Path) -> u64 {
-    let entries = fs::read_dir(path).into_iter().flatten().flatten();
-    let sizes = entries.filter_map(|entry| {
-        entry
-            .metadata()
-            .ok()
-            .map(|file| if file.is_dir() { size_of(&entry.path()) } else { file.len() })
-    });
-    sizes.sum()
+    let files = WalkDir::new(path).into_iter().flatten().flat_map(|entry| entry.metadata());
+    files.filter(|file| !file.is_dir()).map(|file| file.len()).sum()
 }
 
 /// Cached datasets, and the clusters that a crash of the machine left behind.

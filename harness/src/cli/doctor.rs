@@ -1,14 +1,16 @@
 //! `benchprobe doctor`: is the set-up sound, and how small a change can this machine see?
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 
-use super::{args, print};
-use crate::plan::{Plan, Terms};
+use super::args;
+use super::stdout::print;
+use crate::plan::Plan;
+use crate::plan::build::Options;
 use crate::schedule::Start;
 use crate::spec::file::{Experiment, Variant};
 use crate::store::home::Home;
 use crate::store::private;
+use crate::store::queries::{Comparison, Format, WarningCode};
 use crate::sys::error::Exit;
 use crate::sys::process::placement;
 use crate::sys::progress::roughly;
@@ -24,15 +26,6 @@ protocol = "prepared"
 clients = 4
 "#;
 
-#[derive(Deserialize)]
-struct Found {
-    ratio: Option<f64>,
-    low: Option<f64>,
-    high: Option<f64>,
-    rounds: u32,
-    reason: Option<String>,
-}
-
 fn line(label: &str, text: impl std::fmt::Display) -> Result<()> {
     print(&format!("{label:<12}{text}"))
 }
@@ -41,10 +34,10 @@ pub fn execute(flags: &args::Doctor) -> Result<Exit> {
     let mut experiment = Experiment::parse(SELF_COMPARISON, "doctor")?;
     experiment.budget = flags.budget;
     experiment.variants.push(Variant { pg: flags.pg.clone(), ..Default::default() });
-    let plan = Plan::new(experiment, Terms::default())?;
+    let plan = Plan::new(experiment, Options::default())?;
     let server = plan.installations().next().context("no build")?;
     line("PostgreSQL", format_args!("{} in {}", server.version, server.bindir.display()))?;
-    line("pgbench", plan.pgbench.display())?;
+    line("pgbench", plan.tools.pgbench.display())?;
     line(
         "Extension",
         server.extension().map_or("not installed here; probes run as plain SQL", |_| "installed"),
@@ -59,15 +52,16 @@ pub fn execute(flags: &args::Doctor) -> Result<Exit> {
     line("Cores", placement::cores().len())?;
 
     let (store, id) = super::run::measure(&plan, Start::NEW, None, None)?;
-    let found: Found =
-        store.value("SELECT to_json(c) FROM benchprobe.compare($1) c", &[Some(&id)])?;
-    let doubts = "SELECT message FROM benchprobe._warnings($1) WHERE code NOT IN ('control_differs', 'cpu_disagrees')";
-    for doubt in store.lines(doubts, &[Some(&id)])? {
-        line("Warning", doubt)?;
+    let found = store.only_comparison(&id)?;
+    for warning in store.warnings(&id)? {
+        // That the two differ is said below.
+        if !matches!(warning.code, WarningCode::ControlDiffers | WarningCode::CpuDisagrees) {
+            line("Warning", warning.message)?;
+        }
     }
     let budget = roughly(flags.budget.0);
     match found {
-        Found { ratio: Some(ratio), low: Some(low), high: Some(high), rounds, .. } => {
+        Comparison { ratio: Some(ratio), low: Some(low), high: Some(high), rounds, .. } => {
             let percent = |ratio: f64| (ratio - 1.0) * 100.0;
             let [ratio, low, high] = [ratio, low, high].map(percent);
             line(
@@ -89,8 +83,8 @@ pub fn execute(flags: &args::Doctor) -> Result<Exit> {
                 format_args!("a change of {smallest:.1}% or more in {budget}, in one cell"),
             )?;
         }
-        Found { reason: Some(_), .. } => {
-            print(&super::report::render(&store, &id, None, args::Format::Text)?)?;
+        Comparison { reason: Some(_), .. } => {
+            print(&store.report(&id, None, Format::Text)?)?;
             return Ok(Exit::Failed);
         }
         _ => line("Can see", format_args!("nothing in {budget}; raise --budget"))?,

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::args;
+use super::stdout::print;
 use crate::spec::suite;
 use crate::sys::error::{Exit, refuse};
 
@@ -25,6 +26,5 @@ pub fn execute(flags: &args::Init) -> Result<Exit> {
         Err(error) => refuse!("cannot write {name}: {error}; name another file"),
     };
     file.write_all(text.as_bytes()).with_context(|| format!("cannot write {name}"))?;
-    super::print(&format!("Wrote {name}. Edit it, then: benchprobe run {name}"))
-        .map(|()| Exit::Done)
+    print(&format!("Wrote {name}. Edit it, then: benchprobe run {name}")).map(|()| Exit::Done)
 }

@@ -7,12 +7,13 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::args::Cli;
+use super::stdout::print;
 use crate::sys::error::Exit;
 
 pub fn completions(shell: Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "benchprobe", &mut script);
-    super::print(&String::from_utf8(script)?).map(|()| Exit::Done)
+    print(&String::from_utf8(script)?).map(|()| Exit::Done)
 }
 
 pub fn man_pages(folder: &Path) -> Result<Exit> {

@@ -8,19 +8,17 @@ mod import;
 mod init;
 mod list;
 mod manual;
-pub mod overrides;
+mod overrides;
 mod preview;
 mod report;
 mod resume;
 mod run;
+mod stdout;
 mod watch;
 
-use std::io::{ErrorKind, Write};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::sys::error::Exit;
-use crate::sys::progress;
 use args::Command;
 
 pub fn execute(command: Command) -> Result<Exit> {
@@ -37,14 +35,5 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::man_pages(&folder),
         Command::Generate(flags) => generate::execute(&flags),
-    }
-}
-
-/// Writes a result to stdout. A reader that has seen enough, such as `head`, is no error.
-fn print(text: &str) -> Result<()> {
-    progress::clear();
-    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the result"),
     }
 }

@@ -1,17 +1,21 @@
 //! What a plan will do, said before it starts.
 
 use std::fmt::Write;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
+use benchprobe_model::experiment::Measure;
 use indexmap::IndexSet;
 
 use crate::load::pgbench;
 use crate::pg::connection::Endpoint;
-use crate::plan::{Plan, Planned, Site, layout};
+use crate::plan::Plan;
+use crate::plan::cell::{Cell, most_clients};
+use crate::plan::layout::Layout;
+use crate::plan::variant::{Site, Variant};
 use crate::schedule::method::Method;
-use crate::spec::file::Measure;
-use crate::spec::workload::{Cell, Script};
+use crate::spec::workload::{Kind, Script};
 use crate::sys::progress::{bytes, count, roughly};
 use crate::sys::secret;
 use crate::target::borrowed::{Borrowed, Survey};
@@ -28,7 +32,7 @@ fn joined<const N: usize>(parts: [Option<String>; N], separator: &str) -> String
 pub fn outline(plan: &Plan) -> Result<String> {
     let names: Vec<_> = plan.variants.iter().map(|variant| variant.spec.name.as_str()).collect();
     let mut text = format!("{}: {}\n", plan.experiment.name, names.join(" vs "));
-    let is_query = |cell: &&Cell| cell.family == Some("tpch");
+    let is_query = |cell: &&Cell| cell.workload.is_tpch();
     if let Some(dataset) = plan.cells.iter().find(is_query).and_then(|cell| cell.dataset) {
         writeln!(
             text,
@@ -37,7 +41,7 @@ pub fn outline(plan: &Plan) -> Result<String> {
         )?;
     }
     let others: Vec<_> = plan.cells.iter().filter(|cell| !is_query(cell)).collect();
-    let row = |cell: &Cell| (cell.workload_index, cell.protocol, cell.scale, cell.size);
+    let row = |cell: &Cell| (Rc::as_ptr(&cell.workload), cell.protocol, cell.scale, cell.size);
     for cells in others.chunk_by(|a, b| row(a) == row(b)) {
         let list = |label: &str, axis: &dyn Fn(&Cell) -> Option<u32>| {
             let values: IndexSet<_> =
@@ -50,13 +54,14 @@ pub fn outline(plan: &Plan) -> Result<String> {
             first.size.map(|size| size.to_string()),
             list("scale", &|cell| cell.scale),
         ];
-        let has_threads = !plan.workload(first).threads.is_empty();
-        let what = match (&first.skipped, first.measure) {
+        let mut keys = plan.workloads.iter().zip(&plan.experiment.workloads);
+        let has_threads = keys.any(|(workload, keys)| {
+            Rc::ptr_eq(workload, &first.workload) && !keys.threads.is_empty()
+        });
+        let what = match (&first.skipped, first.workload.soak()) {
             (Some(reason), _) => format!("not tested: {reason}"),
-            (_, Measure::Leak) => {
-                format!("a soak of {} iterations", plan.workload(first).soak_length())
-            }
-            (_, Measure::Throughput) => {
+            (_, Some(soak)) => format!("a soak of {} iterations", soak.iterations),
+            (_, None) => {
                 let threads = list("threads", &|cell| has_threads.then_some(cell.threads));
                 joined(
                     [
@@ -68,7 +73,7 @@ pub fn outline(plan: &Plan) -> Result<String> {
                 )
             }
         };
-        writeln!(text, "  {} ({}): {what}", first.workload, joined(traits, ", "))?;
+        writeln!(text, "  {} ({}): {what}", first.workload.name, joined(traits, ", "))?;
     }
     let budget = plan.experiment.budget.0;
     let pass: Duration = plan
@@ -130,22 +135,22 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<String> {
     let setups: IndexSet<_> = plan
         .variants
         .iter()
-        .flat_map(|v| layout::setups(plan, v))
+        .flat_map(|v| Layout::of(plan, v).setups)
         .map(|s| (&s.path, &s.text))
         .collect();
     setups
         .iter()
         .try_for_each(|(path, script)| show(format!("Setup {}", path.display()), script))?;
-    for workload in &plan.experiment.workloads {
-        let script = match (&workload.sysbench, workload.script(false)) {
-            (Some(test), _) => {
+    for workload in &plan.workloads {
+        let script = match (&workload.kind, workload.script(false)) {
+            (Kind::Sysbench { test, .. }, _) => {
                 format!("the statements of sysbench's {test}, on the tables sbtest1 and on")
             }
-            (_, Script::Text(query)) if !workload.tpch.is_empty() => {
+            (Kind::Tpch { .. }, Script::Text(query)) => {
                 format!("{:.66} ...", query.split_whitespace().collect::<Vec<_>>().join(" "))
             }
             (_, Script::Text(text)) => text,
-            (_, Script::Named(builtin)) => pgbench::builtin_text(plan, builtin)?,
+            (_, Script::Named(builtin)) => pgbench::builtin_text(&plan.tools.pgbench, builtin)?,
         };
         show(format!("Statements of {}", workload.name), &script)?;
     }
@@ -155,13 +160,15 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<String> {
     Ok(secret::redact(&text))
 }
 
-fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>> {
-    let (clients, disk) =
-        (count(plan.most_clients(), "client"), bytes(layout::disk_bytes(plan, variant)));
+fn target(plan: &Plan, variant: &Variant) -> Result<Vec<(&'static str, String)>> {
+    let (clients, disk) = (
+        count(most_clients(&plan.cells), "client"),
+        bytes(Layout::of(plan, variant).disk_bytes(variant)),
+    );
     let mut lines = match &variant.site {
         Site::Build(build) => {
             let limit = plan
-                .bearings
+                .capacity
                 .memory_limit
                 .map_or(String::new(), |limit| format!(", limited to {}", bytes(limit.0)));
             vec![
@@ -202,7 +209,7 @@ fn target(plan: &Plan, variant: &Planned) -> Result<Vec<(&'static str, String)>>
 /// It connects, and only reads.
 fn remote(
     plan: &Plan,
-    variant: &Planned,
+    variant: &Variant,
     endpoint: &Endpoint,
 ) -> Result<Vec<(&'static str, String)>> {
     let connection = endpoint.connect()?;
@@ -219,14 +226,15 @@ fn remote(
             "Connections",
             format!(
                 "up to {}, and one to watch; {} are free",
-                count(plan.most_clients(), "client"),
+                count(most_clients(&plan.cells), "client"),
                 survey.free_connections
             ),
         ),
     ];
     let mut to_load = 0;
-    for dataset in layout::datasets(plan) {
-        let Some(name) = schema::name(plan, variant, dataset, &survey.role) else { continue };
+    let layout = Layout::of(plan, variant);
+    for dataset in layout.slots.iter().map(|slot| slot.dataset) {
+        let Some(name) = schema::name(&layout, dataset, &survey.role) else { continue };
         let is_there = Schema::find(&connection, &name)?.is_some_and(|found| found.is_loaded());
         to_load += dataset.filter(|_| !is_there).map_or(0, |dataset| dataset.bytes());
         let contents =
@@ -242,7 +250,7 @@ fn remote(
             format!("about {} to load, and WAL; its free space cannot be seen", bytes(to_load)),
             format!(
                 "one for each write; it stops at {}, which is {} of those left",
-                survey.xid_allowance(plan),
+                survey.xid_allowance(plan.guards()),
                 plan.experiment.xid_share
             ),
         ),
@@ -250,7 +258,9 @@ fn remote(
     lines.extend([("Disk", disk), ("Transaction ids", ids)]);
     drop(connection);
     lines.extend(
-        Borrowed::create(plan, variant, endpoint).err().map(|why| ("Refused", format!("{why:#}"))),
+        Borrowed::create(layout, plan.guards(), endpoint)
+            .err()
+            .map(|why| ("Refused", format!("{why:#}"))),
     );
     Ok(lines)
 }

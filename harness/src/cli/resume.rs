@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{args, report, run};
-use crate::export::folder::JOURNAL;
+use crate::plan::Plan;
+use crate::plan::build::Options;
 use crate::plan::stored::Stored;
-use crate::plan::{Plan, Terms};
 use crate::schedule::Start;
-use crate::schedule::boots::Itinerary;
+use crate::schedule::boots::Visits;
 use crate::store::home::Home;
-use crate::store::journal::{self, Journal};
+use crate::store::journal::{self, COPY_NAME, Journal};
 use crate::sys::error::{Exit, refuse};
 use crate::sys::progress;
 
@@ -26,8 +26,8 @@ fn find(home: &Home, name: Option<&str>) -> Result<PathBuf> {
     };
     match (found, name) {
         (Some((path, _)), _) => Ok(path),
-        (None, Some(name)) if Path::new(name).join(JOURNAL).is_file() => {
-            let id = journal::header(&Path::new(name).join(JOURNAL))?.experiment;
+        (None, Some(name)) if Path::new(name).join(COPY_NAME).is_file() => {
+            let id = journal::header(&Path::new(name).join(COPY_NAME))?.experiment;
             refuse!(
                 "{name} holds a copy; give its id, {id}, after \"benchprobe import {name}\" if it was run elsewhere"
             )
@@ -57,17 +57,17 @@ pub fn execute(flags: &args::Resume) -> Result<Exit> {
     }
     let mut experiment = stored.experiment()?;
     experiment.budget = flags.budget.unwrap_or(experiment.budget);
-    let terms = Terms {
+    let options = Options {
         allow_writes: flags.allow_writes,
         is_apart: header.is_apart(),
-        bearings: Some(stored.bearings),
+        capacity: Some(stored.capacity),
     };
-    let plan = Plan::new(experiment, terms)?;
-    let itinerary =
-        if plan.has_commands() && !header.by_hand { Itinerary::All } else { Itinerary::Rest };
+    let plan = Plan::new(experiment, options)?;
+    let visits =
+        if plan.experiment.has_commands() && !header.by_hand { Visits::All } else { Visits::Rest };
     run::measure_and_show(
         &plan,
-        Start { journal: Some(Journal::reopen(&path)?), itinerary },
+        Start { journal: Some(Journal::reopen(&path)?), visits },
         flags.out.as_deref(),
         &flags.output,
     )

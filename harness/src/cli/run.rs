@@ -4,16 +4,19 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::args::{self, Format, Output};
+use super::args::{self, Output};
+use super::stdout::print;
 use super::{overrides, preview, report};
-use crate::export::folder::Keepsake;
+use crate::export::folder::OutFolder;
+use crate::plan::Plan;
+use crate::plan::build::Options;
 use crate::plan::stored::{self, Stored};
-use crate::plan::{Plan, Terms};
-use crate::schedule::boots::Itinerary;
+use crate::schedule::boots::Visits;
 use crate::schedule::{self, Start};
 use crate::store::Store;
 use crate::store::home::Home;
 use crate::store::journal::{self, Journal};
+use crate::store::queries::Format;
 use crate::sys::error::{Exit, refuse};
 use crate::sys::{progress, secret};
 
@@ -21,7 +24,7 @@ pub fn execute(flags: &args::Run) -> Result<Exit> {
     let mut experiment = overrides::experiment(flags)?;
     // A dry run writes nothing, and is how one learns what writing would mean.
     let allow_writes = flags.allow_writes || flags.dry_run;
-    let mut terms = Terms { allow_writes, is_apart: flags.only.is_some(), bearings: None };
+    let mut options = Options { allow_writes, is_apart: flags.only.is_some(), capacity: None };
     let earlier = match flags.only {
         Some(_) => journal::all(&Home::open()?.experiments())?
             .into_iter()
@@ -32,10 +35,10 @@ pub fn execute(flags: &args::Run) -> Result<Exit> {
     if let Some((_, header)) = &earlier {
         let stored = Stored::parse(&header.plan)?;
         experiment.seed = stored.seed();
-        terms.bearings = Some(stored.bearings);
+        options.capacity = Some(stored.capacity);
     }
-    let plan = Plan::new(experiment, terms)?;
-    let itinerary = flags.only.as_deref().map_or(Ok(Itinerary::All), |name| only(&plan, name))?;
+    let plan = Plan::new(experiment, options)?;
+    let visits = flags.only.as_deref().map_or(Ok(Visits::All), |name| only(&plan, name))?;
     if let Some(key) =
         earlier.as_ref().and_then(|(_, header)| stored::difference(&plan, &header.plan))
     {
@@ -45,16 +48,16 @@ pub fn execute(flags: &args::Run) -> Result<Exit> {
         );
     }
     if flags.dry_run {
-        return super::print(&preview::in_full(&plan, flags.allow_writes)?).map(|()| Exit::Done);
+        return print(&preview::in_full(&plan, flags.allow_writes)?).map(|()| Exit::Done);
     }
     let journal = earlier.map(|(path, _)| Journal::reopen(&path)).transpose()?;
-    measure_and_show(&plan, Start { journal, itinerary }, flags.out.as_deref(), &flags.output)
+    measure_and_show(&plan, Start { journal, visits }, flags.out.as_deref(), &flags.output)
 }
 
-fn only(plan: &Plan, wanted: &str) -> Result<Itinerary> {
+fn only(plan: &Plan, wanted: &str) -> Result<Visits> {
     let names: Vec<_> = plan.variants.iter().map(|variant| variant.spec.name.as_str()).collect();
     match names.iter().position(|&name| name == wanted) {
-        Some(index) => Ok(Itinerary::Only(index)),
+        Some(index) => Ok(Visits::Only(index)),
         None => {
             refuse!("there is no variant \"{wanted}\"; --only takes one of: {}", names.join(", "))
         }
@@ -67,18 +70,17 @@ pub fn measure_and_show(
     out: Option<&Path>,
     output: &Output,
 ) -> Result<Exit> {
-    let keepsake = out.map(Keepsake::create).transpose()?;
-    let (store, id) = measure(plan, start, output.store.as_deref(), keepsake.as_ref())?;
+    let out = out.map(OutFolder::create).transpose()?;
+    let (store, id) = measure(plan, start, output.store.as_deref(), out.as_ref())?;
     let exit = report::show(&store, &id, None, output)?;
-    if let Some(keepsake) = keepsake {
+    if let Some(out) = out {
         for (name, format) in [
             ("txt", Format::Text),
             ("md", Format::Markdown),
             ("json", Format::Json),
             ("html", Format::Html),
         ] {
-            keepsake
-                .write(&format!("report.{name}"), &report::render(&store, &id, None, format)?)?;
+            out.write(&format!("report.{name}"), &store.report(&id, None, format)?)?;
         }
     }
     Ok(exit)
@@ -89,13 +91,13 @@ pub fn measure(
     plan: &Plan,
     start: Start,
     store: Option<&str>,
-    keepsake: Option<&Keepsake>,
+    out: Option<&OutFolder>,
 ) -> Result<(Store, String)> {
     let home = Home::open()?;
     progress::say(preview::outline(plan)?.trim_end());
     let installations: Vec<_> = plan.installations().cloned().collect();
     let mut store = Store::open(&home, store, &installations)?;
-    let journal = schedule::execute(plan, start, &home, &store, &command_line(), keepsake)?;
+    let journal = schedule::execute(plan, start, &home, &store, &command_line(), out)?;
     store.holds(&journal.path, &journal.id);
     // The report looks at earlier experiments of this name.
     store.synchronise(&home)?;

@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use benchprobe_host::process;
-use serde_json::json;
+use benchprobe_model::experiment::Measure;
+use benchprobe_model::record::{CellEntry, Design, Record, VariantEntry};
+use benchprobe_model::soak::Soak;
 
 use super::{args, report, run};
 use crate::instrument::memory::{self, Gauge};
-use crate::instrument::trace::{Soak, Trace};
+use crate::instrument::trace::Trace;
 use crate::load::clock::Clock;
 use crate::pg::connection::{Connection, Endpoint};
 use crate::store::Store;
@@ -46,15 +48,19 @@ pub fn execute(flags: &args::Watch) -> Result<Exit> {
     interrupt::forgive();
 
     let variant = format!("pid {pid}");
-    let plan = json!({
-        "margin": 0.02,
-        "confidence": 0.95,
-        "variants": [{"name": variant, "position": 1}],
-        "cells": [{"cell": 1, "workload": "watch", "measure": "leak"}],
-    });
-    let mut recorder = Recorder::begin(&home, &store, &flags.name, &run::command_line(), plan)?;
-    recorder.add_soak(1, &variant, &soak)?;
-    recorder.add("status", json!({"status": "done"}))?;
+    let design = Design {
+        variants: vec![VariantEntry { name: variant.clone(), position: 1, role: None }],
+        cells: vec![CellEntry {
+            cell: 1,
+            workload: "watch".into(),
+            measure: Measure::Leak,
+            load: None,
+        }],
+        ..Design::default()
+    };
+    let mut recorder = Recorder::begin(&home, &store, &flags.name, &run::command_line(), design)?;
+    recorder.add(Record::Soak { cell: 1, variant: &variant, soak: &soak })?;
+    recorder.add(Record::DONE)?;
     let journal = recorder.journal;
     store.holds(&journal.path, &journal.id);
     report::show(&store, &journal.id, None, &flags.output)

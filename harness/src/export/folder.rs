@@ -1,4 +1,4 @@
-//! The folder of `--out`: all that someone else needs to check a verdict or to repeat it.
+//! The folder of `--out`.
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -9,24 +9,20 @@ use anyhow::{Context, Result};
 use super::repeat;
 use crate::load::workspace::Workspace;
 use crate::plan::Plan;
+use crate::plan::cell::Cell;
+use crate::plan::variant::Variant;
 use crate::spec::file::Experiment;
 use crate::spec::reading;
-use crate::spec::workload::Cell;
 use crate::store::journal::slug;
 use crate::sys::error::{bad_input, refuse};
-use crate::sys::process::child;
-use crate::sys::{progress, secret};
-use crate::target::Target;
+use crate::sys::{progress, secret, text};
 
 /// Of each log, this much of the end is kept.
 const LOG_BYTES: u64 = 1 << 20;
 
-/// The experiment's file in it.
-pub const JOURNAL: &str = "experiment.jsonl";
+pub struct OutFolder(PathBuf);
 
-pub struct Keepsake(PathBuf);
-
-impl Keepsake {
+impl OutFolder {
     /// Refuses a folder with anything in it, so that nothing is overwritten.
     pub fn create(folder: &Path) -> Result<Self> {
         let name = folder.display();
@@ -93,15 +89,13 @@ impl Keepsake {
     /// What the load and the server printed during a run. Round 0 is the discarded warm-up, or a soak.
     pub fn keep_run(
         &self,
-        plan: &Plan,
         cell: &Cell,
         round: u32,
-        target: &Target,
+        variant: &Variant,
         workspace: Option<&Workspace>,
+        server_log: Option<PathBuf>,
     ) -> Result<()> {
-        let name = &target.variant.spec.name;
-        let position =
-            plan.variants.iter().position(|variant| variant.spec.name == *name).unwrap_or(0) + 1;
+        let (name, position) = (&variant.spec.name, variant.position);
         let run = format!(
             "{position}-{}/{}-{}-round{round}",
             slug(name),
@@ -109,15 +103,13 @@ impl Keepsake {
             slug(&cell.title())
         );
         let text = |path: &Path| {
-            child::tail(&File::open(path)?, LOG_BYTES).map(|text| secret::redact(&text))
+            text::tail(&File::open(path)?, LOG_BYTES).map(|text| secret::redact(&text))
         };
         if let Some(workspace) = workspace {
             let [stdout, stderr] = ["stdout", "stderr"].map(|name| workspace.file(name));
             self.write(&format!("raw/{run}.txt"), &(text(&stderr)? + &text(&stdout)?))?;
         }
-        target.cluster().map_or(Ok(()), |cluster| {
-            self.write(&format!("logs/{run}.log"), &text(&cluster.log())?)
-        })
+        server_log.map_or(Ok(()), |log| self.write(&format!("logs/{run}.log"), &text(&log)?))
     }
 }
 

@@ -7,12 +7,13 @@ use anyhow::Result;
 
 use crate::load::{pgbench, sysbench};
 use crate::pg::cluster;
-use crate::plan::{Plan, Planned, Site, layout};
+use crate::plan::Plan;
+use crate::plan::cell::Cell;
+use crate::plan::layout::Layout;
+use crate::plan::variant::Site;
 use crate::spec::dataset::Dataset;
-use crate::spec::file::Measure;
-use crate::spec::workload::{Cell, JIT_FIXTURE, Script};
+use crate::spec::workload::{JIT_FIXTURE, Kind, SYSBENCH_TESTS, Script, Workload};
 use crate::sys::secret;
-use crate::target::fill;
 
 const PROLOGUE: &str = include_str!("repeat.sh");
 
@@ -24,7 +25,7 @@ fn words(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<String> {
 /// `kept` gives the path of a setup file's copy.
 pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
     let mut out = PROLOGUE.to_owned();
-    writeln!(out, "\npgbench=${{PGBENCH:-{}}}", words([plan.pgbench.to_string_lossy()])?)?;
+    writeln!(out, "\npgbench=${{PGBENCH:-{}}}", words([plan.tools.pgbench.to_string_lossy()])?)?;
     if plan.is_apart
         || !plan.experiment.load_hosts.is_empty()
         || plan.variants.iter().any(|v| !v.spec.mitigations.is_empty())
@@ -36,8 +37,9 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
     }
     for (number, variant) in (1..).zip(&plan.variants) {
         let Some(build) = variant.installation() else { continue };
-        let options = words(cluster::initdb_options(&layout::initdb_options(plan, variant)))?;
-        let settings = layout::settings(plan, variant)?;
+        let layout = Layout::of(plan, variant);
+        let options = words(cluster::initdb_options(&layout.initdb))?;
+        let settings = layout.settings()?;
         let settings =
             settings.iter().flat_map(|(name, value)| ["-c".to_owned(), format!("{name}={value}")]);
         writeln!(out, "\nstart{number}() {{")?;
@@ -52,13 +54,13 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
             .map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
         writeln!(out, "    around=(env {})", words(env.chain(variant.spec.wrapper.0.clone()))?)?;
         writeln!(out, "    start {}\n}}\nstart{number}", words(settings)?)?;
-        load(&mut out, plan, variant, kept)?;
+        load(&mut out, &layout, kept)?;
         writeln!(out, "stop")?;
     }
     writeln!(out, "\nfor round in $(seq \"${{ROUNDS:-3}}\"); do")?;
     for cell in plan.cells.iter().filter(|cell| cell.skipped.is_none()) {
         for (number, variant) in (1..).zip(&plan.variants) {
-            let measure = measure(plan, cell, variant)?;
+            let measure = measure(&Layout::of(plan, variant), cell, plan.allow_writes)?;
             match variant.site {
                 Site::Build(_) => writeln!(out, "    start{number}\n    {measure}\n    stop")?,
                 Site::Remote(_) => writeln!(out, "    {measure}")?,
@@ -68,13 +70,8 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
     Ok(out + "done\n")
 }
 
-fn load(
-    out: &mut String,
-    plan: &Plan,
-    variant: &Planned,
-    kept: &dyn Fn(&Path) -> String,
-) -> Result<()> {
-    for (slot, dataset) in layout::datasets(plan).into_iter().enumerate() {
+fn load(out: &mut String, layout: &Layout, kept: &dyn Fn(&Path) -> String) -> Result<()> {
+    for (slot, dataset) in layout.slots.iter().map(|slot| slot.dataset).enumerate() {
         let database = format!("bench{slot}");
         writeln!(out, "sql postgres -c 'CREATE DATABASE {database}'")?;
         match dataset {
@@ -82,7 +79,7 @@ fn load(
                 writeln!(
                     out,
                     "\"$pgbench\" {} \"$(at {database})\"",
-                    words(fill::pgbench_options(scale, fillfactor))?
+                    words(pgbench::table_options(scale, fillfactor))?
                 )?;
             }
             Some(Dataset::Sysbench { tables, rows }) => {
@@ -90,7 +87,7 @@ fn load(
                 writeln!(
                     out,
                     "run_sysbench {database} {} {options} prepare\nsql {database} -c 'VACUUM ANALYZE'",
-                    sysbench::TESTS[0]
+                    SYSBENCH_TESTS[0]
                 )?;
             }
             Some(Dataset::Tpch { factor }) => {
@@ -98,18 +95,14 @@ fn load(
             }
             None => {}
         }
-        for setup in layout::setups(plan, variant) {
+        for setup in &layout.setups {
             let folder = setup.path.parent().unwrap_or(Path::new("/")).to_string_lossy();
             writeln!(out, "setup {database} {}", words([&kept(&setup.path), folder.as_ref()])?)?;
         }
-        if plan
-            .experiment
-            .workloads
-            .iter()
-            .any(|workload| workload.script.is_some() && workload.calls_extension())
+        if layout.any_workload(|workload| workload.source().is_some() && workload.calls_extension())
         {
             writeln!(out, "sql {database} -c 'CREATE EXTENSION IF NOT EXISTS benchprobe'")?;
-        } else if plan.probes_jit() {
+        } else if layout.any_workload(Workload::probes_jit) {
             writeln!(
                 out,
                 "sql {database} -c 'CREATE SCHEMA benchprobe' -c {}",
@@ -120,23 +113,21 @@ fn load(
     Ok(())
 }
 
-fn measure(plan: &Plan, cell: &Cell, variant: &Planned) -> Result<String> {
-    let workload = plan.workload(cell);
+fn measure(layout: &Layout, cell: &Cell, allow_writes: bool) -> Result<String> {
+    let (variant, workload) = (layout.variant, &cell.workload);
     let title = format!("{} {}", variant.spec.name, cell.title());
-    let database = format!("bench{}", layout::slot_of(plan, cell));
+    let database = format!("bench{}", layout.slot_of(cell));
     let seconds = format!(
         "--time=\"${{SECONDS_EACH:-{}}}\"",
-        workload.duration.map_or(10, |d| d.0.as_secs().max(1))
+        workload.duration().map_or(10, |d| d.as_secs().max(1))
     );
-    if variant.installation().is_none()
-        && (cell.dataset.is_some() || !layout::setups(plan, variant).is_empty())
-    {
+    if variant.installation().is_none() && (cell.dataset.is_some() || !layout.setups.is_empty()) {
         // Plain pgbench would use whatever tables of those names the server has.
         return Ok(format!(
             "echo {}",
             words([format!("{title}: left out, since it needs tables on a running server")])?
         ));
-    } else if let Some(test) = &workload.sysbench {
+    } else if let Kind::Sysbench { test, .. } = &workload.kind {
         let run = format!(
             "run_sysbench {database} {test} {} {seconds} run",
             words(sysbench::options(cell))?
@@ -155,16 +146,13 @@ fn measure(plan: &Plan, cell: &Cell, variant: &Planned) -> Result<String> {
         Site::Build(_) => format!("\"$(at {database})\""),
         Site::Remote(endpoint) => {
             session.extend(variant.settings.iter().map(|(name, value)| format!("{name}={value}")));
-            session.extend((!plan.allow_writes).then(|| "default_transaction_read_only=on".into()));
+            session.extend((!allow_writes).then(|| "default_transaction_read_only=on".into()));
             words([endpoint.without_password()])?
         }
     };
     let head = [title, text, crate::pg::connection::options(&session)];
-    let options = words(pgbench::options(plan, cell, variant, file))?;
-    let length = match workload
-        .iterations
-        .or((cell.measure == Measure::Leak).then(|| workload.soak_length()))
-    {
+    let options = words(pgbench::options(cell, variant, file))?;
+    let length = match workload.iterations() {
         Some(iterations) => format!("--transactions={iterations}"),
         None => seconds,
     };

@@ -10,8 +10,9 @@ use anyhow::Result;
 use benchprobe_formats::version::natural;
 use walkdir::WalkDir;
 
-use crate::export::folder::JOURNAL;
+use crate::store::journal::COPY_NAME;
 use crate::sys::error::{bad_input, refuse};
+use crate::sys::text;
 
 const MOST_FILES: usize = 100_000;
 /// Real output shrinks to about a fifth. A file may unpack to this, and 200 times its own size more.
@@ -54,7 +55,7 @@ impl Input {
             }),
             false => Box::new(source),
         };
-        Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes)))
+        Ok(Box::new(text::decoded(bytes)))
     }
 }
 
@@ -110,7 +111,7 @@ pub fn find(paths: &[PathBuf], skip: &mut dyn FnMut(&Path, String)) -> Result<Ve
             let (name, beside) =
                 (entry.file_name(), |name| entry.path().with_file_name(name).is_file());
             // The rest of an --out folder only repeats its experiment's file.
-            let is_repeat = name != JOURNAL && beside(JOURNAL) && beside("repeat.sh");
+            let is_repeat = name != COPY_NAME && beside(COPY_NAME) && beside("repeat.sh");
             entry.depth() == 0 || !(name.to_string_lossy().starts_with('.') || is_repeat)
         };
         for entry in walk.into_iter().filter_entry(is_shown) {

@@ -1,8 +1,12 @@
 //! Reads saved output, and labels it.
 
+pub mod add;
+pub mod adopt;
 mod files;
+pub mod found;
 mod naming;
-pub mod pattern;
+pub mod options;
+mod pattern;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
@@ -12,39 +16,19 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use benchprobe_formats::log_run::LogRun;
 use benchprobe_formats::reader::{MOST_RUNS, Reader, Reading};
-use benchprobe_formats::record::{Batch, Labels};
+use benchprobe_formats::record::Labels;
 use regex_lite::Regex;
 use tempfile::NamedTempFile;
 
-use crate::cli::args;
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::{interrupt, progress};
 use files::Input;
+use found::{Found, Source};
+use options::Options;
 
 pub use naming::stem;
 
 const CHUNK: u64 = 1 << 18;
-
-/// One file's output, or the logs of all the threads of one pgbench.
-struct Source {
-    input: Input,
-    labels: Labels,
-    reading: Reading,
-}
-
-#[derive(Default)]
-pub struct Haul {
-    pub batch: Batch,
-    /// In the order in which they are to be listed.
-    pub variants: Vec<String>,
-    /// benchprobe's own files, each as plain text and with where it came from.
-    pub journals: Vec<(NamedTempFile, PathBuf)>,
-    pub skipped: Vec<(PathBuf, String)>,
-    /// Some were skipped for not matching the layout.
-    pub has_misfits: bool,
-    /// The keys of the runs that `--drop-warmup` left out.
-    pub warmups: HashSet<String>,
-}
 
 enum Contents {
     Output(Box<Reading>),
@@ -98,7 +82,7 @@ fn first_log(path: &Path, paths: &HashSet<PathBuf>) -> PathBuf {
 
 /// The labels that the layout takes from a path; `None` if it does not match. A file that was named
 /// itself may have any folders before.
-fn labels_of(input: &Input, flags: &args::Import) -> Result<Option<Labels>> {
+fn labels_of(input: &Input, flags: &Options) -> Result<Option<Labels>> {
     let mut labels = Labels {
         variant: flags.variant.clone(),
         workload: flags.workload.clone(),
@@ -117,10 +101,10 @@ fn labels_of(input: &Input, flags: &args::Import) -> Result<Option<Labels>> {
     Ok(None)
 }
 
-pub fn gather(flags: &args::Import) -> Result<Haul> {
-    let mut haul = Haul::default();
+pub fn gather(flags: &Options) -> Result<Found> {
+    let mut found = Found::default();
     let inputs =
-        files::find(&flags.paths, &mut |path, why| haul.skipped.push((path.to_owned(), why)))?;
+        files::find(&flags.paths, &mut |path, why| found.skipped.push((path.to_owned(), why)))?;
     let (mut sources, mut logs, mut runs) = (Vec::<Source>::new(), HashMap::new(), 0);
     let total = inputs.len();
     let paths = inputs.iter().map(|input| unpacked(&input.path)).collect();
@@ -128,8 +112,8 @@ pub fn gather(flags: &args::Import) -> Result<Haul> {
         progress::status(format_args!("reading file {} of {total}", done + 1));
         let Some(labels) = labels_of(&input, flags)? else {
             let why = format!("its path, {}, does not match the layout", input.relative());
-            haul.skipped.push((input.path, why));
-            haul.has_misfits = true;
+            found.skipped.push((input.path, why));
+            found.has_misfits = true;
             continue;
         };
         let contents = read(&input);
@@ -137,7 +121,7 @@ pub fn gather(flags: &args::Import) -> Result<Haul> {
         let mut reading = match contents {
             Ok(Contents::Output(reading)) => *reading,
             Ok(Contents::Journal(copy)) => {
-                haul.journals.push((copy, input.path));
+                found.journals.push((copy, input.path));
                 continue;
             }
             Err(error)
@@ -146,12 +130,12 @@ pub fn gather(flags: &args::Import) -> Result<Haul> {
                 refuse!("{}: {error}", input.path.display())
             }
             Err(error) => {
-                haul.skipped.push((input.path, error.to_string()));
+                found.skipped.push((input.path, error.to_string()));
                 continue;
             }
         };
         if let Some(lack) = reading.lack() {
-            haul.skipped.push((input.path, lack.into()));
+            found.skipped.push((input.path, lack.into()));
             continue;
         }
         runs += reading.runs.len();
@@ -172,6 +156,6 @@ pub fn gather(flags: &args::Import) -> Result<Haul> {
     for reading in sources.iter_mut().map(|source| &mut source.reading) {
         reading.runs.extend(reading.log.take().as_ref().map(LogRun::summary));
     }
-    naming::label(sources, flags, &mut haul)?;
-    Ok(haul)
+    naming::label(sources, flags, &mut found)?;
+    Ok(found)
 }

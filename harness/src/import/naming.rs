@@ -8,11 +8,12 @@ use benchprobe_formats::reader::PREAMBLE_LINES;
 use benchprobe_formats::record::{Batch, Labels};
 use benchprobe_formats::summary::Summary;
 use benchprobe_formats::version;
+use benchprobe_model::notice::NoticeCode;
 use indexmap::{IndexMap, IndexSet};
 
+use super::found::{Found, Source};
+use super::options::Options;
 use super::pattern::Pattern;
-use super::{Haul, Source};
-use crate::cli::args;
 use crate::spec::checks;
 use crate::sys::error::{bad_input, refuse};
 
@@ -98,7 +99,7 @@ fn rule(sources: &[Source], arguments: usize) -> Rule {
 }
 
 /// Fills in the labelled runs, and the variants in the order in which they are to be listed.
-pub(super) fn label(sources: Vec<Source>, flags: &args::Import, haul: &mut Haul) -> Result<()> {
+pub(super) fn label(sources: Vec<Source>, flags: &Options, found: &mut Found) -> Result<()> {
     let files = sources.len();
     let rule = rule(&sources, flags.paths.len());
     let stems: HashSet<_> = flags.paths.iter().map(|path| stem(path)).collect();
@@ -124,7 +125,7 @@ pub(super) fn label(sources: Vec<Source>, flags: &args::Import, haul: &mut Haul)
             } else {
                 "but all its runs were taken for one variant"
             };
-            batch.note("headings", format!("{file} has headings like \"{heading}\", {outcome}. --heading says what they mean."));
+            batch.note(NoticeCode::Headings, format!("{file} has headings like \"{heading}\", {outcome}. --heading says what they mean."));
         }
         let headings: Vec<_> = flags
             .heading
@@ -157,9 +158,9 @@ pub(super) fn label(sources: Vec<Source>, flags: &args::Import, haul: &mut Haul)
             batch.add_soaks(reading.processes, &labels, &variant(&labels, None), &file);
         }
     }
-    haul.warmups = batch.runs.iter().map(|run| run.import_key.clone()).collect();
+    found.warmups = batch.runs.iter().map(|run| run.import_key.clone()).collect();
     batch.complete(flags.drop_warmup).map_err(|why| bad_input!("{why}"))?;
-    batch.runs.iter().for_each(|run| _ = haul.warmups.remove(&run.import_key));
+    batch.runs.iter().for_each(|run| _ = found.warmups.remove(&run.import_key));
 
     let names: IndexSet<_> = batch
         .runs
@@ -185,7 +186,7 @@ pub(super) fn label(sources: Vec<Source>, flags: &args::Import, haul: &mut Haul)
             "The names tell no order, so {} is the baseline only for being first, and no steps were sought. --baseline names another.",
             names[0]
         );
-        batch.note("baseline_guessed", message);
+        batch.note(NoticeCode::BaselineGuessed, message);
     }
     if let [only] = &names[..]
         && flags.heading.iter().any(|heading| heading.has("variant"))
@@ -193,16 +194,16 @@ pub(super) fn label(sources: Vec<Source>, flags: &args::Import, haul: &mut Haul)
         let message = format!(
             "All runs were taken for {only}. A heading counts only within the {PREAMBLE_LINES} lines before a run."
         );
-        batch.note("headings", message);
+        batch.note(NoticeCode::Headings, message);
     }
     if is_guessed && (names.len() > 1 || files > 1 || matches!(rule, Rule::Folder)) {
         let source = ["the servers' versions", "the paths that were given", "the top folders"]
             [rule as usize];
         batch.note(
-            "variants_inferred",
+            NoticeCode::VariantsInferred,
             format!("The variants are {source}. If that is wrong, give --layout or --variant."),
         );
     }
-    (haul.batch, haul.variants) = (batch, names);
+    (found.batch, found.variants) = (batch, names);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use anyhow::Result;
 use benchprobe_formats::record::Labels;
 use regex_lite::Regex;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde::Serialize;
+use benchprobe_model::run::Counts;
 use serde_json::Value;
 
 use crate::pg::connection::Connection;
@@ -23,8 +23,8 @@ const SOURCES: [(&str, i32, &str); 7] = [
 ];
 
 /// Numbers by name.
-#[derive(Clone, Default, Serialize)]
-pub struct Counters(BTreeMap<String, f64>);
+#[derive(Default)]
+pub struct Counters(pub Counts);
 
 impl Counters {
     /// Named `source.column`. A source that a managed server withholds is left out.

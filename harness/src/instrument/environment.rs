@@ -1,14 +1,14 @@
 //! What a variant is, so that a report can list what differs. Null means that it could not be seen.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use anyhow::Result;
 use benchprobe_host::environment::{self as host, BOOT_ID, Facts, Files};
+use benchprobe_model::digest;
+use benchprobe_model::experiment::Environment;
 use serde_json::{Value, json};
 
 use crate::pg::cluster::Cluster;
 use crate::pg::connection::Connection;
-use crate::plan::Planned;
+use crate::plan::variant::Variant;
 
 /// Options of configure that say where a build lives rather than what it is.
 fn is_location(option: &str) -> bool {
@@ -20,15 +20,26 @@ fn flags(text: Option<String>, keep: impl Fn(&str) -> bool) -> Option<String> {
     Some(words.into_iter().filter(|word| keep(word)).collect::<Vec<_>>().join(" "))
 }
 
-pub fn of_cluster(variant: &Planned, connection: &Connection, cluster: &Cluster) -> Result<Value> {
+fn named<const N: usize>(facts: [(&str, Value); N]) -> Environment {
+    facts.map(|(name, fact)| (name.to_owned(), fact)).into()
+}
+
+pub fn of_cluster(
+    variant: &Variant,
+    connection: &Connection,
+    cluster: &Cluster,
+) -> Result<Environment> {
     let build = &cluster.installation;
     let mut machine = host::describe(&host::Here, connection.pid());
     machine.extend(host::disk(&cluster.data()));
     let mut environment =
         describe(variant, connection, machine, |flag| build.config(&format!("--{flag}")))?;
-    environment["build"] = json!(build.bindir);
-    environment["env"] = json!(variant.spec.env);
-    environment["wrapper"] = variant.spec.wrapper.0.join(" ").into();
+    let spec = &variant.spec;
+    environment.extend(named([
+        ("build", json!(build.bindir)),
+        ("env", json!(spec.env)),
+        ("wrapper", spec.wrapper.0.join(" ").into()),
+    ]));
     Ok(environment)
 }
 
@@ -50,8 +61,7 @@ impl Files for ThroughSql<'_> {
 
 /// Only the server itself can say what it runs on.
 fn remote_machine(connection: &Connection) -> Result<Facts> {
-    let ways = "SELECT json_build_array(
-        EXISTS (SELECT FROM pg_extension WHERE extname = 'benchprobe'), current_setting('is_superuser')::boolean, pg_backend_pid())";
+    let ways = include_str!("../../sql/machine_access.sql");
     let (has_extension, is_superuser, pid): (bool, bool, i32) = connection.value(ways, &[])?;
     let told =
         has_extension.then(|| connection.value("SELECT benchprobe._host()", &[]).ok()).flatten();
@@ -79,7 +89,7 @@ pub fn own_boot() -> Option<String> {
     host::describe(&host::Here, std::process::id() as i32).remove(BOOT_ID).flatten()
 }
 
-pub fn of_remote(variant: &Planned, connection: &Connection) -> Result<Value> {
+pub fn of_remote(variant: &Variant, connection: &Connection) -> Result<Environment> {
     let machine = remote_machine(connection)?;
     describe(variant, connection, machine, |flag| {
         connection
@@ -90,31 +100,38 @@ pub fn of_remote(variant: &Planned, connection: &Connection) -> Result<Value> {
 }
 
 fn describe(
-    variant: &Planned,
+    variant: &Variant,
     connection: &Connection,
     mut machine: Facts,
     config: impl Fn(&str) -> Option<String>,
-) -> Result<Value> {
+) -> Result<Environment> {
     let settings: Value = connection.value(include_str!("../../sql/settings.sql"), &[])?;
     let show = |name| {
         connection.column("SELECT current_setting($1)", &[Some(name)]).map(|rows| rows.concat())
     };
     let setup = variant.spec.setup.as_ref().map_or(String::new(), |setup| {
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&setup.text) as u32;
+        let hash = digest::of_text(&setup.text) as u32;
         format!("{} #{hash:08x}", setup.stem())
     });
-    let mut environment = json!({
-        "version": show("server_version")?.split(' ').next(),
-        "debug_assertions": show("debug_assertions")?,
-        "configure": flags(config("configure"), |option| option.starts_with("--") && !is_location(option)),
-        "cflags": flags(config("cflags"), |flag| !flag.starts_with("-W") && !is_location(flag)),
-        "setup": setup,
-        "causes": if variant.spec.causes == Some(false) { "off" } else { "on" },
-        "settings": settings,
-        "variables": variant.spec.variables,
-        "env": {},
-    });
+    let mut environment = named([
+        ("version", show("server_version")?.split(' ').next().into()),
+        ("debug_assertions", show("debug_assertions")?.into()),
+        (
+            "configure",
+            flags(config("configure"), |option| option.starts_with("--") && !is_location(option))
+                .into(),
+        ),
+        (
+            "cflags",
+            flags(config("cflags"), |flag| !flag.starts_with("-W") && !is_location(flag)).into(),
+        ),
+        ("setup", setup.into()),
+        ("causes", if variant.spec.causes == Some(false) { "off" } else { "on" }.into()),
+        ("settings", settings),
+        ("variables", json!(variant.spec.variables)),
+        ("env", json!({})),
+    ]);
     machine.remove(BOOT_ID);
-    machine.into_iter().for_each(|(name, value)| environment[name] = json!(value));
+    environment.extend(machine.into_iter().map(|(name, fact)| (name, fact.into())));
     Ok(environment)
 }

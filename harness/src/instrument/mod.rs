@@ -5,5 +5,27 @@ pub mod environment;
 pub mod measured;
 pub mod memory;
 pub mod monitor;
+pub mod shapes;
 pub mod statements;
 pub mod trace;
+
+/// What the harness adds to targets, or reads on them. Whatever instruments one variant
+/// instruments all.
+#[derive(Clone, Copy, Default)]
+pub struct Instruments {
+    pub extension: bool,
+    /// Refills shared buffers after a restart.
+    pub prewarm: bool,
+    /// pg_stat_statements.
+    pub statements: bool,
+}
+
+impl Instruments {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            extension: self.extension && other.extension,
+            prewarm: self.prewarm && other.prewarm,
+            statements: self.statements && other.statements,
+        }
+    }
+}

@@ -4,22 +4,14 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
 
-use crate::pg::connection::Connection;
+use crate::pg::connection::{Connection, Endpoint};
 use crate::sys::interrupt;
-use crate::target::Awake;
 
-/// A variant's settings are for its workload. They must not make watching it costly, or stop it.
-const OWN_SETTINGS: &str = "
-    SELECT pg_catalog.set_config(name, value, false)
-    FROM (VALUES ('jit', 'off'), ('max_parallel_workers_per_gather', '0'), ('statement_timeout', '0'),
-                 ('idle_session_timeout', '0'), ('transaction_timeout', '0'), ('search_path', 'pg_catalog'),
-                 ('default_transaction_isolation', 'read committed')) AS own (name, value)
-    WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
+const OWN_SETTINGS: &str = include_str!("../../sql/own_settings.sql");
 
 /// How often backends were seen doing each thing: `CPU`, `Worker`, or `type:event`.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default)]
 pub struct Waits(pub BTreeMap<String, u64>);
 
 impl Waits {
@@ -57,13 +49,14 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn connect(awake: &Awake) -> Result<Self> {
-        let connection = awake.watcher.connect()?;
+    /// `last_xid` is the transaction id at which to stop, on a borrowed server.
+    pub fn connect(endpoint: &Endpoint, last_xid: Option<i64>) -> Result<Self> {
+        let connection = endpoint.connect()?;
         let clients_name = format!("benchprobe load {:08x}", fastrand::u32(..));
         let mut sample =
             include_str!("../../sql/waits.sql").replace(":name", &format!("'{clients_name}'"));
         // Behind a pooler, session state would stay with someone else's connection.
-        if awake.last_xid.is_none() {
+        if last_xid.is_none() {
             // With JIT forced, even the first query would be compiled.
             connection.execute("SET jit = off")?;
             connection.execute(OWN_SETTINGS)?;
@@ -77,7 +70,7 @@ impl Monitor {
             sampling: false,
             waits: Waits::default(),
             samples: 0,
-            last_xid: awake.last_xid,
+            last_xid,
             xids_checked: None,
         };
         // The first sample loads catalogs and makes a plan, which must not fall in the measured time.
@@ -126,16 +119,14 @@ impl Monitor {
 
     /// The pids of the clients' backends, oldest first.
     pub fn backends(&mut self) -> Result<Vec<i32>> {
-        let sql = "SELECT coalesce(json_agg(pid ORDER BY backend_start), '[]') FROM pg_stat_get_activity(NULL)
-                   WHERE application_name = $1 AND backend_type = 'client backend'";
+        let sql = include_str!("../../sql/backends.sql");
         let name = self.clients_name.clone();
         self.connection()?.value(sql, &[Some(&name)])
     }
 
     /// Ends a client's backend, which is younger than this connection.
     pub fn end_backend(&mut self, pid: i32) -> Result<()> {
-        let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity($1)
-                   WHERE backend_start > (SELECT backend_start FROM pg_stat_get_activity(pg_backend_pid()))";
+        let sql = include_str!("../../sql/end_backend.sql");
         self.connection()?.column(sql, &[Some(&pid.to_string())]).map(drop)
     }
 

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use benchprobe_model::run::Counts;
 use serde_json::Value;
 
 use super::counters::Counters;
 use crate::pg::connection::Connection;
+use crate::sys::secret;
 
 /// How many statements a run keeps: those that took longest.
 const KEPT: usize = 20;
 
 /// By text, because query ids differ between servers.
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Statements(BTreeMap<String, Counters>);
 
 impl Statements {
@@ -32,7 +33,7 @@ impl Statements {
     }
 
     /// Also adds the sums over all statements to `totals`.
-    pub fn since(self, earlier: &Self, totals: &mut Counters) -> Self {
+    pub fn since(self, earlier: &Self, totals: &mut Counters) -> BTreeMap<String, Counts> {
         let none = Counters::default();
         let rises = self
             .0
@@ -42,12 +43,6 @@ impl Statements {
         rises.iter().for_each(|(rise, _)| totals.add("statements.", rise));
         let time = |rise: &Counters| rise.sum(&["total_exec_time"]);
         rises.sort_by(|a, b| time(&b.0).total_cmp(&time(&a.0)));
-        Self(
-            rises
-                .into_iter()
-                .take(KEPT)
-                .map(|(rise, text)| (crate::sys::secret::redact(&text), rise))
-                .collect(),
-        )
+        rises.into_iter().take(KEPT).map(|(rise, text)| (secret::redact(&text), rise.0)).collect()
     }
 }

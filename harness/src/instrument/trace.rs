@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::Value;
+use benchprobe_model::soak::Soak;
 
 use super::memory::{Look, State};
 
@@ -27,33 +26,6 @@ pub struct Trace {
     pub iterations: u64,
     pub after_statement: Option<u64>,
     pub after_transaction: Option<u64>,
-}
-
-/// In the shape of the store's table `soak`.
-#[derive(Default, Serialize)]
-pub struct Soak {
-    pub status: &'static str,
-    pub message: Option<String>,
-    pub ended_by: Option<&'static str>,
-    pub iterations: Option<u64>,
-    pub seconds: Option<f64>,
-    pub margin_bytes: Option<f64>,
-    pub used_jit: bool,
-    pub positions: Vec<f64>,
-    pub private_bytes: Vec<u64>,
-    pub censuses: Vec<Value>,
-    pub after_statement: Option<u64>,
-    pub after_transaction: Option<u64>,
-}
-
-impl Soak {
-    pub fn skipped(reason: impl Into<String>) -> Self {
-        Self { status: "skipped", message: Some(reason.into()), ..Self::default() }
-    }
-
-    pub fn failed(message: String) -> Self {
-        Self { status: "failed", message: Some(message), ..Self::default() }
-    }
 }
 
 impl Trace {
@@ -117,7 +89,7 @@ impl Trace {
                 .map(|n| n as f64)
                 .collect(),
             // What lasts from one transaction to the next has outlived its end.
-            after_transaction: placed.last().map(|sample| sample.look.private),
+            after_transaction: placed.last().map(|sample| sample.look.private as f64),
             ..Self::soak_of(placed)
         }
     }
@@ -140,20 +112,19 @@ impl Trace {
                 .iter()
                 .map(|sample| (sample.at - working[0].at) as f64 / 1e6)
                 .collect(),
-            after_statement: self.after_statement,
-            after_transaction: self.after_transaction,
+            after_statement: self.after_statement.map(|bytes| bytes as f64),
+            after_transaction: self.after_transaction.map(|bytes| bytes as f64),
             ..Self::soak_of(working)
         }
     }
 
     fn soak_of(samples: &[Sample]) -> Soak {
         Soak {
-            status: "ok",
             seconds: samples
                 .first()
                 .zip(samples.last())
                 .map(|(first, last)| (last.at - first.at) as f64 / 1e6),
-            private_bytes: samples.iter().map(|sample| sample.look.private).collect(),
+            private_bytes: samples.iter().map(|sample| sample.look.private as f64).collect(),
             ..Soak::default()
         }
     }
@@ -178,9 +149,7 @@ mod tests {
         }
         let soak = trace.by_iteration(16.0);
         assert!(soak.positions.len() < MOST_SAMPLES && soak.iterations == Some(5000));
-        assert!(
-            soak.positions.iter().zip(&soak.private_bytes).all(|(&x, &bytes)| x == bytes as f64)
-        );
+        assert!(soak.positions.iter().zip(&soak.private_bytes).all(|(&x, &bytes)| x == bytes));
     }
 
     #[test]
@@ -198,7 +167,7 @@ mod tests {
         (101..200).for_each(|n| trace.add(n, look(2, State::InTransaction, 101)));
         (200..900).for_each(|n| trace.add(n, look(1, State::Idle, 102)));
         let soak = trace.by_clock();
-        assert!(soak.private_bytes.into_iter().eq(0..100));
-        assert_eq!((soak.after_statement, soak.after_transaction), (Some(2), Some(1)));
+        assert!(soak.private_bytes.into_iter().eq((0..100).map(f64::from)));
+        assert_eq!((soak.after_statement, soak.after_transaction), (Some(2.0), Some(1.0)));
     }
 }

@@ -12,9 +12,9 @@ use anyhow::{Context, Result, ensure};
 use super::host::{Host, quoted};
 use super::tally::Tally;
 use super::workspace::Workspace;
-use super::{Count, Load, Order, pgbench};
-use crate::plan::{Plan, Planned};
-use crate::spec::workload::Cell;
+use super::{Load, Request, Totals, pgbench};
+use crate::pg::failure::Failure;
+use crate::plan::cell::Cell;
 use crate::sys::interrupt;
 
 const OPENSSH: [&str; 7] =
@@ -32,38 +32,26 @@ fn share(total: u32, index: usize, parts: usize) -> u32 {
 }
 
 impl Fleet {
-    pub fn launch(
-        plan: &Plan,
-        cell: &Cell,
-        variant: &Planned,
-        order: Order,
-        scratch: &Path,
-    ) -> Result<Self> {
-        let experiment = &plan.experiment;
-        let launcher = if experiment.launcher.is_empty() {
-            OPENSSH.map(String::from).to_vec()
-        } else {
-            experiment.launcher.0.clone()
-        };
-        let program = experiment.load_pgbench.as_deref().unwrap_or("pgbench");
-        let settings = variant.session_settings(plan.workload(cell), order.with_extension);
+    pub fn launch(request: Request) -> Result<Self> {
+        let Request { tools, cell, variant, scratch, .. } = request;
+        let openssh = OPENSSH.map(String::from);
+        let launcher = if tools.launcher.is_empty() { &openssh[..] } else { &tools.launcher };
+        let program = tools.hosts_pgbench.as_deref().unwrap_or("pgbench");
+        let settings = variant.session_settings(&cell.workload, request.with_extension);
         // Another machine has other defaults, and must still reach this very database.
-        let endpoint = order.endpoint.with_settings(&settings).spelt_out()?;
-        let script = pgbench::script(plan, cell, order)?;
-        let parts = experiment
-            .load_hosts
-            .len()
-            .min(cell.clients.min(cell.rate.unwrap_or(u32::MAX)) as usize);
+        let endpoint = request.endpoint.with_settings(&settings).spelt_out()?;
+        let script = pgbench::script(request)?;
+        let parts = tools.hosts.len().min(cell.clients.min(cell.rate.unwrap_or(u32::MAX)) as usize);
 
         let (mut hosts, mut starts) = (Vec::new(), Vec::new());
-        for (index, name) in experiment.load_hosts.iter().take(parts).enumerate() {
+        for (index, name) in tools.hosts.iter().take(parts).enumerate() {
             let clients = share(cell.clients, index, parts);
             let rate = cell.rate.map(|rate| share(rate, index, parts));
             let own = Cell { clients, threads: cell.threads.min(clients), rate, ..cell.clone() };
             let mut tally = Tally::new(0, clients, u64::MAX);
             tally.is_paced = rate.is_some();
             let mut host =
-                Host::open(name, &launcher, own.threads, tally, Workspace::new(scratch)?)?;
+                Host::open(name, launcher, own.threads, tally, Workspace::new(scratch)?)?;
             // These are the shell's own commands, so they show on no command line.
             if let Some(password) = endpoint.password() {
                 host.send(&format!("export PGPASSWORD={}", quoted([password])?))?;
@@ -75,13 +63,12 @@ impl Fleet {
 
             let mut words = vec!["start".to_owned(), program.to_owned()];
             words.extend(pgbench::options(
-                plan,
                 &own,
                 variant,
                 script.as_ref().map(|_| Path::new("script.sql")),
             ));
             words.extend(pgbench::run_options(
-                Order { seed: order.seed.wrapping_add(index as u32), ..order },
+                Request { seed: request.seed.wrapping_add(index as u32), ..request },
                 "log",
             ));
             words.push(endpoint.for_clients());
@@ -90,7 +77,7 @@ impl Fleet {
         }
         // A pooler has fewer backends than clients.
         let least_backends =
-            if order.endpoint.connect()?.is_direct()? { cell.clients as usize } else { 1 };
+            if request.endpoint.connect()?.is_direct()? { cell.clients as usize } else { 1 };
         let mut fleet = Self { hosts, least_backends, workspace: Workspace::new(scratch)? };
         fleet.await_all(|host| host.is_ready)?;
         fleet.hosts.iter_mut().zip(starts).try_for_each(|(host, start)| host.send(&start))?;
@@ -142,7 +129,7 @@ impl Load for Fleet {
         Ok(self.hosts.iter().all(|host| host.status.is_some()))
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn complaint(&self) -> Option<Failure> {
         None
     }
 
@@ -161,7 +148,7 @@ impl Load for Fleet {
         self.hosts.iter_mut().for_each(|host| _ = host.send("finish"));
     }
 
-    fn conclude(&mut self) -> Result<Count> {
+    fn conclude(&mut self) -> Result<Totals> {
         // While one sends its log, the others must not take the silence for a lost harness.
         self.hosts.iter_mut().try_for_each(|host| host.send(": >fetching"))?;
         let counts = self.hosts.iter_mut().map(Host::count).collect::<Result<Vec<_>>>();
@@ -171,21 +158,21 @@ impl Load for Fleet {
 }
 
 /// Rates add up, and histograms are merged.
-fn merge(counts: &[Count]) -> Option<Count> {
-    let sum = |figure: &dyn Fn(&Count) -> f64| counts.iter().map(figure).sum::<f64>();
+fn merge(counts: &[Totals]) -> Option<Totals> {
+    let sum = |figure: &dyn Fn(&Totals) -> f64| counts.iter().map(figure).sum::<f64>();
     let mut buckets = BTreeMap::new();
     counts
         .iter()
         .flat_map(|count| &count.latencies)
         .for_each(|&(us, n)| *buckets.entry(us).or_default() += n);
-    let timed = |count: &Count| count.latencies.iter().map(|bucket| bucket.1).sum::<u64>() as f64;
+    let timed = |count: &Totals| count.latencies.iter().map(|bucket| bucket.1).sum::<u64>() as f64;
     let series = counts.iter().map(|count| count.progress.clone()).reduce(|a, b| {
         let ((step, a), (other_step, b)) = a.zip(b)?;
         (step == other_step).then(|| (step, a.iter().zip(b).map(|(a, b)| a + b).collect()))
     })?;
     let (seconds, done) =
         (sum(&|count| count.seconds) / counts.len() as f64, sum(&|count| count.done as f64));
-    Some(Count {
+    Some(Totals {
         measured: sum(&|count| count.measured / count.seconds) * seconds,
         seconds,
         done: done as u64,
@@ -199,7 +186,7 @@ fn merge(counts: &[Count]) -> Option<Count> {
         typical: Duration::from_secs_f64(
             sum(&|count| count.typical.as_secs_f64() * count.done as f64) / done.max(1.0),
         ),
-        ..Count::default()
+        ..Totals::default()
     })
 }
 
@@ -217,13 +204,13 @@ mod tests {
 
     #[test]
     fn a_slow_host_weighs_by_its_transactions_and_not_by_half() {
-        let host = |n: u64, us: u64, seconds| Count {
+        let host = |n: u64, us: u64, seconds| Totals {
             measured: n as f64,
             seconds,
             done: n,
             latencies: vec![(us, n)],
             mean_latency_us: Some(us as f64),
-            ..Count::default()
+            ..Totals::default()
         };
         let merged = merge(&[host(995, 10, 1.0), host(5, 2010, 2.0)]).unwrap();
         assert_eq!(

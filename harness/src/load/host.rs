@@ -8,13 +8,14 @@ use std::io::{ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use benchprobe_formats::pgbench_log;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::tally::Tally;
 use super::workspace::Workspace;
-use super::{Count, pgbench};
+use super::{Totals, pgbench};
+use crate::pg::failure::{Failure, Fault};
 use crate::sys::interrupt;
 use crate::sys::process::child::Job;
 
@@ -111,7 +112,10 @@ impl Host {
             .rfind(|line| !line.trim().is_empty())
             .map_or(String::new(), |line| format!(": {:.300}", line.trim()));
         match self.is_ready {
-            true => anyhow!("the load host {} was lost; {how}{last}", self.name),
+            true => anyhow!(Failure::new(
+                Fault::Lost,
+                format!("the load host {} was lost; {how}{last}", self.name)
+            )),
             false => anyhow!(
                 "cannot run pgbench on the load host {}; {how}{last}; it needs a login without a prompt, and pgbench on its PATH",
                 self.name
@@ -193,23 +197,22 @@ impl Host {
             Some(0) => Ok(()),
             status => {
                 let ended = format!("pgbench ended with status {}", status.unwrap_or(-1));
-                bail!(
-                    "on the load host {}: {}",
-                    self.name,
-                    self.workspace.complaint().unwrap_or(ended)
-                )
+                Err(self
+                    .workspace
+                    .failure(ended)
+                    .context(format!("on the load host {}", self.name)))
             }
         }
     }
 
-    pub fn count(&mut self) -> Result<Count> {
+    pub fn count(&mut self) -> Result<Totals> {
         self.fetch()?;
         ensure!(self.edges == 2, "pgbench ended early on the load host {}", self.name);
         pgbench::check_log(&self.tally, self.workspace.lines("stdout"))
             .with_context(|| format!("on the load host {}", self.name))?;
         let count = self.tally.count();
         let spent = self.cpu_seconds.get(1).map(|last| last - self.cpu_seconds[0]);
-        Ok(Count {
+        Ok(Totals {
             client_busy: spent.map(|cpu| cpu / count.seconds / f64::from(self.threads)),
             ..count
         })

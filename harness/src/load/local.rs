@@ -1,6 +1,6 @@
 //! pgbench on this machine as a run's load, counted from its log as that is written.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -8,12 +8,26 @@ use super::clock::Clock;
 use super::pgbench::Pgbench;
 use super::tally::Tally;
 use super::workspace::Workspace;
-use super::{Count, Load};
+use super::{Load, Request, Totals};
+use crate::pg::failure::Failure;
 
 pub struct Local {
-    pub pgbench: Pgbench,
-    pub tally: Tally,
-    pub clock: Clock,
+    pgbench: Pgbench,
+    tally: Tally,
+    clock: Clock,
+}
+
+impl Local {
+    /// A transaction that takes longer than `slow_from` counts as slow.
+    pub fn launch(request: Request, slow_from: Duration) -> Result<Self> {
+        let clock = Clock::start();
+        let mut tally = Tally::new(clock.now(), request.cell.clients, slow_from.as_micros() as u64);
+        tally.is_paced = request.cell.rate.is_some();
+        if request.iterations.is_some() {
+            tally.mark_edge(0);
+        }
+        Ok(Self { pgbench: Pgbench::launch(request)?, tally, clock })
+    }
 }
 
 impl Load for Local {
@@ -34,7 +48,7 @@ impl Load for Local {
         Ok(self.pgbench.status()?.is_some())
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn complaint(&self) -> Option<Failure> {
         self.pgbench.workspace.complaint()
     }
 
@@ -63,7 +77,7 @@ impl Load for Local {
         self.tally.failed
     }
 
-    fn conclude(&mut self) -> Result<Count> {
+    fn conclude(&mut self) -> Result<Totals> {
         self.keep_up(None)?;
         self.pgbench.check(&self.tally)?;
         ensure!(!self.clock.was_stepped(), "the system clock was set during the run");

@@ -10,16 +10,26 @@ pub mod sysbench;
 pub mod tally;
 pub mod workspace;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::pg::connection::Endpoint;
+use crate::pg::failure::Failure;
+use crate::plan::Tools;
+use crate::plan::cell::Cell;
+use crate::plan::variant::Variant;
 use workspace::Workspace;
 
-/// What one run is told, beyond its cell.
+/// All that one run's load is told.
 #[derive(Clone, Copy)]
-pub struct Order<'a> {
+pub struct Request<'a> {
+    pub tools: &'a Tools,
+    pub cell: &'a Cell,
+    pub variant: &'a Variant,
+    /// Where its workspace is made.
+    pub scratch: &'a Path,
     pub endpoint: &'a Endpoint,
     /// Where a built-in workload's tables are, if not on the search path.
     pub schema: Option<&'a str>,
@@ -34,7 +44,7 @@ pub struct Order<'a> {
 
 /// What a run's clients did.
 #[derive(Default)]
-pub struct Count {
+pub struct Totals {
     /// Transactions in the measured window, and its length.
     pub measured: f64,
     pub seconds: f64,
@@ -65,7 +75,7 @@ pub trait Load {
     fn is_connected(&mut self, backends: &mut dyn FnMut() -> Result<usize>) -> Result<bool>;
     fn has_ended(&mut self) -> Result<bool>;
     /// Why it ended, if it said.
-    fn complaint(&self) -> Option<String>;
+    fn complaint(&self) -> Option<Failure>;
     /// Reads what it has written so far, or as much as can be read before `deadline`.
     fn keep_up(&mut self, _deadline: Option<Instant>) -> Result<()> {
         Ok(())
@@ -84,5 +94,5 @@ pub trait Load {
         0
     }
     /// After it has ended: judges its success, and counts.
-    fn conclude(&mut self) -> Result<Count>;
+    fn conclude(&mut self) -> Result<Totals>;
 }

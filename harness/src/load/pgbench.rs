@@ -10,14 +10,16 @@ use benchprobe_formats::pgbench_log::Transaction;
 use indexmap::IndexMap;
 use nix::sys::signal::Signal;
 
-use super::Order;
+use super::Request;
 use super::log::Logs;
 use super::tally::Tally;
 use super::workspace::Workspace;
-use crate::plan::{Plan, Planned};
-use crate::spec::file::Builtin;
+use crate::pg::failure::{Failure, Fault};
+use crate::plan::cell::Cell;
+use crate::plan::variant::Variant;
+use crate::spec::keywords::Builtin;
 use crate::spec::source::Source;
-use crate::spec::workload::{Cell, Script};
+use crate::spec::workload::Script;
 use crate::sys::process::child::{self, Child};
 use crate::sys::process::placement;
 
@@ -29,7 +31,7 @@ const LONGER_THAN_ANY_RUN: &str = "--time=99999999";
 const READ_THE_CLOCK: &str = "\n\\set benchprobe 0\n";
 
 /// However slow the server, a transaction in flight would have counted in part.
-pub const STARVED: &str =
+const STARVED: &str =
     "pgbench sent nothing in the measured time; raise --duration, or use a quieter machine";
 
 pub struct Pgbench {
@@ -40,8 +42,8 @@ pub struct Pgbench {
 
 /// The options that say what to send. `script` is where a script's text has been written; without
 /// one, it is a builtin of pgbench's.
-pub fn options(plan: &Plan, cell: &Cell, variant: &Planned, script: Option<&Path>) -> Vec<String> {
-    let workload = plan.workload(cell);
+pub fn options(cell: &Cell, variant: &Variant, script: Option<&Path>) -> Vec<String> {
+    let workload = &cell.workload;
     // Without -n, pgbench would truncate pgbench_history, even for a script.
     let mut options = vec![
         "--no-vacuum".to_owned(),
@@ -54,7 +56,11 @@ pub fn options(plan: &Plan, cell: &Cell, variant: &Planned, script: Option<&Path
         workload.variables.0.iter().chain(&variant.spec.variables.0).collect();
     options.extend(variables.iter().map(|(name, value)| format!("--define={name}={value}")));
     match script {
-        None => options.extend(workload.builtin.map(|builtin| format!("--builtin={builtin}"))),
+        None => {
+            if let Script::Named(builtin) = workload.script(false) {
+                options.push(format!("--builtin={builtin}"));
+            }
+        }
         Some(script) => {
             options.extend(cell.scale.map(|scale| format!("--scale={scale}")));
             // pgbench reads what follows the last @ as a weight.
@@ -65,33 +71,44 @@ pub fn options(plan: &Plan, cell: &Cell, variant: &Planned, script: Option<&Path
 }
 
 /// The options that say how long to run, and where to log.
-pub fn run_options(order: Order, log_prefix: &str) -> [String; 5] {
+pub fn run_options(request: Request, log_prefix: &str) -> [String; 5] {
     [
-        order.iterations.map_or(LONGER_THAN_ANY_RUN.into(), |n| format!("--transactions={n}")),
-        format!("--random-seed={}", order.seed),
+        request.iterations.map_or(LONGER_THAN_ANY_RUN.into(), |n| format!("--transactions={n}")),
+        format!("--random-seed={}", request.seed),
         "--log".into(),
         format!("--log-prefix={log_prefix}"),
         "--progress=1".into(),
     ]
 }
 
-pub fn builtin_text(plan: &Plan, builtin: Builtin) -> Result<String> {
-    let shown = child::run(Command::new(&plan.pgbench).arg(format!("--show-script={builtin}")));
+/// The options that make its tables.
+pub fn table_options(scale: u32, fillfactor: u32) -> [String; 4] {
+    [
+        "--initialize".into(),
+        "--quiet".into(),
+        format!("--scale={scale}"),
+        format!("--fillfactor={fillfactor}"),
+    ]
+}
+
+pub fn builtin_text(pgbench: &Path, builtin: Builtin) -> Result<String> {
+    let shown = child::run(Command::new(pgbench).arg(format!("--show-script={builtin}")));
     shown.context("pgbench 13 or later is needed")
 }
 
 /// The script that pgbench is given; `None` where its own builtin serves as it is.
-pub fn script(plan: &Plan, cell: &Cell, order: Order) -> Result<Option<String>> {
-    let needs_latency = cell.rate.is_some() || order.iterations.is_some();
-    let (before, after) = match order.frame {
+pub fn script(request: Request) -> Result<Option<String>> {
+    let cell = request.cell;
+    let needs_latency = cell.rate.is_some() || request.iterations.is_some();
+    let (before, after) = match request.frame {
         (before, "") if needs_latency => (before, READ_THE_CLOCK),
         frame => frame,
     };
-    let text = match (plan.workload(cell).script(order.with_extension), order.schema) {
+    let text = match (cell.workload.script(request.with_extension), request.schema) {
         (Script::Text(text), _) => text,
         (Script::Named(_), None) if after.is_empty() => return Ok(None),
         (Script::Named(builtin), schema) => {
-            let shown = builtin_text(plan, builtin)?;
+            let shown = builtin_text(&request.tools.pgbench, builtin)?;
             schema.map_or(shown.clone(), |schema| {
                 shown.replace(" pgbench_", &format!(" {schema}.pgbench_"))
             })
@@ -118,31 +135,26 @@ pub fn check_log(tally: &Tally, mut summary: impl Iterator<Item = String>) -> Re
         (false, true) => {
             bail!("no transaction ended in the measured time; raise --rate or --duration")
         }
-        (false, false) => bail!(STARVED),
+        (false, false) => bail!(Failure::new(Fault::Starved, STARVED)),
     }
 }
 
 impl Pgbench {
-    pub fn launch(
-        plan: &Plan,
-        cell: &Cell,
-        variant: &Planned,
-        order: Order,
-        scratch: &Path,
-    ) -> Result<Self> {
+    pub fn launch(request: Request) -> Result<Self> {
+        let Request { tools, cell, variant, scratch, .. } = request;
         let workspace = Workspace::new(scratch)?;
         // pgbench's errors name the file.
-        let stem = plan.workload(cell).script.as_ref().map_or("script".into(), Source::stem);
-        let (text, path) = (script(plan, cell, order)?, workspace.file(&format!("{stem}.sql")));
+        let stem = cell.workload.source().map_or("script".into(), Source::stem);
+        let (text, path) = (script(request)?, workspace.file(&format!("{stem}.sql")));
         text.iter().try_for_each(|text| fs::write(&path, text))?;
-        let mut options = options(plan, cell, variant, text.map(|_| path.as_path()));
+        let mut options = options(cell, variant, text.map(|_| path.as_path()));
         let prefix = workspace.file("log").display().to_string();
-        options.extend(run_options(order, &prefix));
+        options.extend(run_options(request, &prefix));
 
-        let settings = variant.session_settings(plan.workload(cell), order.with_extension);
-        let mut command = order.endpoint.with_settings(&settings).client(&plan.pgbench, options);
+        let settings = variant.session_settings(&cell.workload, request.with_extension);
+        let mut command = request.endpoint.with_settings(&settings).client(&tools.pgbench, options);
         workspace.capture(&mut command)?;
-        placement::pin(&mut command, order.cores)?;
+        placement::pin(&mut command, request.cores)?;
         let process = Child::spawn(&mut command, Signal::SIGKILL)?;
         let logs = Logs::new(&format!("{prefix}.{}", process.pid()), cell.threads);
         Ok(Self { process, logs, workspace })
@@ -188,12 +200,7 @@ impl Pgbench {
     pub fn check(&mut self, tally: &Tally) -> Result<()> {
         match self.status()? {
             Some(status) if status.success() => check_log(tally, self.workspace.lines("stdout")),
-            Some(status) => {
-                bail!(
-                    "{}",
-                    self.workspace.complaint().unwrap_or(format!("pgbench ended with {status}"))
-                )
-            }
+            Some(status) => Err(self.workspace.failure(format!("pgbench ended with {status}"))),
             None => bail!("pgbench has not ended"),
         }
     }

@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -14,30 +13,15 @@ use nix::sys::signal::Signal;
 
 use super::tally::PROGRESS_POINTS;
 use super::workspace::Workspace;
-use super::{Count, Load, Order};
+use super::{Load, Request, Totals};
 use crate::pg::connection::Endpoint;
-use crate::spec::file::Protocol;
-use crate::spec::workload::Cell;
-use crate::sys::error::bad_input;
+use crate::pg::failure::{Failure, Fault};
+use crate::pg::programs;
+use crate::plan::cell::Cell;
+use crate::spec::dataset::Dataset;
+use crate::spec::keywords::Protocol;
 use crate::sys::process::child::Child;
 use crate::sys::process::placement;
-
-pub const TESTS: [&str; 6] = [
-    "oltp_write_only",
-    "oltp_read_only",
-    "oltp_read_write",
-    "oltp_point_select",
-    "oltp_update_index",
-    "oltp_update_non_index",
-];
-
-pub fn program() -> Result<PathBuf> {
-    which::which("sysbench").map_err(|_| {
-        bad_input!(
-            "sysbench was not found; install version 1.0 or later (on Debian: apt install sysbench)"
-        )
-    })
-}
 
 /// The options that say which tables there are.
 pub fn table_options(tables: u32, rows: u32) -> [String; 2] {
@@ -49,7 +33,7 @@ pub fn options(cell: &Cell) -> Vec<String> {
     let mut options = vec![format!("--threads={}", cell.clients), "--rand-type=uniform".into()];
     options.extend((cell.protocol != Protocol::Prepared).then(|| "--db-ps-mode=disable".into()));
     options.extend(cell.rate.map(|rate| format!("--rate={rate}")));
-    if let Some(crate::spec::dataset::Dataset::Sysbench { tables, rows }) = cell.dataset {
+    if let Some(Dataset::Sysbench { tables, rows }) = cell.dataset {
         options.extend(table_options(tables, rows));
     }
     options
@@ -62,7 +46,7 @@ pub fn command(
     schema: Option<&str>,
     workspace: &Workspace,
 ) -> Result<Command> {
-    let mut command = endpoint.program(program()?);
+    let mut command = endpoint.program(programs::sysbench()?);
     match schema {
         Some(schema) => {
             let script =
@@ -82,12 +66,12 @@ pub fn command(
 }
 
 /// Its first error, which is on either stream. It goes on after some, and crashes after others.
-pub fn complaint(lines: impl Iterator<Item = String>) -> Option<String> {
+pub fn complaint(lines: impl Iterator<Item = String>) -> Option<Failure> {
     let fatal: Vec<_> = lines.filter(|line| line.starts_with("FATAL:")).take(2).collect();
     let said = fatal.iter().map(|line| line["FATAL:".len()..].trim());
     let said: Vec<_> =
         said.filter(|line| !line.starts_with("failed query") && !line.starts_with('`')).collect();
-    (!fatal.is_empty()).then(|| format!("sysbench: {:.500}", said.join("; ")))
+    (!fatal.is_empty()).then(|| Failure::read(format!("sysbench: {:.500}", said.join("; "))))
 }
 
 pub struct Sysbench {
@@ -98,23 +82,26 @@ pub struct Sysbench {
 }
 
 impl Sysbench {
-    pub fn launch(
-        test: &str,
-        cell: &Cell,
-        order: Order,
-        times: [Duration; 2],
-        workspace: Workspace,
-    ) -> Result<Self> {
+    /// `times` are the warm-up and the measured time.
+    pub fn launch(test: &str, request: Request, times: [Duration; 2]) -> Result<Self> {
+        let (cell, workspace) = (request.cell, Workspace::new(request.scratch)?);
         let [warmup, duration] = times.map(|time| time.as_secs_f64().ceil() as u64);
         let window = (warmup, warmup + duration);
-        let mut command = command(test, order.endpoint, order.schema, &workspace)?;
-        command.args(options(cell)).arg(format!("--rand-seed={}", (order.seed >> 1).max(1)));
+        let mut command = command(test, request.endpoint, request.schema, &workspace)?;
+        command.args(options(cell)).arg(format!("--rand-seed={}", (request.seed >> 1).max(1)));
         // The last second's line may not be printed.
         command.arg(format!("--time={}", window.1 + 1));
         command.args(["--events=0", "--report-interval=1", "--histogram=on", "run"]);
         workspace.capture(&mut command)?;
-        placement::pin(&mut command, order.cores)?;
+        placement::pin(&mut command, request.cores)?;
         Ok(Self { process: Child::spawn(&mut command, Signal::SIGKILL)?, workspace, window })
+    }
+
+    fn failure(&self) -> Failure {
+        let lines = self.workspace.lines("stdout").chain(self.workspace.lines("stderr"));
+        let silent =
+            "sysbench ended without a word, as it does when it loses its tables or its connection";
+        complaint(lines).unwrap_or(Failure::new(Fault::Other, silent))
     }
 }
 
@@ -138,28 +125,25 @@ impl Load for Sysbench {
         Ok(self.process.status()?.is_some())
     }
 
-    fn complaint(&self) -> Option<String> {
-        let lines = self.workspace.lines("stdout").chain(self.workspace.lines("stderr"));
-        complaint(lines).or(Some(
-            "sysbench ended without a word, as it does when it loses its tables or its connection"
-                .into(),
-        ))
+    fn complaint(&self) -> Option<Failure> {
+        Some(self.failure())
     }
 
-    fn conclude(&mut self) -> Result<Count> {
+    fn conclude(&mut self) -> Result<Totals> {
         let status = self.process.status()?.context("sysbench has not ended")?;
         let run = sysbench::parse(self.workspace.lines("stdout")).unwrap_or_default();
         if !status.success() || run.failure.is_some() || run.tps.is_none() {
             let crash =
                 status.signal().map_or(String::new(), |signal| format!(" (signal {signal})"));
-            bail!("{}{crash}", self.complaint().unwrap_or_default());
+            let failure = self.failure();
+            bail!(Failure { message: failure.message + &crash, ..failure });
         }
         count(&run, self.window)
     }
 }
 
-fn count(run: &Summary, (from, to): (u64, u64)) -> Result<Count> {
-    let mut count = Count::default();
+fn count(run: &Summary, (from, to): (u64, u64)) -> Result<Totals> {
+    let mut count = Totals::default();
     let (mut start, mut series) = (0.0, Vec::new());
     // When sysbench is starved, one line stands for several seconds.
     for &(end, tps) in &run.progress {
@@ -172,7 +156,7 @@ fn count(run: &Summary, (from, to): (u64, u64)) -> Result<Count> {
     let step = series.len().div_ceil(PROGRESS_POINTS).max(1);
     let means = series.chunks_exact(step).map(|seconds| seconds.iter().sum::<f64>() / step as f64);
     let mean_latency_us = run.latency_ms.map(|ms| ms * 1e3);
-    Ok(Count {
+    Ok(Totals {
         seconds: series.len() as f64,
         done: run.transactions.unwrap_or_default() as u64,
         errors: run.errors.unwrap_or_default() as u64,

@@ -17,7 +17,7 @@ use std::time::Duration;
 use benchprobe_formats::pgbench_log::{Outcome, Transaction};
 use benchprobe_stats::histogram;
 
-use super::Count;
+use super::Totals;
 
 /// The most intervals in a run's series of tps.
 pub const PROGRESS_POINTS: usize = 120;
@@ -46,7 +46,7 @@ pub struct Tally {
     pub failed: u64,
     done_time: u64,
     slow_time: u64,
-    /// Transactions that take longer than this count in [`Count::slow_share`].
+    /// Transactions that take longer than this count in [`Totals::slow_share`].
     slow_from: u64,
     extent: Option<(u64, u64)>,
     pub is_paced: bool,
@@ -164,13 +164,13 @@ impl Tally {
         self.progress[(time / self.interval) as usize] += 1;
     }
 
-    pub fn count(&self) -> Count {
+    pub fn count(&self) -> Totals {
         let timed: u64 = self.buckets.iter().sum();
         let all = timed + self.spanned_a_pause;
         let interval = self.interval as f64 / 1e6;
         let whole = self.progress.iter().take((self.seconds() / interval) as usize);
         let series: Vec<_> = whole.map(|&count| count as f64 / interval).collect();
-        Count {
+        Totals {
             measured: self.measured,
             seconds: self.seconds(),
             done: self.done,

@@ -1,13 +1,15 @@
 //! The private folder of one run's load, with its script and what it printed.
 
 use std::fs::{self, File, Permissions};
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
+
+use crate::pg::failure::{Failure, Fault};
+use crate::sys::text;
 
 pub struct Workspace(TempDir);
 
@@ -33,19 +35,22 @@ impl Workspace {
     }
 
     pub fn lines(&self, name: &str) -> impl Iterator<Item = String> + use<> {
-        let file = File::open(self.file(name)).into_iter();
-        let lines = file.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-        lines.map(|line| String::from_utf8_lossy(&line).into_owned())
+        File::open(self.file(name)).into_iter().flat_map(text::lines)
+    }
+
+    /// Why a pgbench failed: its own words, or else `ended`.
+    pub fn failure(&self, ended: String) -> anyhow::Error {
+        self.complaint().unwrap_or(Failure::new(Fault::Other, ended)).into()
     }
 
     /// The first error that pgbench printed.
-    pub fn complaint(&self) -> Option<String> {
+    pub fn complaint(&self) -> Option<Failure> {
         let words = ["error:", "fatal:", "ERROR:", "FATAL:", "aborted"];
         let line =
             self.lines("stderr").find(|line| words.iter().any(|word| line.contains(word)))?;
         // The server's own words are the part that matters, and are the same for every client.
         let start = line.find("ERROR:").or(line.find("FATAL:")).unwrap_or(0);
         let folder = format!("{}/", self.0.path().display());
-        Some(line[start..].replace(&folder, "").chars().take(500).collect())
+        Some(Failure::read(format!("{:.500}", line[start..].replace(&folder, ""))))
     }
 }

@@ -15,13 +15,14 @@ use tempfile::TempDir;
 
 use super::account::Account;
 use super::connection::Endpoint;
+use super::failure::Failure;
 use super::installation::Installation;
 use super::launch::Launch;
 use crate::sys::error::{bad_input, refuse};
-use crate::sys::interrupt;
 use crate::sys::process::cgroup::MemoryLimit;
 use crate::sys::process::child::{self, Child, Job};
 use crate::sys::process::{family, janitor, placement, scratch};
+use crate::sys::{interrupt, text};
 
 /// Settings that would open the cluster to others, or point it at someone else's files.
 pub const RESERVED_SETTINGS: [&str; 9] = [
@@ -167,7 +168,10 @@ impl Cluster {
         if ready != Some(true) {
             bail!(
                 "the server did not start: {}",
-                self.complaint().or_else(|| self.said(&[""])).unwrap_or("it gave no reason".into())
+                self.complaint()
+                    .map(|said| said.message)
+                    .or_else(|| self.said(&[""]))
+                    .unwrap_or("it gave no reason".into())
             );
         }
         if self.pid != postmaster.pid() {
@@ -261,14 +265,15 @@ impl Cluster {
     }
 
     /// The server's account of what went wrong: a crash if there was one, else its first error.
-    pub fn complaint(&self) -> Option<String> {
+    pub fn complaint(&self) -> Option<Failure> {
         self.said(&["PANIC:", "TRAP:", "was terminated by"])
             .or_else(|| self.said(&["FATAL:", "ERROR:"]))
+            .map(Failure::read)
     }
 
     /// The first line of its log with any of these words.
     fn said(&self, words: &[&str]) -> Option<String> {
-        let log = child::tail(&File::open(self.log()).ok()?, 1 << 16).ok()?;
+        let log = text::tail(&File::open(self.log()).ok()?, 1 << 16).ok()?;
         let line = log.lines().find(|line| words.iter().any(|word| line.contains(word)))?;
         let levels = ["PANIC:", "FATAL:", "ERROR:", "LOG:"];
         let start = levels.iter().filter_map(|level| line.find(level)).min().unwrap_or(0);

@@ -12,6 +12,7 @@ use libpq::{Format, PQResult, Status};
 use nix::poll::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 
+use super::failure::{Failure, Fault};
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::interrupt;
 
@@ -22,21 +23,6 @@ pub struct Endpoint {
     /// A throwaway cluster. The user's PG* variables must not redirect or change its connections.
     private: bool,
 }
-
-/// An error from the server.
-#[derive(Debug)]
-pub struct ServerError {
-    pub sqlstate: String,
-    pub message: String,
-}
-
-impl std::fmt::Display for ServerError {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ServerError {}
 
 fn libpq_environment() -> Vec<(OsString, OsString)> {
     std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")).collect()
@@ -197,7 +183,7 @@ impl Endpoint {
             hidden.iter().for_each(|(name, value)| std::env::set_var(name, value));
             connection
         };
-        let connection = connection.map_err(|error| anyhow!("{}", error.to_string().trim()))?;
+        let connection = connection.map_err(|error| Failure::read(error.to_string().trim()))?;
         extern "C" fn ignore(_: *mut c_void, _: *const c_char) {}
         // SAFETY: the callback reads nothing.
         unsafe { connection.set_notice_processor(Some(ignore), std::ptr::null_mut()) };
@@ -312,12 +298,12 @@ impl Connection {
             [Some(primary), field(ErrorField::MessageDetail), field(ErrorField::MessageHint)];
         let parts: Vec<_> =
             parts.into_iter().flatten().map(|part| part.trim_end_matches('.')).collect();
-        let sqlstate = field(ErrorField::Sqlstate).unwrap_or_default().to_owned();
-        Err(ServerError { sqlstate, message: parts.join(". ") }.into())
+        let sqlstate = field(ErrorField::Sqlstate).map(str::to_owned);
+        Err(Failure { sqlstate, ..Failure::read(parts.join(". ")) }.into())
     }
 
     fn lost(&self) -> anyhow::Error {
         let message = self.0.error_message().and_then(|message| message.lines().next());
-        anyhow!("{}", message.unwrap_or("the connection was lost"))
+        message.map_or(Failure::new(Fault::Lost, "the connection was lost"), Failure::read).into()
     }
 }

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::process::Command;
 
 use benchprobe_host::environment::{INDIRECT_BRANCH, STORE_BYPASS};
+use benchprobe_model::experiment::Environment;
+use indexmap::IndexMap;
 use nix::libc::{self, c_ulong};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::account::Account;
-use crate::spec::file::{Mitigations, Variant};
-use crate::spec::units::Assignments;
 
 // From <linux/prctl.h>.
 const PR_SET_SPECULATION_CTRL: i32 = 53;
@@ -19,16 +20,28 @@ const PR_SPEC_DISABLE: c_ulong = 4;
 
 #[derive(Default)]
 pub struct Launch {
-    env: Assignments,
-    wrapper: Vec<String>,
-    mitigations: Mitigations,
+    pub env: IndexMap<String, String>,
+    pub wrapper: Vec<String>,
+    pub mitigations: Mitigations,
 }
 
 /// One kind of speculation: its number for prctl, its name in an environment, and what a process's
 /// status says when it alone is mitigated, and when it is not.
 type Control = (c_ulong, &'static str, [&'static str; 2]);
 
+/// `None` leaves it as the kernel has it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mitigations {
+    pub store_bypass: Option<bool>,
+    pub indirect_branch: Option<bool>,
+}
+
 impl Mitigations {
+    pub fn is_empty(&self) -> bool {
+        self.store_bypass.or(self.indirect_branch).is_none()
+    }
+
     fn asked(self) -> impl Iterator<Item = (Control, bool)> {
         let store_bypass = (0, STORE_BYPASS, ["thread mitigated", "thread vulnerable"]);
         let indirect_branch = (1, INDIRECT_BRANCH, ["conditional disabled", "conditional enabled"]);
@@ -38,9 +51,9 @@ impl Mitigations {
     }
 
     /// Why a server with this environment is not under these mitigations by its own choice.
-    pub fn unmet(self, environment: &Value) -> Option<String> {
+    pub fn unmet(self, environment: &Environment) -> Option<String> {
         self.asked().find_map(|((_, name, states), on)| {
-            let state = environment[name].as_str().unwrap_or("unknown");
+            let state = environment.get(name).and_then(Value::as_str).unwrap_or("unknown");
             (state != states[usize::from(!on)]).then(|| {
                 format!(
                     "this kernel offers no control of {name} for one process (it is \"{state}\")"
@@ -51,18 +64,10 @@ impl Mitigations {
 }
 
 impl Launch {
-    pub fn of(variant: &Variant) -> Self {
-        Self {
-            env: variant.env.clone(),
-            wrapper: variant.wrapper.0.clone(),
-            mitigations: variant.mitigations,
-        }
-    }
-
     pub fn command(&self, account: &Account, program: &Path) -> Command {
         let mut words = self.wrapper.iter().map(Path::new).chain([program]);
         let mut command = account.command(words.next().unwrap_or(program));
-        command.args(words).envs(&self.env.0);
+        command.args(words).envs(&self.env);
         for ((number, ..), on) in self.mitigations.asked() {
             let state = if on { PR_SPEC_DISABLE } else { PR_SPEC_ENABLE };
             // SAFETY: prctl is safe between fork and exec. Whether it worked is read from a backend.
@@ -84,7 +89,7 @@ mod tests {
     #[test]
     fn only_a_processs_own_mitigation_counts() {
         let asked = Mitigations { store_bypass: Some(true), indirect_branch: None };
-        let unmet = |state: &str| asked.unmet(&serde_json::json!({STORE_BYPASS: state}));
+        let unmet = |state: &str| asked.unmet(&[(STORE_BYPASS.into(), state.into())].into());
         assert_eq!(unmet("thread mitigated"), None);
         for state in
             ["thread vulnerable", "thread force mitigated", "globally mitigated", "not vulnerable"]

@@ -3,5 +3,7 @@
 pub mod account;
 pub mod cluster;
 pub mod connection;
+pub mod failure;
 pub mod installation;
 pub mod launch;
+pub mod programs;

@@ -1,31 +1,75 @@
 //! What a plan may not do on a server that the harness does not own.
 
+use std::fmt;
+use std::time::Duration;
+
 use anyhow::Result;
 
-use super::{Plan, Planned};
-use crate::spec::file::Schedule;
-use crate::spec::reading;
+use super::Plan;
+use super::variant::Variant;
+use crate::spec::keywords::Schedule;
+use crate::spec::reading::{self, Change};
 use crate::sys::error::refuse;
 
+/// The limits that hold on every such server.
+#[derive(Clone, Copy)]
+pub struct Guards {
+    pub allow_writes: bool,
+    /// How long a statement may take.
+    pub patience: Duration,
+    /// Of the transaction ids that the server has left.
+    pub xid_share: f64,
+}
+
+/// What needs `--allow-writes`.
+pub enum RemoteWrite<'a> {
+    Workload { workload: &'a str, change: Change, server: &'a str },
+    Variant(&'a str),
+}
+
+impl fmt::Display for RemoteWrite<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Workload { workload, change, server } => {
+                let change = match change {
+                    Change::SpendsIds => "spends transaction ids",
+                    Change::LoadsTables => "loads tables",
+                    Change::Writes => "writes",
+                };
+                write!(f, "workload \"{workload}\" {change} on {server}")
+            }
+            Self::Variant(name) => write!(
+                f,
+                "variant \"{name}\" has a setup file, or sets default_transaction_read_only"
+            ),
+        }
+    }
+}
+
 impl Plan {
-    fn remotes(&self) -> impl Iterator<Item = &Planned> {
+    pub fn guards(&self) -> Guards {
+        let xid_share = self.experiment.xid_share.share();
+        Guards { allow_writes: self.allow_writes, patience: self.patience(), xid_share }
+    }
+
+    fn remotes(&self) -> impl Iterator<Item = &Variant> {
         self.variants.iter().filter(|variant| variant.installation().is_none())
     }
 
-    /// What needs `--allow-writes`, in words.
-    pub fn remote_writes(&self) -> Option<String> {
-        let name = &self.remotes().next()?.spec.name;
+    pub fn remote_writes(&self) -> Option<RemoteWrite<'_>> {
+        let server = &self.remotes().next()?.spec.name;
         let unguards =
-            |v: &Planned| v.settings.keys().any(|name| name.ends_with("transaction_read_only"));
-        let by_workload = self.experiment.workloads.iter().find_map(|workload| {
-            Some(format!("workload \"{}\" {} on {name}", workload.name, workload.writes()?))
+            |v: &Variant| v.settings.keys().any(|name| name.ends_with("transaction_read_only"));
+        let by_workload = self.workloads.iter().find_map(|workload| {
+            Some(RemoteWrite::Workload {
+                workload: &workload.name,
+                change: workload.writes()?,
+                server,
+            })
         });
         by_workload.or_else(|| {
             let variant = self.remotes().find(|v| v.spec.setup.is_some() || unguards(v))?;
-            Some(format!(
-                "variant \"{}\" has a setup file, or sets default_transaction_read_only",
-                variant.spec.name
-            ))
+            Some(RemoteWrite::Variant(&variant.spec.name))
         })
     }
 
@@ -38,7 +82,7 @@ impl Plan {
             );
         }
         if let Some(deed) = self.remote_writes().filter(|_| !self.allow_writes) {
-            let own = if deed.contains("loads tables") {
+            let own = if let RemoteWrite::Workload { change: Change::LoadsTables, .. } = deed {
                 ". A script that is to read your own pgbench tables must name their schema, as in public.pgbench_accounts"
             } else {
                 ""
@@ -47,10 +91,10 @@ impl Plan {
                 "{deed}, which is not benchprobe's own server; see what it would do with run --dry-run, and give --allow-writes if it may{own}"
             );
         }
-        let workloads = || self.experiment.workloads.iter();
+        let workloads = || self.workloads.iter();
         let setups =
             workloads().map(|w| &w.setup).chain(self.remotes().map(|v| &v.spec.setup)).flatten();
-        let scripts = workloads().flat_map(|w| &w.script).map(|script| (script, false));
+        let scripts = workloads().flat_map(|w| w.source()).map(|script| (script, false));
         for (source, is_setup) in setups.map(|setup| (setup, true)).chain(scripts) {
             let file = source.path.display();
             if let Some(words) = reading::reconfigures(&source.text) {

@@ -1,12 +1,17 @@
 //! What a variant's server must hold, worked out from the plan alone.
 
+use std::path::Path;
+
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::{Plan, Planned};
+use super::Plan;
+use super::cell::{Cell, most_clients};
+use super::variant::Variant;
 use crate::spec::dataset::Dataset;
 use crate::spec::source::Source;
-use crate::spec::workload::Cell;
+use crate::spec::units::Size;
+use crate::spec::workload::Workload;
 use crate::sys::error::refuse;
 
 pub const DATABASE: &str = "bench";
@@ -16,81 +21,114 @@ const SPARE_CONNECTIONS: u32 = 10;
 const MOST_RESTORED_BYTES: u64 = 400 << 20;
 const EMPTY_CLUSTER_BYTES: u64 = 64 << 20;
 
-/// Each has a throwaway cluster, or a schema, of its own. Cells without one use the first.
-pub fn datasets(plan: &Plan) -> Vec<Option<Dataset>> {
-    let mut datasets = Vec::new();
-    for dataset in plan.cells.iter().filter_map(|cell| cell.dataset) {
-        if !datasets.contains(&Some(dataset)) {
-            datasets.push(Some(dataset));
-        }
+/// All that a target is told about the plan.
+#[derive(Clone)]
+pub struct Layout<'plan> {
+    pub variant: &'plan Variant,
+    pub cells: &'plan [Cell],
+    /// Never empty. Cells without a dataset use the first.
+    pub slots: Vec<Slot>,
+    /// The files that set it up, in order, each once.
+    pub setups: Vec<&'plan Source>,
+    pub initdb: Vec<String>,
+    pub pgbench: &'plan Path,
+    pub seed: Option<u32>,
+    pub memory_limit: Option<Size>,
+    /// Every variant, this one included.
+    pub peers: &'plan [Variant],
+}
+
+/// A dataset, which has a throwaway cluster or a schema of its own.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub dataset: Option<Dataset>,
+    /// Whether a cell may write to it.
+    pub is_written: bool,
+}
+
+impl Slot {
+    /// Whether a throwaway cluster keeps a copy, to undo what a round has written.
+    pub fn is_restored(self) -> bool {
+        self.is_written && self.dataset.is_none_or(|data| data.bytes() <= MOST_RESTORED_BYTES)
     }
-    datasets.extend(datasets.is_empty().then_some(None));
-    datasets
 }
 
-/// A cell's place among the [`datasets`].
-pub fn slot_of(plan: &Plan, cell: &Cell) -> usize {
-    datasets(plan).iter().position(|&dataset| dataset == cell.dataset).unwrap_or(0)
-}
+impl<'plan> Layout<'plan> {
+    pub fn of(plan: &'plan Plan, variant: &'plan Variant) -> Self {
+        let mut datasets =
+            distinct(plan.cells.iter().map(|cell| cell.dataset).filter(Option::is_some));
+        datasets.extend(datasets.is_empty().then_some(None));
+        let setups = plan.workloads.iter().map(|w| &w.setup).chain([&variant.spec.setup]);
+        let mut layout = Self {
+            variant,
+            cells: &plan.cells,
+            slots: datasets
+                .into_iter()
+                .map(|dataset| Slot { dataset, is_written: false })
+                .collect(),
+            setups: distinct(setups.flatten()),
+            initdb: initdb_options(plan, variant),
+            pgbench: &plan.tools.pgbench,
+            seed: plan.experiment.seed,
+            memory_limit: plan.capacity.memory_limit,
+            peers: &plan.variants,
+        };
+        for cell in plan.cells.iter().filter(|cell| cell.workload.may_write_rows()) {
+            let slot = layout.slot_of(cell);
+            layout.slots[slot].is_written = true;
+        }
+        layout
+    }
 
-pub fn is_written(plan: &Plan, slot: usize) -> bool {
-    plan.cells
-        .iter()
-        .any(|cell| plan.workload(cell).may_write_rows() && slot_of(plan, cell) == slot)
-}
+    pub fn slot_of(&self, cell: &Cell) -> usize {
+        self.slots.iter().position(|slot| slot.dataset == cell.dataset).unwrap_or(0)
+    }
 
-/// Whether a throwaway cluster keeps a copy, to undo what a round has written.
-pub fn is_restored(plan: &Plan, slot: usize) -> bool {
-    is_written(plan, slot)
-        && datasets(plan)[slot].is_none_or(|data| data.bytes() <= MOST_RESTORED_BYTES)
-}
+    pub fn any_workload(&self, holds: impl Fn(&Workload) -> bool) -> bool {
+        self.cells.iter().any(|cell| holds(&cell.workload))
+    }
 
-/// About how much disk one variant takes, without what its setup files and scripts add.
-pub fn disk_bytes(plan: &Plan, variant: &Planned) -> u64 {
-    let each = datasets(plan).into_iter().enumerate().map(|(slot, dataset)| {
-        let data = dataset.map_or(0, Dataset::bytes);
-        match variant.installation() {
-            None => data,
-            Some(_) if is_restored(plan, slot) => 2 * (data + EMPTY_CLUSTER_BYTES),
-            // Nothing takes its WAL away.
-            Some(_) if is_written(plan, slot) => {
-                data + variant.bytes_of("max_wal_size", 1 << 20).unwrap_or(1 << 30)
+    /// About how much disk a variant takes for these slots, without what setup files and scripts add.
+    pub fn disk_bytes(&self, variant: &Variant) -> u64 {
+        let each = self.slots.iter().map(|slot| {
+            let data = slot.dataset.map_or(0, Dataset::bytes);
+            match variant.installation() {
+                None => data,
+                Some(_) if slot.is_restored() => 2 * (data + EMPTY_CLUSTER_BYTES),
+                // Nothing takes its WAL away.
+                Some(_) if slot.is_written => data + variant.max_wal_bytes(),
+                Some(_) => data + EMPTY_CLUSTER_BYTES,
             }
-            Some(_) => data + EMPTY_CLUSTER_BYTES,
+        });
+        each.sum()
+    }
+
+    /// A throwaway cluster's settings: the variant's, and those that the harness has to add.
+    pub fn settings(&self) -> Result<IndexMap<String, String>> {
+        let mut settings = self.variant.settings.clone();
+        let clients = most_clients(self.cells);
+        let enough = (clients + SPARE_CONNECTIONS).max(100).to_string();
+        let connections = settings.entry("max_connections".into()).or_insert(enough);
+        if connections.parse::<u32>().is_ok_and(|connections| connections < clients + 2) {
+            refuse!(
+                "max_connections = {connections} is too few for {clients} clients; leave it out to have it sized"
+            );
         }
-    });
-    each.sum()
+        Ok(settings)
+    }
 }
 
-/// The variant's settings that leave a trace in loaded tables, such as `default_statistics_target`.
-pub fn shaping_settings(variant: &Planned) -> Vec<(String, String)> {
-    let shapes =
-        |name: &str| name.starts_with("default_") && !name.starts_with("default_transaction_");
-    let libraries = |name: &str| {
-        name.ends_with("_preload_libraries") && variant.settings.keys().any(|name| shapes(name))
-    };
-    variant
-        .settings
-        .clone()
-        .into_iter()
-        .filter(|(name, _)| shapes(name) || libraries(name))
-        .collect()
-}
-
-/// The files that set a variant up, in order, each once.
-pub fn setups<'a>(plan: &'a Plan, variant: &'a Planned) -> Vec<&'a Source> {
-    let mut setups = Vec::new();
-    for setup in
-        plan.experiment.workloads.iter().map(|w| &w.setup).chain([&variant.spec.setup]).flatten()
-    {
-        if !setups.contains(&setup) {
-            setups.push(setup);
+fn distinct<T: PartialEq>(all: impl Iterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in all {
+        if !kept.contains(&item) {
+            kept.push(item);
         }
     }
-    setups
+    kept
 }
 
-pub fn initdb_options(plan: &Plan, variant: &Planned) -> Vec<String> {
+fn initdb_options(plan: &Plan, variant: &Variant) -> Vec<String> {
     let mut options = variant.spec.initdb.clone();
     // 18 turns checksums on, which would pass for a cost of the new version.
     let is_new = variant.installation().is_some_and(|build| build.major >= 18);
@@ -99,18 +137,4 @@ pub fn initdb_options(plan: &Plan, variant: &Planned) -> Vec<String> {
         options.push("--no-data-checksums".into());
     }
     options
-}
-
-/// A throwaway cluster's settings: the variant's, and those that the harness has to add.
-pub fn settings(plan: &Plan, variant: &Planned) -> Result<IndexMap<String, String>> {
-    let mut settings = variant.settings.clone();
-    let clients = plan.most_clients();
-    let enough = (clients + SPARE_CONNECTIONS).max(100).to_string();
-    let connections = settings.entry("max_connections".into()).or_insert(enough);
-    if connections.parse::<u32>().is_ok_and(|connections| connections < clients + 2) {
-        refuse!(
-            "max_connections = {connections} is too few for {clients} clients; leave it out to have it sized"
-        );
-    }
-    Ok(settings)
 }

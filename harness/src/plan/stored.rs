@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use benchprobe_model::experiment::Unit;
+use benchprobe_model::record::{Design, VariantEntry, VariantRole};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Bearings, Plan};
+use super::Plan;
+use super::capacity::Capacity;
+use super::cell::Cell;
 use crate::pg::connection::Endpoint;
 use crate::spec::file::Experiment;
 use crate::spec::source;
@@ -23,19 +27,41 @@ pub struct Stored {
     /// By path.
     scripts: BTreeMap<PathBuf, String>,
     origin: Option<PathBuf>,
-    pub bearings: Bearings,
+    #[serde(rename = "bearings")]
+    pub capacity: Capacity,
     #[serde(flatten)]
     experiment: Map<String, Value>,
 }
 
-pub fn to_json(plan: &Plan) -> Value {
+/// For the first record of its experiment.
+pub fn design(plan: &Plan, by_hand: bool) -> Design {
+    let variants = plan.variants.iter().map(|variant| VariantEntry {
+        name: variant.spec.name.clone(),
+        position: variant.position,
+        role: Some(VariantRole {
+            is_control: variant.is_control,
+            cost_per_hour: variant.spec.cost_per_hour,
+        }),
+    });
+    Design {
+        margin: plan.experiment.margin.share(),
+        confidence: plan.experiment.confidence.share(),
+        unit: Some(if plan.is_apart { Unit::Boot } else { Unit::Round }),
+        by_hand: Some(by_hand),
+        plan: Some(to_json(plan)),
+        variants: variants.collect(),
+        cells: plan.cells.iter().map(Cell::entry).collect(),
+    }
+}
+
+fn to_json(plan: &Plan) -> Value {
     let mut experiment = plan.experiment.clone();
     let mut stored = json!(experiment);
     let scripts: Map<_, _> =
         experiment.sources().map(|s| (s.path.display().to_string(), json!(s.text))).collect();
     stored["scripts"] = scripts.into();
     stored["origin"] = json!(experiment.origin);
-    stored["bearings"] = json!(plan.bearings);
+    stored["bearings"] = json!(plan.capacity);
     stored
 }
 

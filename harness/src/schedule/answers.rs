@@ -1,40 +1,49 @@
 //! A query that gives a different answer is not a faster one. So before they are timed, the
 //! TPC-H-derived queries run once on each variant, and their results are compared.
 
-use anyhow::Result;
-use serde_json::json;
+use std::time::Duration;
 
-use crate::instrument::measured::{Outcome, Run};
-use crate::plan::Plan;
-use crate::spec::workload::Cell;
+use anyhow::{Result, bail};
+use benchprobe_model::experiment::CellId;
+use benchprobe_model::record::{Answer, Record};
+
+use super::outcome::{Failed, Run};
+use crate::plan::cell::Cell;
+use crate::spec::tpch;
+use crate::spec::workload::Kind;
 use crate::store::recorder::Recorder;
 use crate::sys::{interrupt, progress};
 use crate::target::Target;
 
 /// Records each target's answers, and returns the runs of those whose query failed, by cell.
 pub fn check(
-    plan: &Plan,
+    patience: Duration,
     targets: &mut [Target],
     cells: &[&Cell],
     recorder: &mut Recorder,
-) -> Result<Vec<(usize, Run)>> {
+) -> Result<Vec<(CellId, Run)>> {
     let mut failed = Vec::new();
     for cells in cells.chunk_by(|a, b| a.dataset == b.dataset) {
         for target in targets.iter_mut().filter(|target| target.unfit.is_none()) {
             let (variant, mut answers) = (&target.variant.spec.name, Vec::new());
-            for (cell, digest) in cells.iter().zip(digests(plan, target, cells)?) {
+            for (cell, digest) in cells.iter().zip(digests(patience, target, cells)?) {
                 match digest {
-                    Ok(digest) => answers.push(json!({"cell": cell.number, "digest": digest})),
+                    Ok(digest) => answers.push(Answer { cell: cell.number, digest }),
                     Err(message) => failed.push((
                         cell.number,
                         Run {
                             variant: variant.clone(),
-                            outcome: Outcome::failed(message, 1, false),
+                            outcome: Err(Failed {
+                                message,
+                                errors: 1,
+                                was_starved: false,
+                                is_lost: false,
+                            }),
                         },
                     )),
                 }
             }
-            recorder.add("answers", json!({"variant": variant, "answers": answers}))?;
+            recorder.add(Record::Answers { variant, answers })?;
         }
     }
     Ok(failed)
@@ -42,7 +51,7 @@ pub fn check(
 
 /// For each of `cells`, which have one dataset, a digest of its rows in any order; or the error.
 fn digests(
-    plan: &Plan,
+    patience: Duration,
     target: &mut Target,
     cells: &[&Cell],
 ) -> Result<Vec<Result<String, String>>> {
@@ -51,20 +60,14 @@ fn digests(
     for cell in cells {
         progress::status(format_args!(
             "{}: checking the answer of {}",
-            target.variant.spec.name, cell.workload
+            target.variant.spec.name, cell.workload.name
         ));
-        let workload = plan.workload(cell);
-        let limit = workload
-            .timeout
-            .map_or(plan.patience(), |timeout| timeout.0)
-            .as_millis()
-            .min(i32::MAX as u128);
-        let sql = format!(
-            "SET LOCAL statement_timeout = {limit}; SET LOCAL search_path TO DEFAULT;
-             SELECT count(*) || ' rows, ' || left(md5(coalesce(string_agg(line, '' ORDER BY line COLLATE \"C\"), '')), 8)
-             FROM (SELECT md5(to_json(answer)::text) AS line FROM ({}) answer) lines",
-            workload.tpch_query().unwrap_or_default()
-        );
+        let workload = &cell.workload;
+        let Kind::Tpch { query, factor, .. } = workload.kind else { bail!("it is no query") };
+        let limit = workload.timeout.unwrap_or(patience).as_millis().min(i32::MAX as u128);
+        let sql = include_str!("../../sql/answer.sql")
+            .replace(":limit", &limit.to_string())
+            .replace(":query", &tpch::query(query, factor));
         // After an error the server is woken anew, since it may have gone.
         let open = connection
             .take()

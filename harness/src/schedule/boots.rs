@@ -1,20 +1,23 @@
 //! Variants that cannot run side by side, such as kernels. Each is visited alone, once a boot, and
 //! the boot is the unit of evidence.
 
-use anyhow::{Context, Result, bail};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use std::path::Path;
 
+use anyhow::{Context, Result, bail};
+use benchprobe_model::record::{Record, Visit};
+use serde_json::Value;
+
+use super::context::RunContext;
 use super::driver::Driver;
-use super::{Stage, prepare, switch};
-use crate::plan::Planned;
+use super::{prepare, switch};
+use crate::plan::variant::Variant;
 use crate::store::recorder::Recorder;
 use crate::sys::error::refuse;
 use crate::sys::progress;
 
 /// Which variants a command measures, where they are measured apart.
 #[derive(Clone, Copy)]
-pub enum Itinerary {
+pub enum Visits {
     /// Each in turn, by its commands, until all have had their boots.
     All,
     /// This one, now.
@@ -23,43 +26,26 @@ pub enum Itinerary {
     Rest,
 }
 
-#[derive(Deserialize)]
-struct Visit {
-    visit: u32,
-    variant: String,
-    boot: String,
-    kernel_boot: Option<String>,
-    environment: Value,
-    /// Every cell has had its turn.
-    is_whole: bool,
-}
-
-fn visits(recorder: &Recorder) -> Result<Vec<Visit>> {
-    let sql = "SELECT coalesce(json_agg(v ORDER BY visit), '[]') FROM (
-                   SELECT visit, variant, boot, kernel_boot, environment, is_whole FROM benchprobe.visit WHERE experiment_id = $1) v";
-    recorder.store.value(sql, &[Some(&recorder.journal.id)])
-}
-
-pub(super) fn travel(stage: Stage, recorder: &mut Recorder, itinerary: Itinerary) -> Result<()> {
-    let plan = stage.plan;
-    let earlier = visits(recorder)?;
-    match itinerary {
-        Itinerary::Only(index) => return visit(stage, recorder, &plan.variants[index], 1, None),
-        Itinerary::Rest => {
+pub fn run(context: RunContext, recorder: &mut Recorder, visits: Visits) -> Result<()> {
+    let plan = context.plan;
+    let earlier = recorder.store.visits(recorder.id())?;
+    match visits {
+        Visits::Only(index) => return visit(context, recorder, &plan.variants[index], 1, None),
+        Visits::Rest => {
             let last =
                 earlier.last().context("nothing was measured yet; run it with --only again")?;
             let variant = plan
                 .variants
                 .iter()
-                .find(|variant| variant.spec.name == last.variant)
+                .find(|variant| variant.spec.name == last.start.variant)
                 .context("its variant has gone")?;
             return if last.is_whole {
                 Ok(())
             } else {
-                visit(stage, recorder, variant, 1, Some(last))
+                visit(context, recorder, variant, 1, Some(&last.start))
             };
         }
-        Itinerary::All => {}
+        Visits::All => {}
     }
     let (boots, count) = (plan.boots(), plan.variants.len());
     let mut order: Vec<_> = plan.variants.iter().collect();
@@ -73,11 +59,11 @@ pub(super) fn travel(stage: Stage, recorder: &mut Recorder, itinerary: Itinerary
         }
         for &variant in &order {
             let name = &variant.spec.name;
-            if earlier.iter().filter(|visit| visit.variant == *name && visit.is_whole).count()
+            if earlier.iter().filter(|visit| visit.start.variant == *name && visit.is_whole).count()
                 <= pass as usize
             {
                 progress::say(format_args!("{name}: boot {} of {boots}", pass + 1));
-                visit(stage, recorder, variant, boots * count as u32, None)?;
+                visit(context, recorder, variant, boots * count as u32, None)?;
             }
         }
     }
@@ -87,21 +73,25 @@ pub(super) fn travel(stage: Stage, recorder: &mut Recorder, itinerary: Itinerary
 /// Measures one variant, with one of `shares` of the budget. It goes on with `unfinished` if the
 /// machine is still in that boot.
 fn visit<'plan>(
-    stage: Stage<'plan, '_>,
+    context: RunContext<'plan>,
     recorder: &mut Recorder,
-    variant: &'plan Planned,
+    variant: &'plan Variant,
     shares: u32,
     unfinished: Option<&Visit>,
 ) -> Result<()> {
     let lock = recorder.journal.path.clone();
-    switch::with_machine(stage.plan, variant, &lock, || {
-        let clusters = stage.home.scratch()?;
-        let mut targets = prepare::create(Stage { scratch: clusters.path(), ..stage }, [variant])?;
-        let environment = prepare::load(stage, &mut targets, recorder)?.remove(0);
-        let (name, earlier) = (&variant.spec.name, visits(recorder)?);
+    let experiment = &context.plan.experiment;
+    let folder = experiment.origin.as_deref().and_then(Path::parent).unwrap_or(Path::new("."));
+    let shell = switch::Shell { folder, timeout: experiment.command_timeout.0 };
+    switch::with_machine(shell, variant, &lock, || {
+        let clusters = context.home.scratch()?;
+        let mut targets =
+            prepare::create(RunContext { scratch: clusters.path(), ..context }, [variant])?;
+        let environment = prepare::load(context, &mut targets, recorder)?.remove(0);
+        let (name, earlier) = (&variant.spec.name, recorder.store.visits(recorder.id())?);
         let next = earlier.len() as u32 + 1;
-        let (boot, kernel_boot) = targets[0].boot(next)?;
-        if let Some(other) = earlier.iter().find(|other| {
+        let (boot, kernel_boot) = targets[0].boot(next, experiment.has_commands())?;
+        if let Some(other) = earlier.iter().map(|visit| &visit.start).find(|other| {
             variant.spec.start.is_some() && other.boot == boot && other.variant != *name
         }) {
             bail!(
@@ -112,12 +102,12 @@ fn visit<'plan>(
         let has_changed = |last: &&Visit| {
             ["kernel", "kernel_command_line"]
                 .iter()
-                .any(|key| last.environment[key] != environment[key])
+                .any(|key| last.environment.get(*key) != environment.get(*key))
         };
         if let Some(last) = unfinished.filter(has_changed) {
             refuse!(
                 "{name} was being measured under {} with other options or another kernel than now; boot that again",
-                last.environment["kernel"]
+                last.environment.get("kernel").unwrap_or(&Value::Null)
             );
         }
         let number = match unfinished.filter(|last| {
@@ -125,12 +115,14 @@ fn visit<'plan>(
         }) {
             Some(last) => last.visit,
             None => {
-                recorder.add("visit", json!({"visit": next, "variant": variant.spec.name, "boot": boot, "kernel_boot": kernel_boot, "environment": environment}))?;
+                let start =
+                    Visit { visit: next, variant: name.clone(), boot, kernel_boot, environment };
+                recorder.add(Record::Visit(start))?;
                 next
             }
         };
-        let budget = stage.plan.experiment.budget.0 / shares;
-        Driver { stage, targets: &mut targets, recorder, budget, visit: Some(number) }.run()?;
-        recorder.add("departure", json!({"visit": number}))
+        let budget = experiment.budget.0 / shares;
+        Driver { context, targets: &mut targets, recorder, budget, visit: Some(number) }.run()?;
+        recorder.add(Record::Departure { visit: number })
     })
 }

@@ -3,12 +3,14 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use benchprobe_model::experiment::Measure;
+use benchprobe_model::record::CellMethod;
 
 use crate::instrument::measured::Measured;
-use crate::plan::{Plan, Planned};
-use crate::spec::file::{Fit, Measure, Schedule};
-use crate::spec::workload::Cell;
+use crate::plan::Plan;
+use crate::plan::cell::Cell;
+use crate::plan::variant::Variant;
+use crate::spec::keywords::{Fit, Schedule};
 use crate::sys::process::placement;
 
 /// Most of a sliced round's noise comes with its new processes and does not average out within it,
@@ -42,6 +44,9 @@ pub enum Purpose {
 #[derive(Clone, Debug)]
 pub struct Method {
     pub sliced: bool,
+    pub slice: Duration,
+    /// How many times longer a timer must be, since it runs on while its variant is frozen.
+    stretch: u32,
     pub purpose: Purpose,
     /// Why, where the harness chose.
     pub reason: Option<&'static str>,
@@ -55,23 +60,14 @@ pub struct Method {
     overhead: Duration,
 }
 
-/// What a pilot decides, as it is stored for a resumed experiment.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Chosen {
-    sliced: bool,
-    cores: Option<u32>,
-    warmup_seconds: f64,
-    seconds: f64,
-}
-
 /// What rules slices out before anything has run.
 fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
-    let workload = plan.workload(cell);
+    let workload = &cell.workload;
     if plan.has_remote() {
         Some("a connection string is never paused")
-    } else if workload.iterations.is_some() {
+    } else if workload.iterations().is_some() {
         Some("a fixed number of transactions")
-    } else if workload.sysbench.is_some() {
+    } else if workload.is_sysbench() {
         Some("sysbench has no log to count slices from")
     } else if cell.rate.is_some() {
         Some("a fixed rate would catch up after each pause")
@@ -90,18 +86,23 @@ fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
 
 /// Where the variants differ in their checkpoints: the WAL that two take in the most eager one.
 fn wal_between_checkpoints(plan: &Plan) -> Option<f64> {
-    let of_checkpoints = |variant: &Planned| {
+    let of_checkpoints = |variant: &Variant| {
         let mut settings: Vec<_> = variant.settings.clone().into_iter().collect();
         settings.retain(|(name, _)| name.starts_with("checkpoint_") || name.ends_with("_wal_size"));
         settings.sort();
         settings
     };
-    let bytes = |variant: &Planned| variant.bytes_of("max_wal_size", 1 << 20).unwrap_or(1 << 30);
+
     let differ = plan
         .variants
         .iter()
         .any(|variant| of_checkpoints(variant) != of_checkpoints(&plan.variants[0]));
-    plan.variants.iter().map(bytes).min().filter(|_| differ).map(|bytes| bytes as f64)
+    plan.variants
+        .iter()
+        .map(Variant::max_wal_bytes)
+        .min()
+        .filter(|_| differ)
+        .map(|bytes| bytes as f64)
 }
 
 fn all_cores() -> u32 {
@@ -111,7 +112,7 @@ fn all_cores() -> u32 {
 impl Method {
     /// The method before anything is known of the workload's behaviour.
     pub fn planned(plan: &Plan, cell: &Cell) -> Self {
-        let workload = plan.workload(cell);
+        let workload = &cell.workload;
         let may_slice = plan.pairs() && plan.experiment.schedule != Schedule::Blocks;
         let reason = obstacle(plan, cell).filter(|_| may_slice);
         let sliced = may_slice && reason.is_none();
@@ -119,25 +120,25 @@ impl Method {
         let usual = match cell.rate {
             Some(rate) => WRITE_DURATION.max(Duration::from_secs(1) * PACED_TRANSACTIONS / rate),
             None if sliced => SLICED_DURATION,
-            None if workload.sysbench.is_some() || plan.is_apart => WRITE_DURATION,
+            None if workload.is_sysbench() || plan.is_apart => WRITE_DURATION,
             None => BLOCK_DURATION,
         };
-        let in_steps = |time: Duration| match workload.sysbench {
-            Some(_) => Duration::from_secs(time.as_secs_f64().ceil() as u64),
-            None => time,
+        let in_steps = |time: Duration| match workload.is_sysbench() {
+            true => Duration::from_secs(time.as_secs_f64().ceil() as u64),
+            false => time,
         };
         Self {
             sliced,
+            slice: plan.experiment.slice.0,
+            stretch: 2 * plan.variants.len() as u32,
             purpose: Purpose::Measure,
             reason,
             cores: plan
                 .experiment
                 .cores
                 .or(sliced.then(|| cell.clients.min(placement::working_cores()))),
-            warmup: in_steps(workload.warmup.map_or(DEFAULT_WARMUP + crowd, |warmup| warmup.0)),
-            duration: in_steps(
-                workload.duration.map_or(usual.max(2 * crowd), |duration| duration.0),
-            ),
+            warmup: in_steps(workload.warmup.unwrap_or(DEFAULT_WARMUP + crowd)),
+            duration: in_steps(workload.duration().unwrap_or(usual.max(2 * crowd))),
             sampling: Duration::from_millis(250) + 5 * crowd,
             overhead: RESTART + CONNECTION * cell.clients,
         }
@@ -145,11 +146,11 @@ impl Method {
 
     /// The discarded warm-up that shows how the workload behaves, where that matters.
     pub fn pilot(&self, plan: &Plan, cell: &Cell) -> Option<Self> {
-        let workload = plan.workload(cell);
-        let is_fixed = workload.iterations.is_some()
-            || workload.sysbench.is_some()
+        let workload = &cell.workload;
+        let is_fixed = workload.iterations().is_some()
+            || workload.is_sysbench()
             || cell.rate.is_some()
-            || (!self.sliced && workload.duration.is_some() && workload.warmup.is_some());
+            || (!self.sliced && workload.duration().is_some() && workload.warmup.is_some());
         (plan.pairs() && !is_fixed).then(|| Self {
             sliced: false,
             purpose: Purpose::Pilot,
@@ -176,33 +177,31 @@ impl Method {
 
     /// The method in the light of each variant's pilot.
     pub fn informed(mut self, plan: &Plan, cell: &Cell, pilots: &[&Measured]) -> Self {
-        let workload = plan.workload(cell);
+        let workload = &cell.workload;
         let any = |test: &dyn Fn(&Measured) -> bool| pilots.iter().any(|pilot| test(pilot));
         let cores = f64::from(self.cores.unwrap_or_else(all_cores).min(cell.clients));
         if self.sliced && plan.experiment.schedule == Schedule::Auto {
             let idles = |pilot: &Measured| {
-                pilot.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
+                pilot.figures.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
             };
-            if any(&|pilot| pilot.metrics.waits.share("Timeout:") > 0.02) {
+            if any(&|pilot| pilot.waits.share("Timeout:") > 0.02) {
                 self.reason = Some("transactions sleep, and timers do not freeze");
             } else if any(&|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
                 self.reason = Some("slow transactions wait, and disks do not freeze");
             }
             self.sliced = self.reason.is_none();
         }
-        if !self.sliced || any(&|pilot| pilot.metrics.waits.share("Worker") > 0.0) {
+        if !self.sliced || any(&|pilot| pilot.waits.share("Worker") > 0.0) {
             self.cores = plan.experiment.cores;
         }
         // A run holds some transactions of each client, as far as the budget allows.
         let slowest = pilots.iter().map(|pilot| pilot.typical).max().unwrap_or_default();
         let shares = (plan.cells_of(Measure::Throughput).count() + 1) * plan.variants.len();
         let affordable = plan.experiment.budget.0 / (plan.least_rounds() * shares as u32);
-        if workload.duration.is_none() {
-            let least = match any(&|pilot| pilot.metrics.wrote_rows) {
+        if workload.duration().is_none() {
+            let least = match any(&|pilot| pilot.figures.metrics.wrote_rows == Some(true)) {
                 true => {
-                    let wal_rate = |p: &&Measured| {
-                        p.metrics.counters.wal_bytes() / p.metrics.all_transactions as f64 * p.tps
-                    };
+                    let wal_rate = |p: &&Measured| p.wal_bytes * p.figures.tps;
                     let rate = pilots.iter().map(wal_rate).fold(1.0, f64::max);
                     let spanning = wal_between_checkpoints(plan).map_or(0.0, |bytes| bytes / rate);
                     WRITE_DURATION
@@ -219,15 +218,20 @@ impl Method {
         self
     }
 
-    pub fn chosen(&self) -> Chosen {
+    pub fn chosen(&self) -> CellMethod {
         let (warmup_seconds, seconds) = (self.warmup.as_secs_f64(), self.duration.as_secs_f64());
-        Chosen { sliced: self.sliced, cores: self.cores, warmup_seconds, seconds }
+        CellMethod { sliced: self.sliced, cores: self.cores, warmup_seconds, seconds }
     }
 
-    pub fn resumed(self, chosen: Chosen) -> Self {
+    pub fn resumed(self, chosen: CellMethod) -> Self {
         let [warmup, duration] = [chosen.warmup_seconds, chosen.seconds]
             .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
         Self { sliced: chosen.sliced, cores: chosen.cores, warmup, duration, ..self }
+    }
+
+    /// The server's timeout that gives a statement so much time awake.
+    pub fn timeout(&self, awake: Duration) -> Duration {
+        if self.sliced { awake * self.stretch } else { awake }
     }
 
     pub fn cores_used(&self) -> u32 {

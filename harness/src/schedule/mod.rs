@@ -2,51 +2,46 @@
 
 mod answers;
 pub mod boots;
+mod conditions;
+mod context;
 mod driver;
+mod expectations;
 pub mod method;
-mod past;
+mod outcome;
 mod plans;
 mod prepare;
 mod round;
-pub mod session;
+mod session;
 mod soak;
 mod switch;
 
-use std::path::Path;
-
 use anyhow::Result;
-use serde_json::json;
+use benchprobe_model::experiment::Status;
+use benchprobe_model::notice::NoticeCode;
+use benchprobe_model::record::Record;
 
-use crate::export::folder::{self, Keepsake};
+use crate::export::folder::OutFolder;
 use crate::instrument::monitor;
-use crate::plan::Plan;
+use crate::plan::{Plan, stored};
 use crate::store::Store;
 use crate::store::home::Home;
-use crate::store::journal::Journal;
-use crate::store::recorder::{self, Recorder};
+use crate::store::journal::{self, Journal};
+use crate::store::recorder::Recorder;
 use crate::sys::error::{self, BadInput};
 use crate::sys::{interrupt, progress};
-use boots::Itinerary;
+use boots::Visits;
+use context::RunContext;
 use driver::Driver;
 
 /// Where a command takes an experiment up.
 pub struct Start {
     /// `None` begins a new one.
     pub journal: Option<Journal>,
-    pub itinerary: Itinerary,
+    pub visits: Visits,
 }
 
 impl Start {
-    pub const NEW: Self = Self { journal: None, itinerary: Itinerary::All };
-}
-
-/// What stays the same while a plan runs.
-#[derive(Clone, Copy)]
-struct Stage<'plan, 'a> {
-    plan: &'plan Plan,
-    home: &'a Home,
-    scratch: &'a Path,
-    keepsake: Option<&'a Keepsake>,
+    pub const NEW: Self = Self { journal: None, visits: Visits::All };
 }
 
 /// Runs the plan and records it. Once there is a record, a failure is part of it and no error.
@@ -56,38 +51,39 @@ pub fn execute(
     home: &Home,
     store: &Store,
     command: &str,
-    keepsake: Option<&Keepsake>,
+    out: Option<&OutFolder>,
 ) -> Result<Journal> {
     let scratch = home.scratch()?;
-    let stage = Stage { plan, home, scratch: scratch.path(), keepsake };
-    prepare::check_room(stage)?;
+    let context = RunContext { plan, home, scratch: scratch.path(), out };
+    prepare::check_room(context)?;
     let mut targets =
-        if plan.is_apart { Vec::new() } else { prepare::create(stage, &plan.variants)? };
+        if plan.is_apart { Vec::new() } else { prepare::create(context, &plan.variants)? };
     let mut recorder = match start.journal {
         Some(journal) => Recorder::reopen(journal, store)?,
         None => {
-            let mut header = recorder::header(plan);
-            header["by_hand"] = matches!(start.itinerary, Itinerary::Only(_)).into();
-            Recorder::begin(home, store, &plan.experiment.name, command, header)?
+            let design = stored::design(plan, matches!(start.visits, Visits::Only(_)));
+            Recorder::begin(home, store, &plan.experiment.name, command, design)?
         }
     };
-    keepsake.iter().try_for_each(|keepsake| keepsake.keep_plan(plan))?;
+    out.iter().try_for_each(|out| out.keep_plan(plan))?;
     let records = recorder.journal.records();
     let outcome = match plan.is_apart {
-        true => boots::travel(stage, &mut recorder, start.itinerary),
-        false => prepare::load(stage, &mut targets, &mut recorder).and_then(|_| {
+        true => boots::run(context, &mut recorder, start.visits),
+        false => prepare::load(context, &mut targets, &mut recorder).and_then(|_| {
             let budget = plan.experiment.budget.0;
-            Driver { stage, targets: &mut targets, recorder: &mut recorder, budget, visit: None }
+            Driver { context, targets: &mut targets, recorder: &mut recorder, budget, visit: None }
                 .run()
         }),
     };
     let outcome = outcome.or_else(|error| match error.is::<monitor::OutOfIds>() {
-        true => recorder.warn("out_of_ids", error.to_string()),
+        true => recorder.warn(NoticeCode::OutOfIds, error.to_string()),
         false => Err(error),
     });
     let status = match &outcome {
-        Ok(()) => json!({"status": "done"}),
-        Err(_) if interrupt::happened() => json!({"status": "interrupted"}),
+        Ok(()) => Record::DONE,
+        Err(_) if interrupt::happened() => {
+            Record::Status { status: Status::Interrupted, message: None }
+        }
         // A command that could not begin must not spoil what earlier ones have measured.
         Err(error) if error.is::<BadInput>() && (records > 1 || plan.is_apart) => {
             return outcome.map(|()| recorder.journal);
@@ -95,11 +91,13 @@ pub fn execute(
         Err(_) if records > 1 && recorder.journal.records() == records => {
             return outcome.map(|()| recorder.journal);
         }
-        Err(error) => json!({"status": "failed", "message": error::describe(error)}),
+        Err(error) => {
+            Record::Status { status: Status::Failed, message: Some(error::describe(error)) }
+        }
     };
-    let recorded = interrupt::despite(|| recorder.add("status", status));
-    if let Some(keepsake) = keepsake {
-        keepsake.copy(&recorder.journal.path, folder::JOURNAL)?;
+    let recorded = interrupt::despite(|| recorder.add(status));
+    if let Some(out) = out {
+        out.copy(&recorder.journal.path, journal::COPY_NAME)?;
     }
     if interrupt::happened() {
         let id = &recorder.journal.id;

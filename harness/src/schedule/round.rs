@@ -4,29 +4,32 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::session::{Session, Setting};
-use crate::instrument::measured::{Outcome, Run};
+use super::conditions::{Conditions, KeepOutput};
+use super::method::Method;
+use super::outcome::{Failed, Run};
+use super::session::Session;
 use crate::instrument::monitor::OutOfIds;
-use crate::load::workspace::Workspace;
+use crate::pg::failure::Fault;
 use crate::sys::interrupt;
 use crate::target::Target;
 
 /// How long a server may take to log why a run failed.
 const LOGGING_TIME: Duration = Duration::from_secs(2);
 
-/// Is given each run's target and workspace before they go, to keep their output.
-pub type Keeper<'a> = &'a dyn Fn(&Target, Option<&Workspace>) -> Result<()>;
-
 /// A variant in the round. Its first error takes it out, and leaves the others running.
-struct Entrant<'a, 'plan> {
+struct Participant<'a, 'plan> {
     target: &'a mut Target<'plan>,
     session: Option<Session<'a>>,
     error: Option<anyhow::Error>,
 }
 
-impl<'a, 'plan> Entrant<'a, 'plan> {
-    fn begin(target: &'a mut Target<'plan>, setting: Setting<'a>) -> Self {
-        match Session::begin(target, setting) {
+impl<'a, 'plan> Participant<'a, 'plan> {
+    fn begin(
+        target: &'a mut Target<'plan>,
+        conditions: Conditions<'a>,
+        method: &'a Method,
+    ) -> Self {
+        match Session::begin(target, conditions, method) {
             Ok(session) => Self { target, session: Some(session), error: None },
             Err(error) => Self { target, session: None, error: Some(error) },
         }
@@ -42,27 +45,24 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
         outcome.map_err(|error| self.error = Some(error)).ok()
     }
 
-    fn conclude(mut self, keep: Keeper) -> Result<Run> {
+    fn conclude(mut self, keep: KeepOutput) -> Result<Run> {
         let measured = self.step(|session| session.conclude());
         let rested = match measured {
-            Some(measured) => {
-                self.target.rest(measured.metrics.counters.xids() > 0.0).map(|()| measured)
-            }
+            Some(measured) => self.target.rest(measured.xids > 0.0).map(|()| measured),
             None => Err(self.error.take().unwrap_or_else(|| anyhow!("the run did not start"))),
         };
         interrupt::check()?;
         if rested.as_ref().is_err_and(|error| error.is::<OutOfIds>()) {
             return Err(OutOfIds.into());
         }
-        let outcome = rested
-            .map_or_else(|error| self.fail(&error), |measured| Outcome::Ok(Box::new(measured)));
+        let outcome = rested.map_err(|error| self.fail(&error));
         keep(self.target, self.session.as_ref().map(|session| session.load.workspace()))?;
         self.session = None;
         self.target.abandon();
         Ok(Run { variant: self.target.variant.spec.name.clone(), outcome })
     }
 
-    fn fail(&mut self, error: &anyhow::Error) -> Outcome {
+    fn fail(&mut self, error: &anyhow::Error) -> Failed {
         if let Some(session) = &mut self.session {
             // A postmaster that is frozen cannot log the crash of its child.
             session.thaw();
@@ -72,49 +72,59 @@ impl<'a, 'plan> Entrant<'a, 'plan> {
             }
         }
         let errors = self.session.as_ref().map_or(0, |session| session.load.errors()).max(1);
-        Outcome::failed(self.target.explain(error), errors, self.target.cluster().is_none())
+        let fault = Fault::of(error);
+        Failed {
+            message: self.target.explain(error),
+            errors,
+            was_starved: fault == Fault::Starved,
+            is_lost: fault == Fault::Lost && self.target.cluster().is_none(),
+        }
     }
 }
 
 /// Runs the targets, which are in the order in which they start.
-pub fn run(targets: Vec<&mut Target>, setting: Setting, keep: Keeper) -> Result<Vec<Run>> {
-    if setting.method.sliced {
-        let mut entrants = Vec::new();
+pub fn run(
+    targets: Vec<&mut Target>,
+    conditions: Conditions,
+    method: &Method,
+    keep: KeepOutput,
+) -> Result<Vec<Run>> {
+    if method.sliced {
+        let mut participants = Vec::new();
         for target in targets {
-            let mut entrant = Entrant::begin(target, setting);
-            entrant.step(|session| session.await_clients().and_then(|()| session.freeze()));
-            entrants.push(entrant);
+            let mut participant = Participant::begin(target, conditions, method);
+            participant.step(|session| session.await_clients().and_then(|()| session.freeze()));
+            participants.push(participant);
         }
-        sliced(&mut entrants, setting);
-        entrants.into_iter().map(|entrant| entrant.conclude(keep)).collect()
+        sliced(&mut participants, conditions, method);
+        participants.into_iter().map(|participant| participant.conclude(keep)).collect()
     } else {
         let runs = targets.into_iter().map(|target| {
-            let mut entrant = Entrant::begin(target, setting);
-            entrant.step(|session| whole(session, setting));
-            entrant.conclude(keep)
+            let mut participant = Participant::begin(target, conditions, method);
+            participant.step(|session| whole(session, conditions, method));
+            participant.conclude(keep)
         });
         runs.collect()
     }
 }
 
-fn overdue(setting: Setting) -> String {
-    let remedy =
-        setting.plan.workload(setting.cell).iterations.map_or("", |_| ", or lower --iterations");
+fn overdue(conditions: Conditions) -> String {
+    let remedy = conditions.cell.workload.iterations().map_or("", |_| ", or lower --iterations");
     format!(
         "transactions were still running after {} s; raise --budget{remedy}",
-        setting.plan.patience().as_secs()
+        conditions.patience.as_secs()
     )
 }
 
-fn whole(session: &mut Session, setting: Setting) -> Result<()> {
-    if setting.plan.workload(setting.cell).iterations.is_some() {
+fn whole(session: &mut Session, conditions: Conditions, method: &Method) -> Result<()> {
+    if conditions.cell.workload.iterations().is_some() {
         session.measure_everything();
     } else {
         session.await_clients()?;
-        for time in [setting.method.warmup, setting.method.duration] {
+        for time in [method.warmup, method.duration] {
             session.run_for(time)?;
             // sysbench ends by its own clock, and says itself whether that was too soon.
-            if setting.plan.workload(setting.cell).sysbench.is_none() {
+            if !conditions.cell.workload.is_sysbench() {
                 session.ensure_running()?;
             }
             session.mark_edge()?;
@@ -122,43 +132,45 @@ fn whole(session: &mut Session, setting: Setting) -> Result<()> {
         session.load.finish();
     }
     interrupt::poll(Duration::from_millis(50), || Ok(session.has_ended()?.then_some(())))?;
-    session.run_for(setting.plan.patience())?;
-    ensure!(session.has_ended()?, overdue(setting));
+    session.run_for(conditions.patience)?;
+    ensure!(session.has_ended()?, overdue(conditions));
     Ok(())
 }
 
-fn sliced(entrants: &mut [Entrant], setting: Setting) {
-    let slice = setting.plan.experiment.slice.0;
-    let mut rng = fastrand::Rng::with_seed(setting.seed.into());
-    let mut order: Vec<usize> = (0..entrants.len()).collect();
-    for time in [setting.method.warmup, setting.method.duration] {
+fn sliced(participants: &mut [Participant], conditions: Conditions, method: &Method) {
+    let slice = method.slice;
+    let mut rng = fastrand::Rng::with_seed(conditions.seed.into());
+    let mut order: Vec<usize> = (0..participants.len()).collect();
+    for time in [method.warmup, method.duration] {
         for _ in 0..time.as_micros().div_ceil(slice.as_micros()) {
             rng.shuffle(&mut order);
             // Slices of one length would hold the same whole number of steady disk waits.
             let slice = slice.mul_f64(0.75 + rng.f64() / 2.0);
             for &index in &order {
-                entrants[index].step(|session| {
+                participants[index].step(|session| {
                     session.take_turn(slice).and_then(|()| session.ensure_running())
                 });
             }
         }
-        entrants.iter_mut().for_each(|entrant| _ = entrant.step(|session| session.mark_edge()));
+        participants
+            .iter_mut()
+            .for_each(|participant| _ = participant.step(|session| session.mark_edge()));
     }
     // Transactions in flight count in part, so they too must end in slices.
-    for session in entrants.iter_mut().filter_map(|entrant| entrant.session.as_mut()) {
+    for session in participants.iter_mut().filter_map(|participant| participant.session.as_mut()) {
         session.load.finish();
     }
     let start = Instant::now();
     let last_turn = |session: &mut Session| {
         if !session.has_ended()? {
-            ensure!(start.elapsed() < setting.plan.patience(), overdue(setting));
+            ensure!(start.elapsed() < conditions.patience, overdue(conditions));
             session.take_turn(slice)?;
         }
         session.has_ended()
     };
-    while entrants
+    while participants
         .iter_mut()
-        .filter_map(|entrant| entrant.step(last_turn))
+        .filter_map(|participant| participant.step(last_turn))
         .filter(|ended| !ended)
         .count()
         > 0

@@ -1,6 +1,6 @@
 //! One variant's run while it is under way: its server, its load, and what is counted.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -8,46 +8,37 @@ use benchprobe_host::machine::CpuTicks;
 use benchprobe_host::process::{self, Usage};
 use nix::sys::signal::Signal;
 
+use super::conditions::Conditions;
 use super::method::{Method, Purpose};
 use crate::instrument::counters::Counters;
 use crate::instrument::measured::{Gathered, Measured, Reading, Surroundings};
 use crate::instrument::monitor::Monitor;
 use crate::instrument::statements::Statements;
-use crate::load::clock::Clock;
 use crate::load::fleet::Fleet;
 use crate::load::local::Local;
-use crate::load::pgbench::Pgbench;
 use crate::load::sysbench::Sysbench;
-use crate::load::tally::Tally;
-use crate::load::workspace::Workspace;
-use crate::load::{Load, Order};
+use crate::load::{Load, Request};
 use crate::pg::cluster::Cluster;
-use crate::plan::{Plan, Planned};
-use crate::spec::workload::Cell;
+use crate::pg::failure::{Failure, Fault};
+use crate::plan::cell::Cell;
+use crate::plan::variant::Variant;
+use crate::spec::workload::Kind;
 use crate::sys::interrupt;
 use crate::sys::process::family::{self, Frozen};
-use crate::target::{Awake, Target};
+use crate::target::Target;
+use crate::target::access::Access;
 
 /// How often the logs are read while a variant stays awake.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
 /// With more clients than this, the harness itself can hardly get a core.
 const CROWD: u32 = 64;
 
-/// What is the same for every variant in a round.
-#[derive(Clone, Copy)]
-pub struct Setting<'a> {
-    pub plan: &'a Plan,
-    pub cell: &'a Cell,
-    pub method: &'a Method,
-    pub seed: u32,
-    pub scratch: &'a Path,
-}
-
 pub struct Session<'a> {
     // First, so that everything is thawed before it is ended.
     frozen: Option<Frozen>,
     pub load: Box<dyn Load>,
-    setting: Setting<'a>,
+    cell: &'a Cell,
+    method: &'a Method,
     monitor: Monitor,
     server: Option<i32>,
     with_extension: bool,
@@ -61,63 +52,61 @@ pub struct Session<'a> {
     until_sample: Duration,
 }
 
-fn launch(setting: Setting, variant: &Planned, awake: &Awake, name: &str) -> Result<Box<dyn Load>> {
-    let Setting { plan, cell, method, seed, scratch } = setting;
-    let workload = plan.workload(cell);
-    // Timers run on while a variant is frozen.
-    let stretch = if method.sliced { 2 * plan.variants.len() as u128 } else { 1 };
-    let timeout = workload.timeout.filter(|_| awake.takes_settings).map(|timeout| {
-        format!("statement_timeout={}", (timeout.0.as_millis() * stretch).min(i32::MAX as u128))
+fn launch(
+    conditions: Conditions,
+    method: &Method,
+    variant: &Variant,
+    access: &Access,
+    name: &str,
+) -> Result<Box<dyn Load>> {
+    let workload = &conditions.cell.workload;
+    let timeout = workload.timeout.filter(|_| access.takes_settings).map(|timeout| {
+        format!("statement_timeout={}", method.timeout(timeout).as_millis().min(i32::MAX as u128))
     });
-    let endpoint = awake.endpoint.with("application_name", name).with_settings(timeout.as_slice());
-    let order = Order {
+    let endpoint = access.endpoint.with("application_name", name).with_settings(timeout.as_slice());
+    let request = Request {
         cores: method.cores,
-        iterations: workload.iterations,
-        ..awake.order(&endpoint, seed)
+        iterations: workload.iterations(),
+        ..conditions.request(variant, access, &endpoint)
     };
-    if let Some(test) = &workload.sysbench {
-        let times = [method.warmup, method.duration];
-        return Ok(Box::new(Sysbench::launch(test, cell, order, times, Workspace::new(scratch)?)?));
-    }
-    if !plan.experiment.load_hosts.is_empty() {
-        return Ok(Box::new(Fleet::launch(plan, cell, variant, order, scratch)?));
-    }
-    let clock = Clock::start();
-    let mut tally =
-        Tally::new(clock.now(), cell.clients, (plan.experiment.slice.0 / 10).as_micros() as u64);
-    tally.is_paced = cell.rate.is_some();
-    if order.iterations.is_some() {
-        tally.mark_edge(0);
-    }
-    Ok(Box::new(Local {
-        pgbench: Pgbench::launch(plan, cell, variant, order, scratch)?,
-        tally,
-        clock,
-    }))
+    Ok(match &workload.kind {
+        Kind::Sysbench { test, .. } => {
+            Box::new(Sysbench::launch(test, request, [method.warmup, method.duration])?)
+        }
+        _ if conditions.tools.hosts.is_empty() => {
+            Box::new(Local::launch(request, method.slice / 10)?)
+        }
+        _ => Box::new(Fleet::launch(request)?),
+    })
 }
 
 impl<'a> Session<'a> {
     /// Starts the server and the clients.
-    pub fn begin(target: &mut Target, setting: Setting<'a>) -> Result<Self> {
-        let Setting { plan, cell, method, .. } = setting;
-        let awake = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
-        let mut monitor = Monitor::connect(&awake)?;
+    pub fn begin(
+        target: &mut Target,
+        conditions: Conditions<'a>,
+        method: &'a Method,
+    ) -> Result<Self> {
+        let cell = conditions.cell;
+        let access = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
+        let mut monitor = Monitor::connect(&access.watcher, access.last_xid)?;
         let connection = monitor.connection()?;
         let statements =
-            awake.instruments.statements.then(|| Statements::read(connection)).transpose()?;
-        let surroundings = Surroundings::read(connection, awake.schema.as_deref())?;
+            access.instruments.statements.then(|| Statements::read(connection)).transpose()?;
+        let surroundings = Surroundings::read(connection, access.schema.as_deref())?;
         let counters = Counters::read(connection)?;
-        let with_extension = awake.instruments.extension;
+        let with_extension = access.instruments.extension;
         Ok(Self {
             frozen: None,
             started: Instant::now(),
-            load: launch(setting, target.variant, &awake, &monitor.clients_name)?,
-            setting,
+            load: launch(conditions, method, target.variant, &access, &monitor.clients_name)?,
+            cell,
+            method,
             monitor,
             server: target.cluster().and_then(Cluster::pid),
             with_extension,
             statements,
-            samples_waits: method.purpose == Purpose::Pilot || plan.gathers_causes(target.variant),
+            samples_waits: method.purpose == Purpose::Pilot || target.variant.gathers_causes,
             surroundings,
             counters,
             readings: Vec::new(),
@@ -126,7 +115,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn await_clients(&mut self) -> Result<()> {
-        let clients = self.setting.cell.clients;
+        let clients = self.cell.clients;
         let patience = Duration::from_secs(60) + Duration::from_millis(200) * clients;
         let connected = interrupt::poll(patience, || {
             self.ensure_running()?;
@@ -140,7 +129,9 @@ impl<'a> Session<'a> {
 
     pub fn ensure_running(&mut self) -> Result<()> {
         if self.has_ended()? {
-            bail!("{}", self.load.complaint().unwrap_or("pgbench ended early".into()));
+            bail!(
+                self.load.complaint().unwrap_or(Failure::new(Fault::Other, "pgbench ended early"))
+            );
         }
         Ok(())
     }
@@ -184,7 +175,7 @@ impl<'a> Session<'a> {
     pub fn run_for(&mut self, time: Duration) -> Result<()> {
         let start = Instant::now();
         while start.elapsed() < time && !self.has_ended()? {
-            let step = DRAIN_INTERVAL.max(Duration::from_millis(self.setting.cell.threads.into()));
+            let step = DRAIN_INTERVAL.max(Duration::from_millis(self.cell.threads.into()));
             self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
             self.load.keep_up(Some(start + time))?;
             self.monitor.check_xids()?;
@@ -199,7 +190,7 @@ impl<'a> Session<'a> {
             let left = end.saturating_duration_since(Instant::now());
             // Unmeasured runs must see the whole of a slow transaction, however late it ends.
             let measuring = self.readings.len() == 1
-                || (self.setting.method.purpose != Purpose::Measure && !self.readings.is_empty());
+                || (self.method.purpose != Purpose::Measure && !self.readings.is_empty());
             if !measuring || !self.samples_waits || left <= self.until_sample {
                 std::thread::sleep(left);
                 self.until_sample = self.until_sample.saturating_sub(left);
@@ -207,19 +198,19 @@ impl<'a> Session<'a> {
             }
             std::thread::sleep(self.until_sample);
             self.monitor.sample_waits()?;
-            self.until_sample = self.setting.method.sampling.mul_f64(0.5 + fastrand::f64());
+            self.until_sample = self.method.sampling.mul_f64(0.5 + fastrand::f64());
         }
     }
 
     /// The first call opens the measured window, and the second closes it.
     pub fn mark_edge(&mut self) -> Result<()> {
-        let Setting { plan, cell, .. } = self.setting;
+        let cell = self.cell;
         // sysbench would count a pause as time, and a fixed rate as latency.
         let hold = self.frozen.is_none()
             && self.server.is_some()
             && cell.clients > CROWD
             && cell.rate.is_none()
-            && plan.workload(cell).sysbench.is_none();
+            && !cell.workload.is_sysbench();
         if hold {
             // With the clients stopped, there is a core on which to find the server's processes.
             family::send(self.living_client()?.as_slice(), Signal::SIGSTOP);
@@ -254,15 +245,15 @@ impl<'a> Session<'a> {
     pub fn conclude(&mut self) -> Result<Measured> {
         self.thaw();
         let count = self.load.conclude()?;
-        self.monitor.await_departure(self.setting.cell.clients)?;
+        self.monitor.await_departure(self.cell.clients)?;
         if self.readings.len() == 1 {
             self.take_reading(None);
         }
         let connection = self.monitor.connection()?;
         let mut counters = Counters::read(connection)?.since(&self.counters);
         let statements = match &self.statements {
-            Some(before) => Some(Statements::read(connection)?.since(before, &mut counters)),
-            None => None,
+            Some(before) => Statements::read(connection)?.since(before, &mut counters),
+            None => BTreeMap::new(),
         };
         // Someone else's records are only read.
         let owns_records = self.with_extension && self.server.is_some();
@@ -288,6 +279,6 @@ impl<'a> Session<'a> {
             surroundings,
             all_seconds,
         };
-        Ok(Measured::new(self.setting, count, &self.readings, gathered))
+        Ok(Measured::new(self.cell.threads, count, &self.readings, gathered))
     }
 }

@@ -1,26 +1,26 @@
 //! A soak: one long run on one connection, which looks for a leak.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use benchprobe_formats::context_log;
 use benchprobe_formats::pgbench_log::Transaction;
+use benchprobe_model::defaults;
+use benchprobe_model::soak::{Census, EndedBy, Soak};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::round::Keeper;
-use super::session::Setting;
+use super::conditions::{Conditions, KeepOutput};
 use crate::instrument::memory::Gauge;
 use crate::instrument::monitor::Monitor;
-use crate::instrument::trace::{Soak, Trace};
-use crate::load::Order;
+use crate::instrument::trace::Trace;
+use crate::load::Request;
 use crate::load::clock::Clock;
 use crate::load::pgbench::Pgbench;
 use crate::load::tally::Tally;
-use crate::spec::file::Workload;
-use crate::sys::interrupt;
+use crate::plan::cell::Cell;
+use crate::spec::workload::{self, Workload};
+use crate::sys::{interrupt, text};
 use crate::target::Target;
 
 /// From when pgbench has begun.
@@ -28,7 +28,7 @@ const FINDING_TIME: Duration = Duration::from_secs(10);
 const DEFAULT_CAP: u64 = 1 << 30;
 /// One execution of a script is a soak in itself if it lasts this long, or grows by this much.
 const LONG_SECONDS: f64 = 5.0;
-const LONG_GROWTH: u64 = 32 << 20;
+const LONG_GROWTH: f64 = (32 << 20) as f64;
 /// Pauses after a script, in which to see whether its memory comes back.
 const AFTERWARDS: (&str, &str) = ("", "\n\\sleep 300 ms\n");
 const IN_A_TRANSACTION: (&str, &str) = ("BEGIN;\n", "\n\\sleep 300 ms\nCOMMIT;\n\\sleep 300 ms\n");
@@ -39,32 +39,35 @@ struct Recorded {
     probe: String,
     iterations: u64,
     positions: Vec<f64>,
-    private_bytes: Vec<u64>,
-    censuses: Vec<Value>,
-}
-
-fn margin(workload: &Workload, jit: bool) -> f64 {
-    workload.leak_margin.map_or(if jit { 4096.0 } else { 16.0 }, |margin| margin.0 as f64)
+    private_bytes: Vec<f64>,
+    censuses: Vec<Census>,
 }
 
 /// Soaks one variant for at most `limit`. Its failure is a result, and no error.
-pub fn run(target: &mut Target, setting: Setting, limit: Duration, keep: Keeper) -> Result<Soak> {
-    if let Some(reason) = setting.cell.skipped.as_ref().or(target.unfit.as_ref()) {
+pub fn run(
+    target: &mut Target,
+    conditions: Conditions,
+    asked: workload::Soak,
+    limit: Duration,
+    keep: KeepOutput,
+) -> Result<Soak> {
+    if let Some(reason) = conditions.cell.skipped.as_ref().or(target.unfit.as_ref()) {
         return Ok(Soak::skipped(reason.clone()));
     }
-    if let Some(reason) = target.cannot_run(setting.cell) {
+    if let Some(reason) = target.cannot_run(conditions.cell) {
         return Ok(Soak::skipped(format!("it {reason}")));
     }
-    let workload = setting.plan.workload(setting.cell);
-    let iterations = workload.soak_length();
+    let workload = &conditions.cell.workload;
+    let iterations = asked.iterations;
     let start = Instant::now();
     let mut attempt = |iterations| -> Result<Soak> {
-        let outcome = Attempt::begin(target, setting, iterations).and_then(|attempt| {
-            attempt.map_or_else(
-                || Ok(unseen()),
-                |a| a.finish(target, limit.saturating_sub(start.elapsed()), keep),
-            )
-        });
+        let outcome = Attempt::begin(target, conditions, workload::Soak { iterations, ..asked })
+            .and_then(|attempt| {
+                attempt.map_or_else(
+                    || Ok(unseen()),
+                    |a| a.finish(target, limit.saturating_sub(start.elapsed()), keep),
+                )
+            });
         interrupt::check()?;
         outcome.and_then(|soak| target.rest(true).map(|()| soak)).or_else(|error| {
             let message = target.explain(&error);
@@ -84,10 +87,10 @@ pub fn run(target: &mut Target, setting: Setting, limit: Duration, keep: Keeper)
 /// Without a loop in sight, memory that comes back may be a sort's or a hash's, and a long call may
 /// leak once; only repeating it tells.
 fn is_a_soak_in_itself(once: &Soak, workload: &Workload) -> bool {
-    let start = once.private_bytes.first().copied().unwrap_or(0);
-    let grew = |bytes: Option<u64>| bytes.is_some_and(|bytes| bytes >= start + LONG_GROWTH);
+    let start = once.private_bytes.first().copied().unwrap_or(0.0);
+    let grew = |bytes: Option<f64>| bytes.is_some_and(|bytes| bytes >= start + LONG_GROWTH);
     let was_long = once.seconds >= Some(LONG_SECONDS) || grew(once.private_bytes.last().copied());
-    once.ended_by != Some("completion")
+    once.ended_by != Some(EndedBy::Completion)
         || once.margin_bytes.is_some()
         || grew(once.after_transaction)
         || (was_long && workload.shows_a_loop())
@@ -98,7 +101,8 @@ fn unseen() -> Soak {
 }
 
 struct Attempt<'a> {
-    setting: Setting<'a>,
+    cell: &'a Cell,
+    asked: workload::Soak,
     pgbench: Pgbench,
     monitor: Monitor,
     gauge: Gauge,
@@ -116,39 +120,44 @@ struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    fn begin(target: &mut Target, setting: Setting<'a>, iterations: u32) -> Result<Option<Self>> {
-        let Setting { plan, cell, seed, scratch, .. } = setting;
-        let awake = target.wake(cell, None, false)?;
-        let mut monitor = Monitor::connect(&awake)?;
+    fn begin(
+        target: &mut Target,
+        conditions: Conditions<'a>,
+        asked: workload::Soak,
+    ) -> Result<Option<Self>> {
+        let (cell, iterations) = (conditions.cell, asked.iterations);
+        let access = target.wake(cell, None, false)?;
+        let mut monitor = Monitor::connect(&access.watcher, access.last_xid)?;
         let (owned, connection) = (target.cluster().is_some(), monitor.connection()?);
         let gauge = if owned { Some(Gauge::Proc) } else { Gauge::for_remote(connection)? };
         let Some(gauge) = gauge else { return Ok(None) };
         let logger = target.cluster().filter(|_| connection.version() >= 140000);
         let log = logger.map(|cluster| File::open(cluster.log())).transpose()?;
-        let once = iterations == 1 && plan.workload(cell).may_loop();
-        let endpoint = awake.endpoint.with("application_name", &monitor.clients_name);
-        let order = Order {
+        let once = iterations == 1 && cell.workload.may_loop();
+        let endpoint = access.endpoint.with("application_name", &monitor.clients_name);
+        let request = Request {
             iterations: Some(iterations),
             frame: match once {
-                true if plan.workload(cell).fits_in_a_transaction() => IN_A_TRANSACTION,
+                true if cell.workload.fits_in_a_transaction() => IN_A_TRANSACTION,
                 true => AFTERWARDS,
                 false => ("", ""),
             },
-            ..awake.order(&endpoint, seed)
+            ..conditions.request(target.variant, &access, &endpoint)
         };
         let clock = Clock::start();
         let mut tally = Tally::new(clock.now(), 1, u64::MAX);
         tally.mark_edge(0);
         Ok(Some(Self {
-            setting,
-            pgbench: Pgbench::launch(plan, cell, target.variant, order, scratch)?,
+            cell,
+            asked,
+            pgbench: Pgbench::launch(request)?,
             monitor,
             gauge,
             clock,
             tally,
             trace: Trace::new(Duration::from_millis(2)),
             once,
-            with_extension: awake.instruments.extension,
+            with_extension: access.instruments.extension,
             backend: None,
             loaded_jit: None,
             censuses: Vec::new(),
@@ -156,17 +165,21 @@ impl<'a> Attempt<'a> {
         }))
     }
 
+    fn margin(&self, uses_jit: bool) -> f64 {
+        self.asked.leak_margin.map_or(defaults::leak_margin(uses_jit), |margin| margin.0 as f64)
+    }
+
     fn cap(&self) -> u64 {
         let room = matches!(self.gauge, Gauge::Proc)
             .then(benchprobe_host::machine::memory_available)
             .flatten();
-        let wanted = self.setting.plan.workload(self.setting.cell).memory_cap;
+        let wanted = self.asked.memory_cap;
         // A remote server's memory is unknown, so assume that it is small.
         wanted.map_or(room.map_or(DEFAULT_CAP / 4, |room| DEFAULT_CAP.min(room / 3)), |cap| cap.0)
     }
 
     /// Watches until something ends the soak, and says what.
-    fn follow(&mut self, limit: Duration) -> Result<&'static str> {
+    fn follow(&mut self, limit: Duration) -> Result<EndedBy> {
         let (start, cap) = (Instant::now(), self.cap());
         let (mut next_sample, mut next_census) = (Duration::ZERO, Duration::from_millis(50));
         let mut begun = None;
@@ -185,7 +198,7 @@ impl<'a> Attempt<'a> {
             );
             if let Some(pid) = self.backend {
                 match self.gauge.read(pid, Some(self.monitor.connection()?))? {
-                    Some(look) if look.private > cap => return Ok("memory_cap"),
+                    Some(look) if look.private > cap => return Ok(EndedBy::MemoryCap),
                     Some(look) if start.elapsed() >= next_sample => {
                         self.trace.add(self.clock.now(), look);
                         next_sample = start.elapsed() + self.trace.interval;
@@ -205,13 +218,13 @@ impl<'a> Attempt<'a> {
                 }
             }
             if start.elapsed() >= limit {
-                return Ok("budget");
+                return Ok(EndedBy::Budget);
             }
             self.count()?;
             // The cap is checked often, however far apart the samples have grown.
             std::thread::sleep(self.trace.interval.min(Duration::from_millis(20)));
         }
-        Ok("completion")
+        Ok(EndedBy::Completion)
     }
 
     fn take_census(&mut self, pid: i32, private: u64) -> Result<()> {
@@ -237,9 +250,9 @@ impl<'a> Attempt<'a> {
         self.pgbench.drain(take, None)
     }
 
-    fn finish(mut self, target: &Target, limit: Duration, keep: Keeper) -> Result<Soak> {
+    fn finish(mut self, target: &Target, limit: Duration, keep: KeepOutput) -> Result<Soak> {
         let followed = self.follow(limit);
-        if !matches!(followed, Ok("completion")) {
+        if !matches!(followed, Ok(EndedBy::Completion)) {
             // Its client then fails, but writes the rest of its log, which a kill would lose.
             if let Some(pid) = self.backend {
                 self.monitor.end_backend(pid)?;
@@ -249,14 +262,14 @@ impl<'a> Attempt<'a> {
         let ended_by = followed?;
         self.count()?;
         keep(target, Some(&self.pgbench.workspace))?;
-        if ended_by == "completion" {
+        if ended_by == EndedBy::Completion {
             self.pgbench.check(&self.tally)?;
         }
-        let workload = self.setting.plan.workload(self.setting.cell);
+        let workload = &self.cell.workload;
         if workload.probes_jit()
             && self.loaded_jit == Some(false)
             && self.trace.iterations > 100
-            && !self.setting.plan.overrides_jit_probe(workload)
+            && !self.cell.overrides_jit_probe
         {
             return Ok(Soak::skipped("the backend compiled nothing"));
         }
@@ -265,7 +278,7 @@ impl<'a> Attempt<'a> {
         let mut soak = if by_clock {
             self.trace.by_clock()
         } else {
-            self.trace.by_iteration(margin(workload, workload.probes_jit()))
+            self.trace.by_iteration(self.margin(workload.probes_jit()))
         };
         soak.ended_by = Some(ended_by);
         soak.used_jit = self.loaded_jit.unwrap_or(target.has_jit);
@@ -288,18 +301,15 @@ impl<'a> Attempt<'a> {
             soak.censuses = recorded.censuses;
         }
         if looped {
-            let workload = self.setting.plan.workload(self.setting.cell);
-            soak.margin_bytes = Some(margin(workload, recorded.probe == "jit"));
+            soak.margin_bytes = Some(self.margin(recorded.probe == "jit"));
             soak.iterations = Some(recorded.iterations);
             (soak.positions, soak.private_bytes) = (recorded.positions, recorded.private_bytes);
         }
     }
 
-    fn logged_censuses(&self, by_clock: bool) -> Vec<Value> {
+    fn logged_censuses(&self, by_clock: bool) -> Vec<Census> {
         let (Some((log, _)), asked) = (&self.log, &self.censuses) else { return Vec::new() };
-        let lines = BufReader::new(log).split(b'\n').map_while(Result::ok);
-        let dumps =
-            context_log::parse(lines.map(|line| String::from_utf8_lossy(&line).into_owned()));
+        let dumps = context_log::parse(text::lines(log));
         // Only the last request may have gone unanswered; else dumps and requests do not pair up.
         if dumps.len() > asked.len() || dumps.len() + 1 < asked.len() {
             return Vec::new();
@@ -308,9 +318,14 @@ impl<'a> Attempt<'a> {
         let (from, to) =
             samples.first().zip(samples.last()).map_or((0, 0), |(first, last)| (first.at, last.at));
         let paired = asked.iter().zip(dumps).filter(|((at, _), _)| (from..=to).contains(at));
-        let censuses = paired.map(|((at, private), mut dump)| {
-            dump.by_name.retain(|_, bytes| *bytes >= 64 << 10);
-            json!({"at": (at - from) as f64 / 1e6, "private": private, "total": dump.total, "by_name": dump.by_name})
+        let censuses = paired.map(|(&(at, private), dump)| {
+            let large = dump.by_name.into_iter().filter(|&(_, bytes)| bytes >= 64 << 10);
+            Census {
+                at: Some((at - from) as f64 / 1e6),
+                private: Some(private as f64),
+                total: Some(dump.total as f64),
+                by_name: large.map(|(name, bytes)| (name, bytes as f64)).collect(),
+            }
         });
         censuses.collect()
     }

@@ -1,8 +1,12 @@
 //! Refusals that need only the experiment's own text.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
-use super::file::{Experiment, Measure, Schedule};
+use super::file::Experiment;
+use super::keywords::Schedule;
+use super::workload::{Length, Workload};
 use crate::sys::error::refuse;
 use crate::sys::process::placement;
 
@@ -56,15 +60,15 @@ pub fn is_word(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-pub fn variables(experiment: &Experiment) -> Result<()> {
-    let of_workloads = experiment.workloads.iter().flat_map(|w| &w.variables.0);
+pub fn variables(experiment: &Experiment, workloads: &[Rc<Workload>]) -> Result<()> {
+    let of_workloads = workloads.iter().flat_map(|w| &w.variables.0);
     for (name, value) in experiment.variants.iter().flat_map(|v| &v.variables.0).chain(of_workloads)
     {
         if !is_word(name) || value.is_empty() {
             refuse!("variable \"{name}\" needs a name of letters, digits and _, and a value");
         }
         // Else a misspelt name would compare two equal things, and call them equivalent.
-        if !experiment.workloads.iter().any(|workload| workload.reads_variable(name)) {
+        if !workloads.iter().any(|workload| workload.reads_variable(name)) {
             refuse!(
                 "no script uses the variable :{name}, or it is \\set before it is used; check its spelling"
             );
@@ -74,7 +78,7 @@ pub fn variables(experiment: &Experiment) -> Result<()> {
 }
 
 /// The keys that reach beyond a server: to its machine, or to others.
-pub fn machines(experiment: &Experiment, is_apart: bool) -> Result<()> {
+pub fn machines(experiment: &Experiment, workloads: &[Rc<Workload>], is_apart: bool) -> Result<()> {
     for variant in &experiment.variants {
         let name = &variant.name;
         let is_wrapped = !variant.env.is_empty()
@@ -101,9 +105,8 @@ pub fn machines(experiment: &Experiment, is_apart: bool) -> Result<()> {
         }
     }
     let hosts = &experiment.load_hosts;
-    let is_unfit = |w: &&super::file::Workload| {
-        w.measure == Measure::Throughput && (w.sysbench.is_some() || w.iterations.is_some())
-    };
+    let is_unfit =
+        |w: &&Rc<Workload>| w.is_sysbench() || matches!(w.length(), Length::Transactions(_));
     if experiment.boots.is_some_and(|boots| !(1..=MAX_BOOTS).contains(&boots)) {
         refuse!("boots must be from 1 to {MAX_BOOTS}");
     } else if experiment.boots.is_some() && !is_apart {
@@ -111,7 +114,7 @@ pub fn machines(experiment: &Experiment, is_apart: bool) -> Result<()> {
     } else if is_apart && experiment.schedule == Schedule::Sliced {
         refuse!("variants in separate boots cannot be sliced; remove the schedule");
     } else if hosts.len() > 1
-        && experiment.workloads.iter().any(|workload| workload.reads_variable("client_id"))
+        && workloads.iter().any(|workload| workload.reads_variable("client_id"))
     {
         refuse!(
             "each load host numbers its clients from 0, so clients would share a :client_id; use one host, or pg_backend_pid()"
@@ -128,9 +131,7 @@ pub fn machines(experiment: &Experiment, is_apart: bool) -> Result<()> {
         && (!experiment.launcher.is_empty() || experiment.load_pgbench.is_some())
     {
         refuse!("launcher and load_pgbench need load_hosts; name at least one");
-    } else if let Some(workload) =
-        experiment.workloads.iter().find(is_unfit).filter(|_| !hosts.is_empty())
-    {
+    } else if let Some(workload) = workloads.iter().find(is_unfit).filter(|_| !hosts.is_empty()) {
         refuse!(
             "workload \"{}\": load hosts run pgbench for a duration; remove sysbench or iterations",
             workload.name

@@ -2,10 +2,6 @@
 
 use std::fmt;
 
-use anyhow::Result;
-
-use crate::pg::connection::Connection;
-
 /// What one unit of pgbench's scale takes, with its index.
 pub const SCALE_BYTES: u64 = 15 << 20;
 const SYSBENCH_ROW_BYTES: u64 = 260;
@@ -40,32 +36,6 @@ impl Dataset {
             Self::Sysbench { tables, rows } => format!("sysbench_{tables}_{rows}"),
             Self::Tpch { factor } => format!("tpch_{factor}").replace('.', "_"),
         }
-    }
-
-    /// Whether all its rows are there: a loader can fail without saying so, and a schema that is
-    /// reused may have been changed. `prefix` goes before a table's name.
-    pub fn is_whole(self, connection: &Connection, prefix: &str) -> Result<bool> {
-        let counts = match self {
-            Self::Pgbench { scale, .. } => vec![
-                ("max(aid)", "pgbench_accounts".to_owned(), u64::from(scale) * 100_000),
-                ("count(*)", "pgbench_branches".to_owned(), scale.into()),
-            ],
-            Self::Sysbench { tables, rows } => {
-                (1..=tables).map(|n| ("count(*)", format!("sbtest{n}"), rows.into())).collect()
-            }
-            Self::Tpch { .. } => vec![("count(*)", "nation".to_owned(), 25)],
-        };
-        for (count, table, expected) in counts {
-            let exists = "SELECT to_json(to_regclass($1) IS NOT NULL)";
-            if !connection.value(exists, &[Some(&format!("{prefix}{table}"))])?
-                || connection
-                    .value::<Option<u64>>(&format!("SELECT {count} FROM {prefix}{table}"), &[])?
-                    != Some(expected)
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }
 

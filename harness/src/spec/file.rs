@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::ValueEnum;
+use benchprobe_model::defaults;
+use benchprobe_model::experiment::Measure;
 use serde::{Deserialize, Serialize};
 
+use super::keywords::{Builtin, Probe, Protocol, Schedule};
 use super::source::{self, Source};
 use super::units::{Assignments, Axis, Count, Percent, Scale, Size, Span, Words};
+use crate::pg::launch::Mitigations;
 use crate::sys::error::{bad_input, nearest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,8 +54,8 @@ impl Default for Experiment {
         Self {
             name: String::new(),
             budget: Span(Duration::from_secs(300)),
-            margin: Percent(2.0),
-            confidence: Percent(95.0),
+            margin: Percent(100.0 * defaults::MARGIN),
+            confidence: Percent(100.0 * defaults::CONFIDENCE),
             schedule: Schedule::Auto,
             slice: Span(Duration::from_millis(20)),
             rounds: None,
@@ -109,20 +112,7 @@ pub struct Variant {
     pub needs_server_in_name: bool,
 }
 
-/// `None` leaves it as the kernel has it.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Mitigations {
-    pub store_bypass: Option<bool>,
-    pub indirect_branch: Option<bool>,
-}
-
-impl Mitigations {
-    pub fn is_empty(&self) -> bool {
-        self.store_bypass.or(self.indirect_branch).is_none()
-    }
-}
-
+/// A workload's keys, in any combination; `resolve` makes a sound one of them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {
@@ -161,32 +151,6 @@ pub struct Workload {
     pub variables: Assignments,
 }
 
-/// Defines keywords that are spelt the same in a file, in a flag and in a message.
-macro_rules! keywords {
-    ($($(#[$meta:meta])* $name:ident { $($(#[$choice_meta:meta])* $choice:ident),* })*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
-        #[serde(rename_all = "kebab-case")]
-        $(#[$meta])*
-        pub enum $name { $($(#[$choice_meta])* $choice),* }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
-}
-
-keywords! {
-    Schedule { Auto, Sliced, Blocks }
-    Protocol { Simple, Extended, Prepared }
-    Fit { Buffers, Ram, Disk }
-    Probe { Empty, Txid, Jit }
-    Builtin { Noop, #[serde(rename = "select-1")] Select1, TxidCurrent, SelectOnly, SimpleUpdate, TpcbLike }
-    #[derive(Default)]
-    Measure { #[default] Throughput, Leak }
-}
-
 impl Experiment {
     pub fn read(path: &Path) -> Result<Self> {
         let mut experiment = Self::parse(&source::read_text(path)?, &path.display().to_string())?;
@@ -221,6 +185,11 @@ impl Experiment {
             let line = before.filter(|&&byte| byte == b'\n').count() + 1;
             bad_input!("{origin}, line {line}: {}", explain(error.message()))
         })
+    }
+
+    /// Whether variants bring their machines up and down.
+    pub fn has_commands(&self) -> bool {
+        self.variants.iter().any(|variant| variant.start.is_some() || variant.stop.is_some())
     }
 
     pub fn sources(&mut self) -> impl Iterator<Item = &mut Source> {

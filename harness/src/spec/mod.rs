@@ -3,9 +3,12 @@
 pub mod checks;
 pub mod dataset;
 pub mod file;
+pub mod keywords;
 pub mod reading;
+mod resolve;
 pub mod source;
 pub mod suite;
+pub mod sweep;
 pub mod tpch;
 pub mod units;
 pub mod workload;

@@ -3,7 +3,8 @@
 
 use regex_lite::Regex;
 
-use super::file::{Builtin, Probe, Workload};
+use super::keywords::Builtin;
+use super::workload::{Sends, Workload};
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -49,25 +50,29 @@ pub fn reads_files(script: &str) -> bool {
     find_call(script, r"^\s*\\(ir?|include\w*)\s|\bcopy\b[^;]*\bfrom\s+('|program\b)|^\s*\\copy\b.*\bfrom\s+\S*[./]").is_some()
 }
 
+pub fn names_pgbench_tables(script: &str) -> bool {
+    find(script, r"(^|[^.\w])pgbench_(accounts|branches|tellers|history)\b").is_some()
+}
+
+/// What a workload would change on a server.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Change {
+    SpendsIds,
+    LoadsTables,
+    Writes,
+}
+
 impl Workload {
     fn says(&self, words: &str) -> bool {
-        self.script.as_ref().is_some_and(|script| find(&script.text, words).is_some())
+        self.source().is_some_and(|script| find(&script.text, words).is_some())
     }
 
     fn calls(&self, words: &str) -> bool {
-        self.script.as_ref().is_some_and(|script| find_call(&script.text, words).is_some())
-    }
-
-    pub fn probes_jit(&self) -> bool {
-        self.probe == Some(Probe::Jit)
+        self.source().is_some_and(|script| find_call(&script.text, words).is_some())
     }
 
     pub fn calls_extension(&self) -> bool {
-        self.probe.is_some() || self.says(r"\bbenchprobe\.")
-    }
-
-    pub fn names_pgbench_tables(&self) -> bool {
-        self.says(r"(^|[^.\w])pgbench_(accounts|branches|tellers|history)\b")
+        self.is_probe() || self.says(r"\bbenchprobe\.")
     }
 
     pub fn sleeps_in_client(&self) -> bool {
@@ -89,14 +94,15 @@ impl Workload {
 
     /// False only where it is known to leave every table as it was.
     pub fn may_write_rows(&self) -> bool {
-        self.script.is_some()
-            || self.sysbench.is_some()
-            || matches!(self.builtin, Some(Builtin::SimpleUpdate | Builtin::TpcbLike))
+        self.is_sysbench()
+            || matches!(
+                self.sends(),
+                Some(Sends::Script(_) | Sends::Builtin(Builtin::SimpleUpdate | Builtin::TpcbLike))
+            )
     }
 
     fn takes_ids(&self) -> bool {
-        self.probe == Some(Probe::Txid)
-            || self.builtin == Some(Builtin::TxidCurrent)
+        matches!(self.sends(), Some(Sends::TxidProbe | Sends::Builtin(Builtin::TxidCurrent)))
             || self.calls(r"\b(txid_current|pg_current_xact_id|benchprobe\.(txid|run))\s*\(")
     }
 
@@ -105,15 +111,14 @@ impl Workload {
         !self.takes_ids()
     }
 
-    /// What it would change on a server.
-    pub fn writes(&self) -> Option<&'static str> {
+    pub fn writes(&self) -> Option<Change> {
         let verbs = r"(^|[;(])\s*(insert\s+into|update\s+\S+(\s+\w+){0,2}\s+set|delete\s+from|merge\s+into|truncate|create|drop|alter|grant|revoke|vacuum|analyze|reindex|cluster|checkpoint)\b";
         if self.takes_ids() {
-            Some("spends transaction ids")
+            Some(Change::SpendsIds)
         } else if self.setup.is_some() || self.has_dataset() {
-            Some("loads tables")
+            Some(Change::LoadsTables)
         } else if self.says(verbs) || self.calls(r"\bread\s+write\b|transaction_read_only|\b(nextval|setval|pg_stat\w*_reset\w*)\s*\(") {
-            Some("writes")
+            Some(Change::Writes)
         } else {
             None
         }
@@ -121,7 +126,7 @@ impl Workload {
 
     /// Whether a value that pgbench is given for `name` reaches the script.
     pub fn reads_variable(&self, name: &str) -> bool {
-        let Some(script) = &self.script else { return false };
+        let Some(script) = self.source() else { return false };
         let first = |text: String| pattern(&text).find(&script.text);
         let used = first(format!(r"(^|[^:]):{name}\b"));
         let assigned = first(format!(r"(?m)^\\set[ \t]+{name}\b.*"));
@@ -131,14 +136,12 @@ impl Workload {
 
 #[cfg(test)]
 mod tests {
-    use super::super::source::Source;
     use super::*;
+    use crate::spec::{file, source::Source};
 
     fn script(text: &str) -> Workload {
-        Workload {
-            script: Some(Source { path: "s".into(), text: text.into(), is_loaded: true }),
-            ..Default::default()
-        }
+        let script = Some(Source { path: "s".into(), text: text.into(), is_loaded: true });
+        file::Workload { script, ..Default::default() }.resolve().unwrap()
     }
 
     #[test]

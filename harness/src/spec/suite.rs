@@ -67,7 +67,10 @@ mod tests {
             for full in [false, true] {
                 let mut experiment = load(suite.name, full).unwrap();
                 assert_eq!(experiment.name, suite.name);
-                experiment.workloads.iter_mut().for_each(|workload| workload.resolve().unwrap());
+                experiment
+                    .workloads
+                    .iter_mut()
+                    .for_each(|workload| drop(workload.resolve().unwrap()));
             }
         }
     }

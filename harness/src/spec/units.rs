@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 use std::str::FromStr;
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::ValueEnum;
 use indexmap::IndexMap;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::file::Fit;
+use super::keywords::Fit;
 
 fn scalar_text(value: toml::Value) -> Result<String, String> {
     match value {

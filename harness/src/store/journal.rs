@@ -8,14 +8,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use benchprobe_model::FORMAT;
+use benchprobe_model::experiment::Unit;
+use benchprobe_model::record::Record;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::sys::error::{bad_input, refuse};
-use crate::sys::{interrupt, progress, secret};
+use crate::sys::{interrupt, progress, secret, text};
 
-const FORMAT: u32 = 1;
+/// What its copy in an `--out` folder is called.
+pub const COPY_NAME: &str = "experiment.jsonl";
 const LINE_LIMIT: u64 = 64 << 20;
 
 pub struct Journal {
@@ -68,11 +72,8 @@ impl Journal {
         let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
         while reader.read_until(b'\n', &mut line)? > 0 {
             offset += line.len() as u64;
-            if serde_json::from_slice::<IgnoredAny>(
-                line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line),
-            )
-            .is_ok()
-            {
+            let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&line);
+            if serde_json::from_str::<IgnoredAny>(&text).is_ok() {
                 (whole, is_open) = (offset, !line.ends_with(b"\n"));
             }
             line.clear();
@@ -89,18 +90,17 @@ impl Journal {
         self.records
     }
 
-    /// Writes a record, which is an object, and returns its line.
-    pub fn append(&mut self, kind: &str, mut record: Value) -> Result<String> {
+    /// Writes a record, and returns its line.
+    pub fn append(&mut self, record: &Record) -> Result<String> {
+        let mut record = serde_json::to_value(record)?;
         // A command is redacted word by word before it is quoted; doing it again would eat quotes.
         let fields = record.as_object_mut().into_iter().flatten();
         fields
             .filter(|(key, _)| *key != "command")
             .for_each(|(_, value)| secret::redact_json(value));
-        let header =
-            json!({"format": FORMAT, "experiment": self.id, "seq": self.records + 1, "kind": kind});
-        for (key, value) in header.as_object().into_iter().flatten() {
-            record[key] = value.clone();
-        }
+        record["format"] = FORMAT.into();
+        record["experiment"] = self.id.as_str().into();
+        record["seq"] = (self.records + 1).into();
         let line = record.to_string() + "\n";
         let length = self.file.metadata()?.len();
         let written = self.file.write_all(line.as_bytes()).and_then(|()| self.file.sync_data());
@@ -121,7 +121,7 @@ pub struct Header {
     pub name: String,
     started_at: String,
     #[serde(default)]
-    pub unit: Option<String>,
+    pub unit: Option<Unit>,
     /// It was begun with `--only`.
     #[serde(default)]
     pub by_hand: bool,
@@ -131,14 +131,14 @@ pub struct Header {
 
 impl Header {
     pub fn is_apart(&self) -> bool {
-        self.unit.as_deref() == Some("boot")
+        self.unit == Some(Unit::Boot)
     }
 }
 
 fn open(path: &Path) -> Result<impl BufRead + use<>> {
     let file =
         File::open(path).map_err(|error| bad_input!("cannot read {}: {error}", path.display()))?;
-    Ok(BufReader::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file)))
+    Ok(BufReader::new(text::decoded(file)))
 }
 
 pub fn header(path: &Path) -> Result<Header> {
@@ -172,7 +172,7 @@ pub fn is_done(path: &Path) -> bool {
 /// Gives each record's text to `take`, and returns the experiment's id. A torn last line is left out.
 pub fn read(path: &Path, mut take: impl FnMut(&str) -> Result<()>) -> Result<String> {
     #[derive(Deserialize)]
-    struct Record {
+    struct Line {
         experiment: String,
     }
 
@@ -190,7 +190,7 @@ pub fn read(path: &Path, mut take: impl FnMut(&str) -> Result<()>) -> Result<Str
             Err(error) => refuse!("cannot read {name}: {error}"),
         }
         let line = String::from_utf8_lossy(bytes.trim_ascii());
-        match serde_json::from_str::<Record>(&line) {
+        match serde_json::from_str::<Line>(&line) {
             Ok(header) if *id.get_or_insert(header.experiment.clone()) == header.experiment => {
                 take(&line)?
             }

@@ -37,7 +37,7 @@ pub struct Manifest {
     pub files: BTreeMap<PathBuf, (Option<Stamp>, String)>,
 }
 
-enum Tenure {
+enum Folder {
     Lasting { _lock: File, manifest: PathBuf },
     Temporary { _folder: TempDir },
 }
@@ -45,7 +45,7 @@ enum Tenure {
 pub struct Private {
     cluster: Cluster,
     pub manifest: Manifest,
-    tenure: Tenure,
+    place: Folder,
 }
 
 /// A PostgreSQL that can load the extension.
@@ -73,14 +73,14 @@ impl Private {
         let files = extension.files().into_iter().map(|file| under(&extension.root, &file));
         let build: Vec<_> = files.map(|file| (file.clone(), stamp(&file))).collect();
 
-        let (folder, tenure) = match lock(home) {
+        let (folder, place) = match lock(home) {
             Some(_lock) => {
                 let folder = home.path.join("store");
-                (folder.clone(), Tenure::Lasting { _lock, manifest: folder.join("manifest.json") })
+                (folder.clone(), Folder::Lasting { _lock, manifest: folder.join("manifest.json") })
             }
             None => {
                 let _folder = home.scratch()?;
-                (_folder.path().join("store"), Tenure::Temporary { _folder })
+                (_folder.path().join("store"), Folder::Temporary { _folder })
             }
         };
         let is_empty =
@@ -98,7 +98,7 @@ impl Private {
         if let Some(manifest) = kept.filter(|manifest| manifest.build == build)
             && let Ok((cluster, connection)) = start(home, installation, &folder, false)
         {
-            return Ok((Self { cluster, manifest, tenure }, connection));
+            return Ok((Self { cluster, manifest, place }, connection));
         }
         // The server of a harness that was just killed may still be writing its last files.
         fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(MARK), ""))?;
@@ -108,7 +108,7 @@ impl Private {
             .with_context(|| format!("cannot remove {}", files.display()))?;
         let (cluster, connection) = start(home, installation, &folder, true)?;
         Ok((
-            Self { cluster, manifest: Manifest { build, ..Default::default() }, tenure },
+            Self { cluster, manifest: Manifest { build, ..Default::default() }, place },
             connection,
         ))
     }
@@ -142,7 +142,7 @@ fn start(
 
 impl Drop for Private {
     fn drop(&mut self) {
-        if let Tenure::Lasting { manifest, .. } = &self.tenure
+        if let Folder::Lasting { manifest, .. } = &self.place
             && self.cluster.stop().and_then(|()| self.cluster.settle()).is_ok()
             && let Ok(text) = serde_json::to_vec(&self.manifest)
         {

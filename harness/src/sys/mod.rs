@@ -5,3 +5,4 @@ pub mod interrupt;
 pub mod process;
 pub mod progress;
 pub mod secret;
+pub mod text;

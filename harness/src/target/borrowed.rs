@@ -8,16 +8,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use benchprobe_model::experiment::Environment;
+use benchprobe_model::notice::{Notice, NoticeCode};
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::schema::{self, Found};
-use super::{Awake, Instruments};
-use crate::instrument::environment;
+use super::access::Access;
+use super::schema::{self, State};
+use crate::instrument::{Instruments, environment};
 use crate::pg::connection::{Connection, Endpoint};
-use crate::plan::{Plan, Planned, layout};
+use crate::plan::cell::{Cell, most_clients};
+use crate::plan::guard::Guards;
+use crate::plan::layout::{Layout, Slot};
 use crate::spec::dataset::Dataset;
-use crate::spec::workload::Cell;
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::interrupt;
 
@@ -41,8 +43,8 @@ impl Survey {
         connection.value(include_str!("../../sql/survey.sql"), &[])
     }
 
-    pub fn xid_allowance(&self, plan: &Plan) -> i64 {
-        (self.xids_left as f64 * plan.experiment.xid_share.share()) as i64
+    pub fn xid_allowance(&self, guards: Guards) -> i64 {
+        (self.xids_left as f64 * guards.xid_share) as i64
     }
 
     /// A pooler has its own limit on what it takes from the server.
@@ -58,11 +60,10 @@ impl Survey {
 }
 
 pub struct Borrowed<'plan> {
-    plan: &'plan Plan,
-    variant: &'plan Planned,
+    layout: Layout<'plan>,
     /// For loading, which may take long.
     loader: Endpoint,
-    /// For each of [`layout::datasets`].
+    /// For each of the layout's slots.
     schemas: Vec<Option<String>>,
     /// Holds a lock on each, which tells other harnesses that they are in use.
     holder: Option<Connection>,
@@ -76,19 +77,19 @@ pub struct Borrowed<'plan> {
     watcher: Endpoint,
     /// The id at which to stop.
     last_xid: i64,
-    pub notices: Vec<(&'static str, String)>,
+    pub notices: Vec<Notice>,
 }
 
-fn guards(plan: &Plan, version: i32) -> Vec<String> {
-    let limit = plan.patience().as_millis().min(i32::MAX as u128);
-    let mut guards = vec![
+fn guard_settings(guards: Guards, version: i32) -> Vec<String> {
+    let limit = guards.patience.as_millis().min(i32::MAX as u128);
+    let mut settings = vec![
         format!("statement_timeout={limit}"),
         format!("idle_in_transaction_session_timeout={limit}"),
     ];
     // So that a statement ends when its client has been killed.
-    guards.extend((version >= 140000).then(|| "client_connection_check_interval=1000".into()));
-    guards.extend((!plan.allow_writes).then(|| "default_transaction_read_only=on".into()));
-    guards
+    settings.extend((version >= 140000).then(|| "client_connection_check_interval=1000".into()));
+    settings.extend((!guards.allow_writes).then(|| "default_transaction_read_only=on".into()));
+    settings
 }
 
 /// Connects with settings, each `name=value`, and makes sure that they arrived: a pooler may drop
@@ -101,8 +102,7 @@ fn connect_with(base: &Endpoint, settings: &[String]) -> Result<Endpoint> {
     for (name, value) in each
         .filter(|(name, _)| *name != "search_path" || connection.is_direct().is_ok_and(|is| !is))
     {
-        let sql = "SELECT to_json(held IS NOT DISTINCT FROM set_config($1, $2, true))
-                   FROM (SELECT current_setting($1, true) AS held OFFSET 0) before";
+        let sql = include_str!("../../sql/has_setting.sql");
         ensure!(
             connection.value::<bool>(sql, &[Some(name), Some(value)])?,
             "{name} did not reach the server"
@@ -112,16 +112,17 @@ fn connect_with(base: &Endpoint, settings: &[String]) -> Result<Endpoint> {
 }
 
 /// Built-in statements are rewritten to name their schema. The user's, and the queries', are not.
-fn needs_search_path(plan: &Plan, variant: &Planned, cell: &Cell) -> bool {
-    let workload = plan.workload(cell);
-    !workload.tpch.is_empty()
-        || !layout::setups(plan, variant).is_empty()
-        || (workload.script.is_some() && cell.dataset.is_some())
+fn needs_search_path(layout: &Layout, cell: &Cell) -> bool {
+    let workload = &cell.workload;
+    workload.is_tpch()
+        || !layout.setups.is_empty()
+        || (workload.source().is_some() && cell.dataset.is_some())
 }
 
 impl<'plan> Borrowed<'plan> {
     /// Checks that the plan can run there without harm. It changes nothing.
-    pub fn create(plan: &'plan Plan, variant: &'plan Planned, given: &Endpoint) -> Result<Self> {
+    pub fn create(layout: Layout<'plan>, guards: Guards, given: &Endpoint) -> Result<Self> {
+        let variant = layout.variant;
         let name = &variant.spec.name;
         let connection = given.connect().context("cannot connect")?;
         if connection.version() < 130000 {
@@ -129,40 +130,39 @@ impl<'plan> Borrowed<'plan> {
         }
         let survey = Survey::take(&connection)?;
         // One more holds the locks on its schemas.
-        survey.check_room(plan.most_clients() + 1, &connection)?;
+        survey.check_room(most_clients(layout.cells) + 1, &connection)?;
         let mut notices = Vec::new();
 
         // The user's own options, from wherever libpq found them, stay in force.
         let base = given.with("options", &connection.options());
-        let mut guards = guards(plan, connection.version());
-        guards.retain(|guard| {
+        let mut guarding = guard_settings(guards, connection.version());
+        guarding.retain(|guard| {
             !variant.settings.keys().any(|name| guard.starts_with(&format!("{name}=")))
         });
-        let guarded = connect_with(&base, &guards);
+        let guarded = connect_with(&base, &guarding);
         let takes_settings = guarded.is_ok();
         let mut endpoint = guarded.or_else(|error| {
-            if !plan.allow_writes && plan.experiment.workloads.iter().any(|workload| workload.script.is_some()) {
+            if !guards.allow_writes && layout.any_workload(|workload| workload.source().is_some()) {
                 refuse!("connections cannot be made read-only ({error}); connect without the pooler, or give --allow-writes");
             }
-            if let Some(cell) = plan.cells.iter().find(|cell| needs_search_path(plan, variant, cell)) {
+            if let Some(cell) = layout.cells.iter().find(|cell| needs_search_path(&layout, cell)) {
                 refuse!(
                     "workload \"{}\" finds its tables by search_path, which does not reach the server ({error}); connect without the pooler",
-                    cell.workload
+                    cell.workload.name
                 );
             }
-            notices.push(("no_timeouts", format!("{name} takes no settings per connection, as with a pooler, so statements have no time limit.")));
+            notices.push(Notice::new(NoticeCode::NoTimeouts, format!("{name} takes no settings per connection, as with a pooler, so statements have no time limit.")));
             Ok(base.clone())
         })?;
         if variant.settings.contains_key("search_path")
-            && plan.cells.iter().any(|cell| needs_search_path(plan, variant, cell))
+            && layout.cells.iter().any(|cell| needs_search_path(&layout, cell))
         {
             refuse!(
                 "search_path cannot be set: it keeps the workload in benchprobe's own schema; remove it"
             );
         }
-        let shaping = layout::shaping_settings(variant)
-            .into_iter()
-            .map(|(name, value)| format!("{name}={value}"));
+        let shaping =
+            variant.shaping_settings().into_iter().map(|(name, value)| format!("{name}={value}"));
         let loading: Vec<_> =
             shaping.chain(takes_settings.then(|| "statement_timeout=0".into())).collect();
         let loader = endpoint.with_settings(&loading);
@@ -174,13 +174,14 @@ impl<'plan> Borrowed<'plan> {
                 bad_input!("a connection string takes only settings that this role can set per connection: {error}")
             })?;
         }
-        let last_xid = survey.next_xid + survey.xid_allowance(plan);
-        let datasets = layout::datasets(plan).into_iter();
-        let schemas =
-            datasets.map(|dataset| schema::name(plan, variant, dataset, &survey.role)).collect();
+        let last_xid = survey.next_xid + survey.xid_allowance(guards);
+        let schemas = layout
+            .slots
+            .iter()
+            .map(|slot| schema::name(&layout, slot.dataset, &survey.role))
+            .collect();
         Ok(Self {
-            plan,
-            variant,
+            layout,
             loader,
             schemas,
             holder: None,
@@ -204,34 +205,26 @@ impl<'plan> Borrowed<'plan> {
     }
 
     /// Loads what is not there yet, and returns the server's environment.
-    pub fn load(&mut self, scratch: &Path) -> Result<Value> {
+    pub fn load(&mut self, scratch: &Path) -> Result<Environment> {
         self.has_begun_loading = true;
-        for (slot, (dataset, name)) in
-            layout::datasets(self.plan).into_iter().zip(&self.schemas).enumerate()
-        {
+        for (&Slot { dataset, is_written }, name) in self.layout.slots.iter().zip(&self.schemas) {
             let Some(name) = name else { continue };
             let holder = self.holder.take().map_or_else(|| self.loader.connect(), Ok)?;
-            let found = schema::provide(
-                self.plan,
-                self.variant,
-                (&self.loader, &holder),
-                name,
-                dataset,
-                scratch,
-            )?;
+            let found =
+                schema::provide(&self.layout, (&self.loader, &holder), name, dataset, scratch)?;
             self.holder = Some(holder);
             let servers: HashSet<_> =
-                self.plan.variants.iter().map(|variant| &variant.spec.dsn).collect();
-            if found == Found::Written && servers.len() > 1 {
+                self.layout.peers.iter().map(|variant| &variant.spec.dsn).collect();
+            if found == State::Written && servers.len() > 1 {
                 let message = format!(
                     "{} reuses tables that an earlier experiment has written to, which may slow it. For fresh ones, run \"benchprobe clean --dsn\" first.",
-                    self.variant.spec.name
+                    self.layout.variant.spec.name
                 );
-                self.notices.push(("aged_data", message));
+                self.notices.push(Notice::new(NoticeCode::AgedData, message));
             }
-            if found == Found::Written
+            if found == State::Written
                 && matches!(dataset, Some(Dataset::Pgbench { .. }))
-                && layout::is_written(self.plan, slot)
+                && is_written
             {
                 // As pgbench does before a run.
                 let connection = self.loader.connect()?;
@@ -240,30 +233,30 @@ impl<'plan> Borrowed<'plan> {
                     .execute(&format!("VACUUM {name}.pgbench_branches, {name}.pgbench_tellers"))?;
             }
         }
-        environment::of_remote(self.variant, &self.endpoint.connect()?)
+        environment::of_remote(self.layout.variant, &self.endpoint.connect()?)
     }
 
-    pub fn wake(&mut self, cell: &Cell, instruments: Instruments) -> Result<Awake> {
+    pub fn wake(&mut self, cell: &Cell, instruments: Instruments) -> Result<Access> {
         let back = interrupt::poll(ABSENCE, || Ok(self.watcher.connect().ok()))?;
         let connection = back.map_or_else(|| self.watcher.connect(), Ok)?;
         let survey = Survey::take(&connection)?;
         survey.check_room(cell.clients, &connection)?;
         if survey.others_active > 0 {
-            let name = &self.variant.spec.name;
+            let name = &self.layout.variant.spec.name;
             let message = format!(
                 "Other sessions were at work on {name}, which disturbs both them and the result."
             );
-            self.notices.push(("other_activity", message));
+            self.notices.push(Notice::new(NoticeCode::OtherActivity, message));
         }
-        let schema = self.schemas[layout::slot_of(self.plan, cell)].clone();
-        let workload = self.plan.workload(cell);
+        let schema = self.schemas[self.layout.slot_of(cell)].clone();
+        let workload = &cell.workload;
         if let Some(name) =
             schema.as_ref().filter(|_| workload.may_write_rows() && cell.dataset.is_some())
         {
             schema::mark_written(&connection, name)?;
         }
-        let path = schema.iter().filter(|_| needs_search_path(self.plan, self.variant, cell));
-        Ok(Awake {
+        let path = schema.iter().filter(|_| needs_search_path(&self.layout, cell));
+        Ok(Access {
             endpoint: self
                 .endpoint
                 .with_settings(&Vec::from_iter(path.map(|name| format!("search_path={name}")))),
@@ -278,7 +271,7 @@ impl<'plan> Borrowed<'plan> {
 
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
-        if self.has_begun_loading && !layout::setups(self.plan, self.variant).is_empty() {
+        if self.has_begun_loading && !self.layout.setups.is_empty() {
             let holder = self.holder.take();
             self.schemas
                 .iter()

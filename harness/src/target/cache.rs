@@ -1,13 +1,13 @@
 //! Loaded clusters that are kept in the home, so that a later experiment only has to copy one.
 
 use std::fs::{self, File};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::fingerprint;
 use crate::pg::cluster::{self, Cluster};
-use crate::plan::{Plan, Planned, layout};
+use crate::plan::layout::Layout;
 use crate::spec::dataset::Dataset;
 use crate::store::home::Home;
 use crate::store::private::stamp;
@@ -22,28 +22,18 @@ pub struct Entry {
     build: String,
 }
 
-pub fn fingerprint(of: impl std::hash::Hash) -> String {
-    format!("{:012x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(of) >> 16)
-}
-
 impl Entry {
     /// `None` for a dataset that is not worth keeping.
-    pub fn of(home: &Home, plan: &Plan, variant: &Planned, dataset: Dataset) -> Option<Self> {
-        let build = variant.installation().filter(|_| dataset.bytes() >= LEAST_BYTES)?;
-        let shaped_by = (
-            &build.bindir,
-            &plan.pgbench,
+    pub fn of(home: &Home, layout: &Layout, dataset: Dataset) -> Option<Self> {
+        let build = layout.variant.installation().filter(|_| dataset.bytes() >= LEAST_BYTES)?;
+        let fingerprint = fingerprint::of_cluster(
+            [&build.bindir, layout.pgbench],
             home.account.name(),
-            layout::initdb_options(plan, variant),
-            layout::shaping_settings(variant),
+            &layout.initdb,
+            &layout.variant.shaping_settings(),
         );
         Some(Self {
-            folder: home.cache().join(format!(
-                "{}-{}-{}",
-                dataset.slug(),
-                build.major,
-                fingerprint(shaped_by)
-            )),
+            folder: home.cache().join(format!("{}-{}-{fingerprint}", dataset.slug(), build.major)),
             build: format!("{:?}", stamp(&build.program("postgres"))),
         })
     }

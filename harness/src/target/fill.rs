@@ -7,12 +7,13 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::load::sysbench;
 use crate::load::workspace::Workspace;
-use crate::pg::connection::Endpoint;
-use crate::plan::{Plan, Planned, layout};
+use crate::load::{pgbench, sysbench};
+use crate::pg::connection::{Connection, Endpoint};
+use crate::plan::layout::Layout;
 use crate::spec::dataset::Dataset;
 use crate::spec::source::Source;
+use crate::spec::workload::SYSBENCH_TESTS;
 use crate::sys::process::child::Job;
 use crate::sys::progress;
 
@@ -24,25 +25,16 @@ pub const SETUP_SETTINGS: [&str; 3] =
 
 const PSQL_OPTIONS: [&str; 4] = ["-X", "--quiet", "--set=ON_ERROR_STOP=1", "--output=/dev/null"];
 
-fn psql(plan: &Plan, variant: &Planned) -> PathBuf {
-    variant
+fn psql(layout: &Layout) -> PathBuf {
+    layout
+        .variant
         .installation()
-        .map_or(plan.pgbench.with_file_name("psql"), |build| build.program("psql"))
-}
-
-pub fn pgbench_options(scale: u32, fillfactor: u32) -> [String; 4] {
-    [
-        "--initialize".into(),
-        "--quiet".into(),
-        format!("--scale={scale}"),
-        format!("--fillfactor={fillfactor}"),
-    ]
+        .map_or(layout.pgbench.with_file_name("psql"), |build| build.program("psql"))
 }
 
 /// Loads a dataset into `schema`, or else into a database that is the harness's own.
 pub fn dataset(
-    plan: &Plan,
-    variant: &Planned,
+    layout: &Layout,
     endpoint: &Endpoint,
     schema: Option<&str>,
     dataset: Dataset,
@@ -50,7 +42,7 @@ pub fn dataset(
 ) -> Result<()> {
     let title = format!(
         "{}: loading {} ({})",
-        variant.spec.name,
+        layout.variant.spec.name,
         dataset.slug(),
         progress::bytes(dataset.bytes())
     );
@@ -61,11 +53,12 @@ pub fn dataset(
             .arg("generate")
             .args(arguments)
             .args(["--schema", schema.unwrap_or("public")]);
-        pipe(&mut generator, &mut endpoint.client(&psql(plan, variant), PSQL_OPTIONS), &title)
+        pipe(&mut generator, &mut endpoint.client(&psql(layout), PSQL_OPTIONS), &title)
     };
     let loaded = match dataset {
         Dataset::Pgbench { scale, fillfactor } if schema.is_none() => {
-            let mut pgbench = endpoint.client(&plan.pgbench, pgbench_options(scale, fillfactor));
+            let mut pgbench =
+                endpoint.client(layout.pgbench, pgbench::table_options(scale, fillfactor));
             Job::start(&mut pgbench, Stdio::null(), None)?.finish(Some(&title)).map(drop)
         }
         Dataset::Pgbench { scale, fillfactor } => {
@@ -79,12 +72,38 @@ pub fn dataset(
     let checked = loaded.and_then(|()| {
         let prefix = schema.map_or(String::new(), |schema| format!("{schema}."));
         ensure!(
-            dataset.is_whole(&endpoint.connect()?, &prefix)?,
+            is_whole(dataset, &endpoint.connect()?, &prefix)?,
             "the loader reported success, but rows are missing"
         );
         Ok(())
     });
     checked.with_context(|| format!("loading {dataset} failed"))
+}
+
+/// Whether all a dataset's rows are there: a loader can fail without saying so, and a schema that is
+/// reused may have been changed. `prefix` goes before a table's name.
+pub fn is_whole(dataset: Dataset, connection: &Connection, prefix: &str) -> Result<bool> {
+    let counts = match dataset {
+        Dataset::Pgbench { scale, .. } => vec![
+            ("max(aid)", "pgbench_accounts".to_owned(), u64::from(scale) * 100_000),
+            ("count(*)", "pgbench_branches".to_owned(), scale.into()),
+        ],
+        Dataset::Sysbench { tables, rows } => {
+            (1..=tables).map(|n| ("count(*)", format!("sbtest{n}"), rows.into())).collect()
+        }
+        Dataset::Tpch { .. } => vec![("count(*)", "nation".to_owned(), 25)],
+    };
+    for (count, table, expected) in counts {
+        let exists = "SELECT to_json(to_regclass($1) IS NOT NULL)";
+        if !connection.value(exists, &[Some(&format!("{prefix}{table}"))])?
+            || connection
+                .value::<Option<u64>>(&format!("SELECT {count} FROM {prefix}{table}"), &[])?
+                != Some(expected)
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn pipe(generator: &mut Command, psql: &mut Command, title: &str) -> Result<()> {
@@ -105,7 +124,7 @@ fn prepare_sysbench(
     scratch: &Path,
 ) -> Result<()> {
     let workspace = Workspace::new(scratch)?;
-    let mut command = sysbench::command(sysbench::TESTS[0], endpoint, schema, &workspace)?;
+    let mut command = sysbench::command(SYSBENCH_TESTS[0], endpoint, schema, &workspace)?;
     command
         .args(sysbench::table_options(tables, rows))
         .arg(format!("--threads={}", tables.min(SYSBENCH_LOADERS)));
@@ -122,10 +141,14 @@ fn prepare_sysbench(
         .try_for_each(|n| connection.execute(&format!("VACUUM (ANALYZE) {prefix}sbtest{n}")))
 }
 
-pub fn setups(plan: &Plan, variant: &Planned, endpoint: &Endpoint) -> Result<()> {
-    layout::setups(plan, variant).into_iter().try_for_each(|setup| {
-        progress::status(format_args!("{}: running {}", variant.spec.name, setup.path.display()));
-        run_setup(&psql(plan, variant), endpoint, setup)
+pub fn setups(layout: &Layout, endpoint: &Endpoint) -> Result<()> {
+    layout.setups.iter().try_for_each(|setup| {
+        progress::status(format_args!(
+            "{}: running {}",
+            layout.variant.spec.name,
+            setup.path.display()
+        ));
+        run_setup(&psql(layout), endpoint, setup)
     })
 }
 

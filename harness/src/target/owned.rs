@@ -3,20 +3,21 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
+use benchprobe_model::experiment::Environment;
 
+use super::cache;
 use super::fill::{self, SETUP_SETTINGS};
-use super::{Instruments, cache};
-use crate::instrument::environment;
+use crate::instrument::{Instruments, environment};
 use crate::pg::account::Account;
 use crate::pg::cluster::Cluster;
 use crate::pg::connection::{Connection, Endpoint};
 use crate::pg::installation::Installation;
 use crate::pg::launch::Launch;
-use crate::plan::layout::{self, DATABASE};
-use crate::plan::{Plan, Planned};
+use crate::plan::cell::Cell;
+use crate::plan::layout::{DATABASE, Layout};
+use crate::plan::variant::Variant;
 use crate::spec::dataset::Dataset;
-use crate::spec::workload::{Cell, JIT_FIXTURE};
+use crate::spec::workload::{JIT_FIXTURE, Workload};
 use crate::store::home::Home;
 use crate::sys::process::scratch;
 use crate::sys::progress;
@@ -34,17 +35,16 @@ const LOADING_SETTINGS: [(&str, &str); 5] = [
     ("fsync", "off"),
 ];
 
-struct Slot {
+struct Loaded {
     cluster: Cluster,
     /// Whether a run may have changed its data since the snapshot.
     written: bool,
 }
 
 pub struct Owned<'plan> {
-    plan: &'plan Plan,
-    variant: &'plan Planned,
-    /// In the order of [`layout::datasets`].
-    slots: Vec<Slot>,
+    layout: Layout<'plan>,
+    /// One for each of the layout's slots.
+    slots: Vec<Loaded>,
     /// The one that was last started.
     current: usize,
 }
@@ -54,31 +54,35 @@ fn admin(cluster: &Cluster, database: &str) -> Endpoint {
 }
 
 /// Whether a variant's own settings load pg_stat_statements.
-fn preloads_statements(variant: &Planned) -> bool {
+fn preloads_statements(variant: &Variant) -> bool {
     variant.settings.get(PRELOAD).is_some_and(|libraries| libraries.contains(STATEMENTS))
 }
 
 impl<'plan> Owned<'plan> {
     /// Makes the cluster, and finds out whether its server accepts the settings.
     pub fn create(
-        plan: &'plan Plan,
-        variant: &'plan Planned,
+        layout: Layout<'plan>,
         build: &Installation,
         folder: &Path,
         account: &Account,
     ) -> Result<Self> {
         scratch::passable(folder)?;
         let mut slots = Vec::new();
-        for number in 0..layout::datasets(plan).len() {
+        for number in 0..layout.slots.len() {
             let mut cluster = Cluster::at(&folder.join(number.to_string()), build, account)?;
-            cluster.settings = layout::settings(plan, variant)?;
-            cluster.launch = Launch::of(&variant.spec);
+            cluster.settings = layout.settings()?;
+            let spec = &layout.variant.spec;
+            cluster.launch = Launch {
+                env: spec.env.0.clone(),
+                wrapper: spec.wrapper.0.clone(),
+                mitigations: spec.mitigations,
+            };
             cluster.provide_extension()?;
-            slots.push(Slot { cluster, written: false });
+            slots.push(Loaded { cluster, written: false });
         }
-        slots[0].cluster.initdb(&layout::initdb_options(plan, variant))?;
+        slots[0].cluster.initdb(&layout.initdb)?;
         slots[0].cluster.check_settings()?;
-        Ok(Self { plan, variant, slots, current: 0 })
+        Ok(Self { layout, slots, current: 0 })
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -99,14 +103,15 @@ impl<'plan> Owned<'plan> {
             connection.execute("ROLLBACK").and(created).is_ok()
         };
         // Where it is what the variants differ in, adding it to all would hide its cost.
-        let uses_query_ids = |other: &Planned| {
+        let uses_query_ids = |other: &Variant| {
             preloads_statements(other) || other.settings.contains_key("compute_query_id")
         };
-        let ours_to_add = !self.plan.variants.iter().any(uses_query_ids);
+        let ours_to_add = !self.layout.peers.iter().any(uses_query_ids);
         let instruments = Instruments {
-            extension: self.plan.calls_extension() && loads("benchprobe"),
+            extension: self.layout.any_workload(Workload::calls_extension) && loads("benchprobe"),
             prewarm: loads("pg_prewarm"),
-            statements: (ours_to_add || preloads_statements(self.variant)) && loads(STATEMENTS),
+            statements: (ours_to_add || preloads_statements(self.layout.variant))
+                && loads(STATEMENTS),
         };
         Ok((instruments, connection))
     }
@@ -118,26 +123,24 @@ impl<'plan> Owned<'plan> {
         has_jit: bool,
         home: &Home,
         scratch: &Path,
-    ) -> Result<Value> {
+    ) -> Result<Environment> {
         self.cluster_mut().stop()?;
         let mut environment = None;
-        for (slot, dataset) in layout::datasets(self.plan).into_iter().enumerate() {
-            self.current = slot;
+        for (index, slot) in self.layout.slots.clone().into_iter().enumerate() {
+            self.current = index;
+            let dataset = slot.dataset;
             dataset.iter().try_for_each(|&dataset| self.provide(dataset, home, scratch))?;
             self.cluster_mut().start(None, &[])?;
             if dataset.is_none() {
                 self.create_database()?;
             }
             environment = environment.or(Some(self.set_up(instruments, has_jit)?));
-            let (plan, cluster) = (self.plan, self.cluster_mut());
+            let (memory_limit, cluster) = (self.layout.memory_limit, self.cluster_mut());
             cluster.stop()?;
-            if layout::is_restored(plan, slot) {
+            if slot.is_restored() {
                 cluster.take_snapshot()?;
             }
-            plan.bearings
-                .memory_limit
-                .iter()
-                .try_for_each(|limit| cluster.limit_memory(limit.0))?;
+            memory_limit.iter().try_for_each(|limit| cluster.limit_memory(limit.0))?;
             cluster.settle()?;
         }
         Ok(environment.unwrap_or_default())
@@ -149,26 +152,25 @@ impl<'plan> Owned<'plan> {
 
     /// Gives the current cluster its dataset, from the cache if it is there.
     fn provide(&mut self, dataset: Dataset, home: &Home, scratch: &Path) -> Result<()> {
-        let (plan, variant) = (self.plan, self.variant);
-        let entry = cache::Entry::of(home, plan, variant, dataset);
+        let (layout, variant) = (&self.layout.clone(), self.layout.variant);
+        let entry = cache::Entry::of(home, layout, dataset);
         if let Some(data) = entry.as_ref().and_then(cache::Entry::data) {
             progress::status(format_args!("{}: reusing {dataset}", variant.spec.name));
             return self.cluster().copy_from(&data);
         }
         if self.current > 0 {
-            self.cluster().initdb(&layout::initdb_options(plan, variant))?;
+            self.cluster().initdb(&layout.initdb)?;
         }
         let loading = LOADING_SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let loading = loading.into_iter().chain(layout::shaping_settings(variant)).collect();
+        let loading = loading.into_iter().chain(variant.shaping_settings()).collect();
         let own = std::mem::replace(&mut self.cluster_mut().settings, loading);
         self.cluster_mut().start(None, &[])?;
         self.create_database()?;
-        fill::dataset(plan, variant, &admin(self.cluster(), DATABASE), None, dataset, scratch)?;
+        fill::dataset(layout, &admin(self.cluster(), DATABASE), None, dataset, scratch)?;
         self.cluster_mut().stop()?;
         self.cluster_mut().settings = own;
         // The copy must leave room for all that the experiment needs.
-        let needed: u64 =
-            plan.variants.iter().map(|variant| layout::disk_bytes(plan, variant)).sum();
+        let needed: u64 = layout.peers.iter().map(|peer| layout.disk_bytes(peer)).sum();
         match entry {
             Some(entry) if scratch::free_bytes(&home.path)? > needed + dataset.bytes() => {
                 entry.keep(self.cluster())
@@ -178,28 +180,25 @@ impl<'plan> Owned<'plan> {
     }
 
     /// Runs the setup files on the current cluster, which is running, and returns its environment.
-    fn set_up(&mut self, instruments: Instruments, has_jit: bool) -> Result<Value> {
+    fn set_up(&mut self, instruments: Instruments, has_jit: bool) -> Result<Environment> {
         let endpoint = admin(self.cluster(), DATABASE);
-        fill::setups(self.plan, self.variant, &endpoint)?;
+        fill::setups(&self.layout, &endpoint)?;
         self.instrument(&endpoint.connect()?, instruments, has_jit)?;
         // ALTER SYSTEM in a setup file shows only after a restart.
-        if layout::setups(self.plan, self.variant)
-            .iter()
-            .any(|setup| setup.text.to_lowercase().contains("system"))
-        {
+        if self.layout.setups.iter().any(|setup| setup.text.to_lowercase().contains("system")) {
             self.cluster_mut().stop()?;
             self.cluster_mut().start(None, &[])?;
         }
         let connection = self.cluster().endpoint(DATABASE).connect()?;
         let overridden = "SELECT name FROM pg_settings WHERE source IN ('database', 'user', 'database user', 'global')";
         for name in connection.column(overridden, &[])? {
-            let asked = self.variant.settings.contains_key(&name.to_lowercase());
+            let asked = self.layout.variant.settings.contains_key(&name.to_lowercase());
             ensure!(
                 !asked,
                 "a setup file overrides {name} with ALTER DATABASE or ALTER ROLE; set it in one place"
             );
         }
-        environment::of_cluster(self.variant, &connection, self.cluster())
+        environment::of_cluster(self.layout.variant, &connection, self.cluster())
     }
 
     fn instrument(
@@ -218,7 +217,7 @@ impl<'plan> Owned<'plan> {
                 ))?;
             }
         }
-        let needs_fixture = has_jit && self.plan.probes_jit();
+        let needs_fixture = has_jit && self.layout.any_workload(Workload::probes_jit);
         if instruments.extension {
             connection
                 .execute("CREATE EXTENSION IF NOT EXISTS benchprobe; SELECT benchprobe.reset()")?;
@@ -238,14 +237,18 @@ impl<'plan> Owned<'plan> {
         cores: Option<u32>,
         instruments: Instruments,
     ) -> Result<Endpoint> {
-        self.current = layout::slot_of(self.plan, cell);
+        self.current = self.layout.slot_of(cell);
         if std::mem::replace(&mut self.slots[self.current].written, true) {
             self.cluster_mut().restore()?;
         }
         let mut extra = Vec::new();
-        if instruments.statements && !preloads_statements(self.variant) {
-            let own =
-                self.variant.settings.get(PRELOAD).filter(|libraries| !libraries.trim().is_empty());
+        if instruments.statements && !preloads_statements(self.layout.variant) {
+            let own = self
+                .layout
+                .variant
+                .settings
+                .get(PRELOAD)
+                .filter(|libraries| !libraries.trim().is_empty());
             extra.push(format!(
                 "{PRELOAD}={}{STATEMENTS}",
                 own.map_or(String::new(), |own| format!("{own},"))
@@ -253,9 +256,7 @@ impl<'plan> Owned<'plan> {
             extra.push(format!("{STATEMENTS}.save=off"));
         }
         self.cluster_mut().start(cores, &extra)?;
-        if instruments.prewarm
-            && (self.plan.workload(cell).script.is_some() || cell.dataset.is_some())
-        {
+        if instruments.prewarm && (cell.workload.source().is_some() || cell.dataset.is_some()) {
             admin(self.cluster(), DATABASE).connect()?.execute(PREWARM)?;
         }
         Ok(self.cluster().endpoint(DATABASE))

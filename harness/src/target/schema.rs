@@ -3,37 +3,44 @@
 //! A schema is benchprobe's only if it has both the name and the comment. No other is ever written
 //! or dropped.
 
+use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{cache, fill};
+use super::{fill, fingerprint};
 use crate::pg::connection::{Connection, Endpoint};
-use crate::plan::{Plan, Planned, layout};
+use crate::plan::layout::Layout;
 use crate::spec::dataset::Dataset;
 use crate::sys::error::refuse;
 use crate::sys::{interrupt, progress};
 
 const MARK: &str = "Made by benchprobe; \"benchprobe clean\" removes it. ";
-const LOADING: &str = "Not loaded.";
-const LOADED: &str = "Loaded.";
-const WRITTEN: &str = "Loaded, and written to.";
 
-/// What a schema held before it was provided.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Found {
-    Nothing,
-    Fresh,
+/// What a schema's comment says after the mark.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    #[serde(rename = "Loaded.")]
+    Loaded,
+    #[serde(rename = "Loaded, and written to.")]
     Written,
+    #[serde(rename = "Not loaded.", other)]
+    Empty,
 }
 
-fn mark(name: &str, state: &str) -> String {
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+fn mark(name: &str, state: State) -> String {
     format!("COMMENT ON SCHEMA {name} IS '{MARK}{state}'")
 }
 
 pub fn mark_written(connection: &Connection, name: &str) -> Result<()> {
-    connection.execute(&mark(name, WRITTEN))
+    connection.execute(&mark(name, State::Written))
 }
 
 #[derive(Deserialize)]
@@ -41,8 +48,8 @@ pub struct Schema {
     /// As an SQL identifier.
     pub name: String,
     pub bytes: u64,
-    /// What its comment says after the mark; `None` if it is someone else's.
-    pub state: Option<String>,
+    /// `None` if it is someone else's.
+    pub state: Option<State>,
     /// Something outside it that dropping it would take along.
     pub dependant: Option<String>,
 }
@@ -58,7 +65,7 @@ impl Schema {
     }
 
     pub fn is_loaded(&self) -> bool {
-        matches!(self.state.as_deref(), Some(LOADED | WRITTEN))
+        matches!(self.state, Some(State::Loaded | State::Written))
     }
 
     pub fn remove(&self, connection: &Connection) -> Result<()> {
@@ -86,69 +93,61 @@ impl Schema {
 
 /// The schema for one of the plan's datasets, if it needs one. What a setup file makes may depend
 /// on anything, so that schema serves one variant of one experiment.
-pub fn name(
-    plan: &Plan,
-    variant: &Planned,
-    dataset: Option<Dataset>,
-    role: &str,
-) -> Option<String> {
-    let setups = layout::setups(plan, variant);
-    let occasion = (!setups.is_empty()).then_some((plan.experiment.seed, &variant.spec.name));
-    let fingerprint = cache::fingerprint((role, occasion, layout::shaping_settings(variant)));
+pub fn name(layout: &Layout, dataset: Option<Dataset>, role: &str) -> Option<String> {
+    let occasion = (!layout.setups.is_empty()).then_some((layout.seed, &*layout.variant.spec.name));
+    let fingerprint = fingerprint::of_schema(role, occasion, &layout.variant.shaping_settings());
     let kind = dataset.map(Dataset::slug).or(occasion.map(|_| "setup".into()))?;
     Some(format!("benchprobe_{kind:.38}_{fingerprint}"))
 }
 
-/// Makes sure that the schema holds its tables. `holder` is left with a lock on it, unless that would
-/// stay with a pooler's connection.
+/// Makes sure that the schema holds its tables, and says how it was found. `holder` is left with a
+/// lock on it, unless that would stay with a pooler's connection.
 pub fn provide(
-    plan: &Plan,
-    variant: &Planned,
+    layout: &Layout,
     (endpoint, holder): (&Endpoint, &Connection),
     name: &str,
     dataset: Option<Dataset>,
     scratch: &Path,
-) -> Result<Found> {
+) -> Result<State> {
     if holder.is_direct()? {
         holder.column("SELECT pg_advisory_lock_shared(hashtext($1))", &[Some(name)])?;
     }
-    let is_whole =
-        || dataset.map_or(Ok(false), |dataset| dataset.is_whole(holder, &format!("{name}.")));
-    let lasts = layout::setups(plan, variant).is_empty();
+    let is_whole = || {
+        dataset.map_or(Ok(false), |dataset| fill::is_whole(dataset, holder, &format!("{name}.")))
+    };
+    let lasts = layout.setups.is_empty();
     match Schema::find(holder, name)? {
         Some(found) if lasts && found.is_loaded() && is_whole()? => {
-            progress::status(format_args!("{}: reusing the schema {name}", variant.spec.name));
-            return Ok(if found.state.as_deref() == Some(WRITTEN) {
-                Found::Written
-            } else {
-                Found::Fresh
-            });
+            progress::status(format_args!(
+                "{}: reusing the schema {name}",
+                layout.variant.spec.name
+            ));
+            return Ok(found.state.unwrap_or(State::Empty));
         }
         Some(found) => found.remove(holder)?,
         None => {}
     }
     holder
-        .execute(&format!("CREATE SCHEMA {name}; {}", mark(name, LOADING)))
+        .execute(&format!("CREATE SCHEMA {name}; {}", mark(name, State::Empty)))
         .context("cannot make a schema; the role needs the CREATE privilege on the database")?;
     let loading = endpoint.with("application_name", "benchprobe loading");
     let loaded = dataset
-        .map_or(Ok(()), |dataset| {
-            fill::dataset(plan, variant, &loading, Some(name), dataset, scratch)
-        })
+        .map_or(Ok(()), |dataset| fill::dataset(layout, &loading, Some(name), dataset, scratch))
         .and_then(|()| {
-            fill::setups(plan, variant, &loading.with_settings(&[format!("search_path={name}")]))
+            fill::setups(layout, &loading.with_settings(&[format!("search_path={name}")]))
         });
     if loaded.is_err() {
         // It may be what has filled the disk.
         discard(endpoint, Some(holder), name);
     }
-    loaded.and_then(|()| endpoint.connect()?.execute(&mark(name, LOADED))).map(|()| Found::Nothing)
+    loaded
+        .and_then(|()| endpoint.connect()?.execute(&mark(name, State::Loaded)))
+        .map(|()| State::Empty)
 }
 
 /// Behind a pooler there are no locks, and only clients that are at work can be seen.
 fn is_in_use(connection: &Connection) -> Result<bool> {
-    let sql = "SELECT to_json(EXISTS (SELECT FROM pg_stat_activity
-               WHERE datname = current_database() AND application_name LIKE 'benchprobe load%' AND state <> 'idle'))";
+    let sql = include_str!("../../sql/load_at_work.sql");
     Ok(!connection.is_direct()? && connection.value(sql, &[])?)
 }
 

@@ -1,7 +1,6 @@
 //! One process that the harness started.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
@@ -10,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
 use super::{family, janitor};
+use crate::sys::text::tail;
 use crate::sys::{interrupt, progress};
 
 pub struct Child {
@@ -139,12 +139,4 @@ impl Job {
     pub fn printed(&self) -> String {
         tail(&self.printed, 1 << 16).unwrap_or_default()
     }
-}
-
-/// The last `bytes` of a file. It leaves alone the offset, which a writer may share.
-pub fn tail(file: &File, bytes: u64) -> Result<String> {
-    let length = file.metadata()?.len();
-    let mut tail = vec![0; length.min(bytes) as usize];
-    file.read_exact_at(&mut tail, length.saturating_sub(bytes))?;
-    Ok(String::from_utf8_lossy(&tail).into_owned())
 }

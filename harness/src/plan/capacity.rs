@@ -1,25 +1,69 @@
-//! Turns the sizes "buffers", "ram" and "disk" into one pgbench scale for all variants.
+//! What a plan takes from the machine: its cores, and the pgbench scales that the sizes "buffers",
+//! "ram" and "disk" come to for all variants.
 
 use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
-use super::{Planned, Site};
+use super::variant::{Site, Variant};
 use crate::spec::dataset::SCALE_BYTES;
-use crate::spec::file::{Experiment, Fit};
-use crate::spec::units::Size;
+use crate::spec::file::Experiment;
+use crate::spec::keywords::Fit;
+use crate::spec::units::{Scale, Size};
 use crate::sys::error::refuse;
+use crate::sys::process::placement;
 use crate::sys::progress::bytes;
 
 const DEFAULT_SHARED_BUFFERS: u64 = 128 << 20;
 /// A memory limit asks for little data. Where it cannot be had, no more than this is loaded.
 const LITTLE: u64 = 1 << 30;
-/// effective_cache_size is usually three quarters of the memory, if anyone has set it.
-const REMOTE_MEMORY: &str = "
-    SELECT json_build_array(pg_size_bytes(current_setting('shared_buffers')),
-        CASE WHEN source <> 'default' THEN pg_size_bytes(current_setting(name)) / 3 * 4 END)
-    FROM pg_settings WHERE name = 'effective_cache_size'";
+
+const REMOTE_MEMORY: &str = include_str!("../../sql/memory.sql");
+
+/// What a plan took from the machine. An experiment keeps these when it is continued, although
+/// another boot may have other cores or memory.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Capacity {
+    pub cores: u32,
+    /// The most, where a workload names no number.
+    pub threads: u32,
+    /// For "buffers", "ram" and "disk": the scale, or why there is none.
+    scales: IndexMap<String, Result<u32, String>>,
+    /// The experiment's, if it can be had for every variant.
+    pub memory_limit: Option<Size>,
+}
+
+impl Capacity {
+    /// `pairs` is whether a round has a run of each of several variants.
+    pub fn take(
+        experiment: &Experiment,
+        variants: &[Variant],
+        pairs: bool,
+        memory_limit: Option<Size>,
+    ) -> Result<Self> {
+        let (mut scales, mut memories) = (IndexMap::new(), None);
+        for scale in experiment.workloads.iter().flat_map(|workload| &workload.scale.0) {
+            if let &Scale::Fitting(fit) = scale {
+                let known = memories
+                    .take()
+                    .map_or_else(|| Memories::of(experiment, variants, memory_limit), Ok)?;
+                scales.insert(fit.to_string(), memories.insert(known).scale(fit)?);
+            }
+        }
+        let cores = placement::cores().len() as u32;
+        let threads =
+            experiment.cores.unwrap_or(if pairs { placement::working_cores() } else { cores });
+        Ok(Self { cores, threads, scales, memory_limit })
+    }
+
+    /// The scale, or else why that size is out of reach.
+    pub fn scale(&self, fit: Fit) -> Result<u32, String> {
+        self.scales.get(&fit.to_string()).cloned().unwrap_or(Err("it was not planned".into()))
+    }
+}
 
 /// The memory of each variant, in bytes.
-pub struct Memories {
+struct Memories {
     buffers: Vec<u64>,
     /// `None` if some variant's is unknown.
     ram: Option<Vec<u64>>,
@@ -28,7 +72,7 @@ pub struct Memories {
 
 impl Memories {
     /// `limit` is the memory limit that is in force.
-    pub fn of(experiment: &Experiment, variants: &[Planned], limit: Option<Size>) -> Result<Self> {
+    fn of(experiment: &Experiment, variants: &[Variant], limit: Option<Size>) -> Result<Self> {
         let (mut buffers, mut ram) = (Vec::new(), Vec::new());
         for variant in variants {
             let (own, seen) = match &variant.site {
@@ -48,8 +92,7 @@ impl Memories {
         Ok(Self { buffers, ram: ram.into_iter().collect(), lacks_limit })
     }
 
-    /// The scale, or else why that size is out of reach.
-    pub fn scale(&self, fit: Fit) -> Result<Result<u32, String>> {
+    fn scale(&self, fit: Fit) -> Result<Result<u32, String>> {
         let extremes = |all: &[u64]| {
             all.iter().fold((u64::MAX, 0), |(least, most), &n| (least.min(n), most.max(n)))
         };
