@@ -38,7 +38,7 @@ impl Input {
         below.unwrap_or(&self.path).to_string_lossy().into_owned()
     }
 
-    /// UTF-8, unless it is in a legacy encoding, which changes no label or number.
+    /// As UTF-8. What a legacy encoding loses that way is no label or number.
     pub fn open(&self) -> io::Result<Box<dyn Read>> {
         let source: Box<dyn Read> = if self.path == Path::new("-") {
             Box::new(io::stdin())

@@ -178,21 +178,20 @@ pub fn read(path: &Path, mut take: impl FnMut(&str) -> Result<()>) -> Result<Str
 
     let name = path.display();
     let mut reader = open(path)?;
-    let (mut id, mut bytes) = (None, Vec::new());
+    let (mut id, mut buffer) = (None, String::new());
     for number in 1.. {
-        bytes.clear();
-        match reader.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut bytes) {
+        buffer.clear();
+        let mut limited = reader.by_ref().take(LINE_LIMIT);
+        match limited.read_line(&mut buffer) {
+            _ if limited.limit() == 0 => refuse!("{name}, line {number}: over the limit of 64 MB"),
             Ok(0) => break,
-            Ok(length) if length as u64 == LINE_LIMIT => {
-                refuse!("{name}, line {number}: over the limit of 64 MB")
-            }
             Ok(_) => {}
             Err(error) => refuse!("cannot read {name}: {error}"),
         }
-        let line = String::from_utf8_lossy(bytes.trim_ascii());
-        match serde_json::from_str::<Line>(&line) {
+        let line = buffer.trim_ascii();
+        match serde_json::from_str::<Line>(line) {
             Ok(header) if *id.get_or_insert(header.experiment.clone()) == header.experiment => {
-                take(&line)?
+                take(line)?
             }
             Ok(_) => refuse!(
                 "{name}, line {number}: a second experiment; keep each in a file of its own"
