@@ -1,4 +1,14 @@
-//! The `benchprobe` command. It gathers measurements; the extension's SQL judges them.
+//! The `benchprobe` command. It gathers measurements; the extension judges them.
+//!
+//! Its modules import only downwards, and never in a circle, which `tests/layers.rs` checks:
+//!
+//! ```text
+//! cli
+//! schedule  import  export
+//! target    load    instrument
+//! plan      store
+//! spec      pg      sys
+//! ```
 
 mod cli;
 mod export;

@@ -77,11 +77,11 @@ fn follow(
     let mut loaded_jit = None;
     while start.elapsed() < duration && !interrupt::happened() {
         let same = matches!(gauge, Gauge::Extension) || process::start_time(pid) == birth;
-        let look = gauge
+        let reading = gauge
             .read(pid, connection)
             .or_else(|error| if interrupt::happened() { Ok(None) } else { Err(error) })?;
-        let Some(look) = look.filter(|_| same) else { break };
-        trace.add(clock.now(), look);
+        let Some(reading) = reading.filter(|_| same) else { break };
+        trace.add(clock.now(), reading);
         if loaded_jit != Some(true) && trace.samples.len() % 16 == 2 {
             loaded_jit = gauge.sees_jit(pid, connection).or(loaded_jit);
         }
@@ -89,7 +89,7 @@ fn follow(
         progress::status(format_args!(
             "{} left; private memory {} kB",
             progress::roughly(left),
-            look.private / 1024
+            reading.private / 1024
         ));
         std::thread::sleep(trace.interval.min(left));
     }

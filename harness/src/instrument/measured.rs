@@ -1,19 +1,17 @@
 //! The figures of a run, from what its load, the kernel and the server counted.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use benchprobe_host::machine::CpuTicks;
 use benchprobe_host::process::Usage;
 use benchprobe_model::record::Figures;
-use benchprobe_model::run::{Counts, Metrics};
+use benchprobe_model::run::Metrics;
 use benchprobe_stats::histogram;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::counters::Counters;
-use super::monitor::Waits;
 use crate::load::Totals;
 use crate::pg::connection::Connection;
 
@@ -32,64 +30,65 @@ pub struct Probes {
     records_lost: u64,
 }
 
-/// What a run found as it began.
-#[derive(Clone, Copy)]
-pub struct Surroundings {
-    /// The median of a few empty statements.
-    round_trip_ms: f64,
-    /// Of benchprobe's schema if it has one there, and else of the database.
-    database_bytes: Option<u64>,
-}
-
-impl Surroundings {
-    pub fn read(connection: &Connection, schema: Option<&str>) -> Result<Self> {
-        let trip = |_| {
-            let start = Instant::now();
-            connection.execute("").map(|()| start.elapsed())
-        };
-        let mut trips = (0..9).map(trip).collect::<Result<Vec<_>>>()?;
-        trips.sort();
-        let size = include_str!("../../sql/size.sql");
-        Ok(Self {
-            round_trip_ms: trips[trips.len() / 2].as_secs_f64() * 1e3,
-            database_bytes: connection.value(size, &[schema]).unwrap_or_default(),
-        })
+impl Probes {
+    /// Someone else's records are only read; the harness's own are flushed first, and then reset.
+    pub fn take(connection: &Connection, are_own: bool) -> Result<Self> {
+        if are_own {
+            connection.execute("SET default_transaction_read_only = off")?;
+            connection.execute("SELECT benchprobe.flush()")?;
+        }
+        let probes = connection.value(include_str!("../../sql/probes.sql"), &[])?;
+        if are_own {
+            connection.execute("SELECT benchprobe.reset()")?;
+        }
+        Ok(probes)
     }
 }
 
-/// What the server itself said about a run.
-pub struct Gathered {
-    pub counters: Counters,
-    pub statements: BTreeMap<String, Counts>,
-    pub waits: Waits,
-    pub wait_samples: u64,
-    pub probes: Probes,
-    pub surroundings: Surroundings,
-    pub all_seconds: f64,
+/// The metrics that are read as a run begins.
+pub fn first_metrics(connection: &Connection, schema: Option<&str>) -> Result<Metrics> {
+    let trip = |_| {
+        let start = Instant::now();
+        connection.execute("").map(|()| start.elapsed())
+    };
+    let mut trips = (0..9).map(trip).collect::<Result<Vec<_>>>()?;
+    trips.sort();
+    let size = include_str!("../../sql/size.sql");
+    Ok(Metrics {
+        round_trip_ms: Some(trips[trips.len() / 2].as_secs_f64() * 1e3),
+        database_bytes: connection.value(size, &[schema]).unwrap_or_default(),
+        ..Metrics::default()
+    })
 }
 
 pub struct Measured {
     pub figures: Figures,
-    /// The rest is for choosing a method.
+
     pub typical: Duration,
     pub slow_share: f64,
-    pub waits: Waits,
+
     pub xids: f64,
     /// For one transaction.
     pub wal_bytes: f64,
 }
 
 impl Measured {
-    pub fn new(threads: u32, count: Totals, readings: &[Reading], gathered: Gathered) -> Self {
-        let Gathered {
-            counters,
-            statements,
-            waits,
-            wait_samples,
-            probes,
-            surroundings,
-            all_seconds,
-        } = gathered;
+    /// The share of the sightings of backends in which their wait's name starts with `prefix`.
+    pub fn wait_share(&self, prefix: &str) -> f64 {
+        let waits = &self.figures.metrics.waits;
+        let matching = waits.iter().filter(|(name, _)| name.starts_with(prefix));
+        matching.map(|wait| wait.1).sum::<u64>() as f64 / waits.values().sum::<u64>().max(1) as f64
+    }
+
+    /// `seen` has the metrics that do not follow from the rest.
+    pub fn new(
+        threads: u32,
+        count: Totals,
+        readings: &[Reading],
+        counters: Counters,
+        probes: Probes,
+        seen: Metrics,
+    ) -> Self {
         let Totals { seconds, latencies, .. } = count;
         let (progress_seconds, progress_tps) = count.progress.unzip();
         let percentile =
@@ -139,31 +138,20 @@ impl Measured {
                     .chain(client.map(|client| ("client_cpu_us", client.cpu * 1e6)))
                     .map(|(name, figure)| (name.to_owned(), figure))
                     .collect(),
-                statements,
-                wait_samples: Some(wait_samples),
+
                 autovacuums: Some(counters.sum(&["tables.autovacuums"])),
                 steal: edges.and_then(|(first, last)| last.machine?.steal_since(&first.machine?)),
                 wrote_rows: Some(counters.wrote_rows()),
                 checkpoints: Some(counters.checkpoints()),
                 records_lost: Some(records_lost),
-                waits: waits.0.clone(),
+
                 counters: counters.0,
                 all_transactions: Some(count.done),
-                all_seconds: Some(all_seconds),
-                round_trip_ms: Some(surroundings.round_trip_ms),
-                database_bytes: surroundings.database_bytes,
-                ..Metrics::default()
+                ..seen
             },
             backends,
             probes,
         };
-        Self {
-            figures,
-            typical: count.typical,
-            slow_share: count.slow_share,
-            waits,
-            xids,
-            wal_bytes,
-        }
+        Self { figures, typical: count.typical, slow_share: count.slow_share, xids, wal_bytes }
     }
 }

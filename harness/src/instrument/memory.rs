@@ -16,7 +16,7 @@ pub enum State {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-pub struct Look {
+pub struct Reading {
     pub private: u64,
     pub state: State,
     /// Changes whenever the backend has done something.
@@ -66,7 +66,7 @@ impl Gauge {
     }
 
     /// `None` once the backend has gone.
-    pub fn read(self, pid: i32, connection: Option<&Connection>) -> Result<Option<Look>> {
+    pub fn read(self, pid: i32, connection: Option<&Connection>) -> Result<Option<Reading>> {
         match (self, connection) {
             (Self::Extension, Some(connection)) => {
                 connection.value(THROUGH_EXTENSION, &[Some(&pid.to_string())])
@@ -75,7 +75,7 @@ impl Gauge {
                 // In this order, an idle state is never paired with the memory of a running statement.
                 let (state, progress) =
                     (state_of(pid), (process::Usage::of(&[pid]).cpu * 1e9) as u64);
-                Ok(Memory::of(pid).map(|memory| Look {
+                Ok(Memory::of(pid).map(|memory| Reading {
                     private: memory.private(),
                     state,
                     progress,

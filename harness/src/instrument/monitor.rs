@@ -10,19 +10,6 @@ use crate::sys::interrupt;
 
 const OWN_SETTINGS: &str = include_str!("../../sql/own_settings.sql");
 
-/// How often backends were seen doing each thing: `CPU`, `Worker`, or `type:event`.
-#[derive(Clone, Default)]
-pub struct Waits(pub BTreeMap<String, u64>);
-
-impl Waits {
-    /// The share of sightings whose name starts with `prefix`.
-    pub fn share(&self, prefix: &str) -> f64 {
-        let matching: u64 =
-            self.0.iter().filter(|(name, _)| name.starts_with(prefix)).map(|w| w.1).sum();
-        matching as f64 / self.0.values().sum::<u64>().max(1) as f64
-    }
-}
-
 /// It ends an experiment as a spent budget does.
 #[derive(Debug)]
 pub struct OutOfIds;
@@ -44,7 +31,8 @@ pub struct Monitor {
     sampling: bool,
     last_xid: Option<i64>,
     xids_checked: Option<Instant>,
-    pub waits: Waits,
+    /// How often backends were seen doing each thing: `CPU`, `Worker`, or `type:event`.
+    pub waits: BTreeMap<String, u64>,
     pub samples: u64,
 }
 
@@ -68,7 +56,7 @@ impl Monitor {
             clients_name,
             sample,
             sampling: false,
-            waits: Waits::default(),
+            waits: BTreeMap::new(),
             samples: 0,
             last_xid,
             xids_checked: None,
@@ -100,7 +88,7 @@ impl Monitor {
             for row in self.connection.receive()? {
                 self.samples += 1;
                 for (doing, backends) in serde_json::from_str::<BTreeMap<String, u64>>(&row)? {
-                    *self.waits.0.entry(doing).or_default() += backends;
+                    *self.waits.entry(doing).or_default() += backends;
                 }
             }
         }

@@ -184,14 +184,14 @@ impl Method {
             let idles = |pilot: &Measured| {
                 pilot.figures.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
             };
-            if any(&|pilot| pilot.waits.share("Timeout:") > 0.02) {
+            if any(&|pilot| pilot.wait_share("Timeout:") > 0.02) {
                 self.reason = Some("transactions sleep, and timers do not freeze");
             } else if any(&|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
                 self.reason = Some("slow transactions wait, and disks do not freeze");
             }
             self.sliced = self.reason.is_none();
         }
-        if !self.sliced || any(&|pilot| pilot.waits.share("Worker") > 0.0) {
+        if !self.sliced || any(&|pilot| pilot.wait_share("Worker") > 0.0) {
             self.cores = plan.experiment.cores;
         }
         // A run holds some transactions of each client, as far as the budget allows.

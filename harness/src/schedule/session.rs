@@ -1,17 +1,17 @@
 //! One variant's run while it is under way: its server, its load, and what is counted.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use benchprobe_host::machine::CpuTicks;
 use benchprobe_host::process::{self, Usage};
+use benchprobe_model::run::Metrics;
 use nix::sys::signal::Signal;
 
 use super::conditions::Conditions;
 use super::method::{Method, Purpose};
 use crate::instrument::counters::Counters;
-use crate::instrument::measured::{Gathered, Measured, Reading, Surroundings};
+use crate::instrument::measured::{Measured, Probes, Reading, first_metrics};
 use crate::instrument::monitor::Monitor;
 use crate::instrument::statements::Statements;
 use crate::load::fleet::Fleet;
@@ -42,7 +42,7 @@ pub struct Session<'a> {
     monitor: Monitor,
     server: Option<i32>,
     with_extension: bool,
-    surroundings: Surroundings,
+    metrics: Metrics,
     started: Instant,
     counters: Counters,
     statements: Option<Statements>,
@@ -93,7 +93,7 @@ impl<'a> Session<'a> {
         let connection = monitor.connection()?;
         let statements =
             access.instruments.statements.then(|| Statements::read(connection)).transpose()?;
-        let surroundings = Surroundings::read(connection, access.schema.as_deref())?;
+        let metrics = first_metrics(connection, access.schema.as_deref())?;
         let counters = Counters::read(connection)?;
         let with_extension = access.instruments.extension;
         Ok(Self {
@@ -107,7 +107,7 @@ impl<'a> Session<'a> {
             with_extension,
             statements,
             samples_waits: method.purpose == Purpose::Pilot || target.variant.gathers_causes,
-            surroundings,
+            metrics,
             counters,
             readings: Vec::new(),
             until_sample: method.sampling.mul_f64(fastrand::f64()),
@@ -251,34 +251,14 @@ impl<'a> Session<'a> {
         }
         let connection = self.monitor.connection()?;
         let mut counters = Counters::read(connection)?.since(&self.counters);
-        let statements = match &self.statements {
-            Some(before) => Statements::read(connection)?.since(before, &mut counters),
-            None => BTreeMap::new(),
-        };
-        // Someone else's records are only read.
-        let owns_records = self.with_extension && self.server.is_some();
-        if owns_records {
-            connection.execute("SET default_transaction_read_only = off")?;
-            connection.execute("SELECT benchprobe.flush()")?;
+        let mut seen = std::mem::take(&mut self.metrics);
+        if let Some(before) = &self.statements {
+            seen.statements = Statements::read(connection)?.since(before, &mut counters);
         }
-        let probes = self
-            .with_extension
-            .then(|| connection.value(include_str!("../../sql/probes.sql"), &[]));
+        let probes = self.with_extension.then(|| Probes::take(connection, self.server.is_some()));
         let probes = probes.transpose()?.unwrap_or_default();
-        if owns_records {
-            connection.execute("SELECT benchprobe.reset()")?;
-        }
-        let (waits, wait_samples) = (self.monitor.waits.clone(), self.monitor.samples);
-        let (surroundings, all_seconds) = (self.surroundings, self.started.elapsed().as_secs_f64());
-        let gathered = Gathered {
-            counters,
-            statements,
-            waits,
-            wait_samples,
-            probes,
-            surroundings,
-            all_seconds,
-        };
-        Ok(Measured::new(self.cell.threads, count, &self.readings, gathered))
+        (seen.waits, seen.wait_samples) = (self.monitor.waits.clone(), Some(self.monitor.samples));
+        seen.all_seconds = Some(self.started.elapsed().as_secs_f64());
+        Ok(Measured::new(self.cell.threads, count, &self.readings, counters, probes, seen))
     }
 }

@@ -198,13 +198,13 @@ impl<'a> Attempt<'a> {
             );
             if let Some(pid) = self.backend {
                 match self.gauge.read(pid, Some(self.monitor.connection()?))? {
-                    Some(look) if look.private > cap => return Ok(EndedBy::MemoryCap),
-                    Some(look) if start.elapsed() >= next_sample => {
-                        self.trace.add(self.clock.now(), look);
+                    Some(reading) if reading.private > cap => return Ok(EndedBy::MemoryCap),
+                    Some(reading) if start.elapsed() >= next_sample => {
+                        self.trace.add(self.clock.now(), reading);
                         next_sample = start.elapsed() + self.trace.interval;
                         if start.elapsed() >= next_census {
                             next_census = start.elapsed().mul_f64(1.3);
-                            self.take_census(pid, look.private)?;
+                            self.take_census(pid, reading.private)?;
                         }
                     }
                     Some(_) => {}

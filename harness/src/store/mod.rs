@@ -52,7 +52,6 @@ impl Store {
             self.ingest(&records).with_context(|| path.display().to_string())
         };
         let mut bytes = 0;
-
         self.in_transaction(|| {
             let id = journal::read(path, |line| {
                 batch.push(line.to_owned());
