@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::notice::Notice;
@@ -68,6 +68,7 @@ pub struct Experiment {
     pub answers: Vec<Answer>,
     pub notices: Vec<Notice>,
     /// By cell, variant and round.
+    #[serde(deserialize_with = "in_order")]
     pub runs: Vec<StoredRun>,
     pub soaks: Vec<StoredSoak>,
     pub histograms: Vec<Histogram>,
@@ -159,6 +160,12 @@ impl Experiment {
         self.variants.iter().filter(|variant| !variant.is_control)
     }
 
+    /// The values that the plan's variants or workloads have for a key.
+    pub fn planned(&self, list: &str, key: &'static str) -> impl Iterator<Item = &Value> + use<'_> {
+        let items = self.plan[list].as_array().into_iter().flatten();
+        items.map(move |item| &item[key]).filter(|value| !value.is_null())
+    }
+
     pub fn cells_of(&self, measure: Measure) -> impl Iterator<Item = &Cell> {
         self.cells.iter().filter(move |cell| cell.measure == measure)
     }
@@ -182,6 +189,12 @@ impl Experiment {
     ) -> impl Iterator<Item = &StoredRun> + Clone + use<'_> {
         self.runs_of(cell, variant).iter().filter(|run| run.is_ok())
     }
+}
+
+fn in_order<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<StoredRun>, D::Error> {
+    let mut runs = Vec::<StoredRun>::deserialize(from)?;
+    runs.sort_unstable_by(|a, b| (a.cell, &a.variant, a.round).cmp(&(b.cell, &b.variant, b.round)));
+    Ok(runs)
 }
 
 /// A fact as text; `None` if it could not be seen.

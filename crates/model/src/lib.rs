@@ -1,7 +1,9 @@
 //! The vocabulary that the harness, the store, the rules and the reports share. It holds no rule.
 //!
 //! What is gathered: [`experiment`], [`run`], [`soak`] and [`notice`]. What is concluded from it:
-//! [`verdict`]. An enum's name in SQL and JSON is its name here, in snake case.
+//! [`judged`], with [`verdict`], [`cause`], [`leak`] and [`warning`].
+//!
+//! An enum's name in SQL and JSON is its name here, in snake case.
 #![forbid(unsafe_code)]
 
 /// Defines an enum whose variants are words in SQL, JSON and reports.
@@ -21,14 +23,18 @@ macro_rules! words {
     };
 }
 
+pub mod cause;
 pub mod digest;
 pub mod experiment;
 pub mod import;
+pub mod judged;
+pub mod leak;
 pub mod notice;
 pub mod record;
 pub mod run;
 pub mod soak;
 pub mod verdict;
+pub mod warning;
 
 /// The version of experiment files and JSON reports.
 pub const FORMAT: u32 = 1;

@@ -26,6 +26,10 @@ impl Notice {
         Self { code: code.to_string(), message: message.into() }
     }
 
+    pub fn code(&self) -> &str {
+        &self.code
+    }
+
     pub fn is(&self, code: NoticeCode) -> bool {
         self.code.parse().ok() == Some(code)
     }

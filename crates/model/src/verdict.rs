@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::experiment::Status;
+use crate::experiment::{CellId, Status};
 
 words! {
     Verdict { Slower, Faster, Equivalent, Inconclusive, NotTested }
@@ -21,6 +21,27 @@ words! {
 words! {
     /// What `--fail-on` can name.
     Finding { Inconclusive, Leak, NotTested, Slower }
+}
+
+/// The first word of a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Error,
+    Fail,
+    Unsure,
+    /// Nothing was compared.
+    Done,
+    Pass,
+}
+
+/// What the harness needs to know of a comparison while it runs.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub cell: CellId,
+    pub variant: String,
+    pub verdict: Verdict,
+    pub settled: bool,
+    pub results_differ: bool,
 }
 
 /// What decides the command's exit code.

@@ -15,6 +15,14 @@ pub struct Point {
     pub squares: f64,
 }
 
+impl Point {
+    pub fn of(values: &[f64]) -> Self {
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let squares = values.iter().map(|value| (value - mean).powi(2)).sum();
+        Self { mean, samples: values.len() as f64, squares }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     /// The first point after it.
@@ -58,7 +66,8 @@ fn tail(ratio: f64, freedom: [f64; 2]) -> f64 {
         .map_or(1.0, |f| if ratio.is_finite() { f.sf(ratio) } else { 1.0 })
 }
 
-fn median(values: &[f64]) -> f64 {
+/// Of one value or more.
+pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
@@ -143,12 +152,7 @@ mod tests {
             let point = |level: &f64| {
                 let level = level + offset * self.normal();
                 let values: Vec<_> = (0..samples).map(|_| level + sd * self.normal()).collect();
-                let mean = values.iter().sum::<f64>() / samples as f64;
-                Point {
-                    mean,
-                    samples: samples as f64,
-                    squares: values.iter().map(|value| (value - mean).powi(2)).sum(),
-                }
+                Point::of(&values)
             };
             levels.iter().map(point).collect()
         }

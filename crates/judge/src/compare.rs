@@ -1,0 +1,146 @@
+//! The verdict on each variant against the baseline, cell by cell.
+
+use benchprobe_model::experiment::{Cell, Experiment, Measure, Unit, Variant};
+use benchprobe_model::judged::{Comparison, Difference, Estimate, Reason};
+use benchprobe_model::verdict::Verdict;
+use benchprobe_stats::verdict::{self as stats, Judgement, Rule};
+
+use crate::boots;
+use crate::figures::Figures;
+use crate::method::Method;
+use crate::obstacles::Pair;
+use crate::samples::{Samples, Side, paired};
+
+/// What the figures of one comparison say, before anything else is considered.
+struct Evidence {
+    judgement: Judgement,
+    verdict: Verdict,
+    samples: usize,
+    round_seconds: Option<f64>,
+    cpu_speed: Option<f64>,
+}
+
+fn weigh(rule: Rule, unit: Unit, base: &Side, other: &Side) -> Option<Evidence> {
+    let (judgement, samples, round_seconds, cpu_speed) = if unit == Unit::Round {
+        let rounds = paired(base, other);
+        let speed = Vec::from_iter(rounds.clone().map(|(_, b, v)| v.speed - b.speed));
+        let cpu = Vec::from_iter(
+            rounds.clone().filter_map(|(_, b, v)| Some(v.cpu_speed? - b.cpu_speed?)),
+        );
+        let seconds = rounds.filter_map(|(_, _, v)| v.round_seconds).average();
+        (rule.judge(&speed, &cpu)?, speed.len(), seconds, cpu.into_iter().average())
+    } else {
+        let speed = [base, other].map(|side| Vec::from_iter(side.values().map(|s| s.speed)));
+        let cpu =
+            [base, other].map(|side| Vec::from_iter(side.values().filter_map(|s| s.cpu_speed)));
+        let judgement = rule.judge_unpaired([&speed[0], &speed[1]], [&cpu[0], &cpu[1]])?;
+        let [before, after] = cpu.map(|side| side.into_iter().average());
+        (judgement, base.len().min(other.len()), None, after.zip(before).map(|(a, b)| a - b))
+    };
+    let verdict = match judgement.verdict {
+        stats::Verdict::Slower => Verdict::Slower,
+        stats::Verdict::Faster => Verdict::Faster,
+        stats::Verdict::Equivalent => Verdict::Equivalent,
+        stats::Verdict::Inconclusive => Verdict::Inconclusive,
+    };
+    Some(Evidence { judgement, verdict, samples, round_seconds, cpu_speed })
+}
+
+/// An interval of more than a millionfold says nothing.
+pub fn estimate(judgement: &Judgement) -> Estimate {
+    let (mean, half_width) = (judgement.mean, judgement.half_width.filter(|&h| h < 1e6_f64.ln()));
+    Estimate { ratio: mean.exp(), bounds: half_width.map(|h| ((mean - h).exp(), (mean + h).exp())) }
+}
+
+pub fn all<'e>(
+    e: &'e Experiment,
+    method: Method,
+    base: &'e Variant,
+    samples: &Samples<'e>,
+    differences: &[Difference],
+    may_cancel: &dyn Fn(),
+) -> Vec<Comparison<'e>> {
+    let rule = method.rule(e);
+    let weigh =
+        |cell, other| weigh(rule, e.unit, samples.side(cell, base), samples.side(cell, other));
+    let others = || e.variants.iter().filter(|variant| variant.name != base.name);
+    let is_control = |variant: &Variant| variant.is_control && base.name == e.variants[0].name;
+    // How far the baseline was proven to differ from itself in each cell.
+    let drift = |cell| {
+        let controls =
+            others().filter(|v| is_control(v)).filter_map(|control| weigh(cell, control));
+        let changes = controls
+            .filter(|evidence| evidence.verdict.is_change())
+            .map(|evidence| evidence.judgement);
+        changes.filter_map(|j| Some(j.mean.abs() + j.half_width?)).most()
+    };
+    let cells = Vec::from_iter(e.cells_of(Measure::Throughput).map(|cell| (cell, drift(cell))));
+
+    let mut comparisons = Vec::new();
+    for other in others() {
+        may_cancel();
+        let (pair, is_control) = (Pair::new(e, base, other, differences), is_control(other));
+        for &(cell, drift) in &cells {
+            let evidence = weigh(cell, other);
+            let evidence = evidence.as_ref();
+            let (verdict, reason) = decide(e, &pair, cell, evidence, drift.filter(|_| !is_control));
+            let seconds_needed =
+                evidence.filter(|_| verdict != Verdict::NotTested).and_then(|ev| {
+                    Some((ev.judgement.rounds_needed? as f64 * ev.round_seconds?).ceil())
+                });
+            comparisons.push(Comparison {
+                cell,
+                variant: other,
+                is_control,
+                estimate: evidence.map(|ev| estimate(&ev.judgement)),
+                verdict,
+                reason,
+                settled: evidence.is_some_and(|ev| ev.judgement.settled),
+                rounds: evidence.map_or(0, |ev| ev.samples),
+                seconds_needed,
+                cpu_ratio: evidence.and_then(|ev| Some((-ev.cpu_speed?).exp())),
+                cpu_disagrees: evidence.is_some_and(|ev| ev.judgement.witness_disagrees),
+            });
+        }
+    }
+    comparisons
+}
+
+fn decide<'e>(
+    e: &Experiment,
+    pair: &Pair<'e>,
+    cell: &'e Cell,
+    evidence: Option<&Evidence>,
+    drift: Option<f64>,
+) -> (Verdict, Option<Reason<'e>>) {
+    use Verdict::*;
+    let by_figures = evidence.map(|evidence| evidence.verdict);
+    // An imported run that failed keeps its variant from passing, but hides no slowdown.
+    let overlooks_failure =
+        e.unit == Unit::Run && matches!(by_figures, Some(Slower | Inconclusive));
+    let untested = (pair.failure(cell).filter(|_| !overlooks_failure))
+        .or_else(|| pair.obstacle(cell))
+        .or_else(|| (by_figures == Some(Equivalent)).then(|| pair.blind_spot(cell)).flatten());
+    let Some(Evidence { judgement, verdict, samples, .. }) =
+        evidence.filter(|_| untested.is_none())
+    else {
+        let skipped = cell.skipped.as_deref().map(|why| Reason::CellSkipped { why });
+        let empty = if e.unit == Unit::Round { Reason::NoRound } else { Reason::NoRunOnOneSide };
+        return (NotTested, untested.or(skipped).or(Some(empty)));
+    };
+    // If the baseline differs from itself, only a change that is clearly larger still stands.
+    let at_least = judgement.mean.abs() - judgement.half_width.unwrap_or(f64::INFINITY);
+    if drift.is_some_and(|drift| at_least <= drift) {
+        return (Inconclusive, Some(Reason::ControlDiffers));
+    }
+    // Welch's interval does not allow for stopping at the first verdict.
+    let lacks_boots = boots::wanted(e).filter(|wanted| samples < wanted);
+    let reason = if judgement.witness_disagrees && *verdict == Inconclusive {
+        Some(Reason::CpuDisagrees)
+    } else if e.unit != Unit::Round && *samples == 1 {
+        Some(Reason::OneSample)
+    } else {
+        lacks_boots.map(|wanted| Reason::TooFewBoots { wanted })
+    };
+    (if lacks_boots.is_some() { Inconclusive } else { *verdict }, reason)
+}

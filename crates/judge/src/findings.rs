@@ -1,0 +1,52 @@
+//! What an experiment comes to as a whole.
+
+use std::collections::BTreeSet;
+
+use benchprobe_model::experiment::{Measure, Status};
+use benchprobe_model::judged::Judged;
+use benchprobe_model::leak::{LeakChange, SoakVerdict};
+use benchprobe_model::verdict::{Finding, LeakVerdict, Outcome, Verdict};
+
+/// The kinds of finding that can fail a gate.
+pub fn all(judged: &Judged) -> Vec<Finding> {
+    let e = judged.experiment;
+    let of_speed = judged.counted().filter_map(|comparison| match comparison.verdict {
+        Verdict::Slower => Some(Finding::Slower),
+        Verdict::Inconclusive => Some(Finding::Inconclusive),
+        Verdict::NotTested => Some(Finding::NotTested),
+        Verdict::Faster | Verdict::Equivalent => None,
+    });
+    let is_alone = e.real_variants().count() == 1;
+    let of_soak = |soak: &SoakVerdict| match (soak.leak.verdict, soak.leak.change) {
+        (LeakVerdict::Inconclusive, _) => Some(Finding::Inconclusive),
+        (LeakVerdict::NotTested, _) => Some(Finding::NotTested),
+        (LeakVerdict::Leak, Some(LeakChange::New | LeakChange::Worse)) => Some(Finding::Leak),
+        (LeakVerdict::Leak, _) if is_alone => Some(Finding::Leak),
+        // A leak that cannot be set against the baseline's may be new.
+        (LeakVerdict::Leak, None) if soak.variant.name != judged.baseline.name => {
+            Some(Finding::Inconclusive)
+        }
+        (LeakVerdict::Leak | LeakVerdict::Stable, _) => None,
+    };
+    let has_gap = e.runs.iter().any(|run| run.is_imported() && !run.is_ok())
+        || e.cells_of(Measure::Throughput).any(|cell| e.runs_in(cell.cell).is_empty());
+    let all = of_speed
+        .chain(judged.soaks.iter().filter_map(of_soak))
+        .chain(has_gap.then_some(Finding::NotTested));
+    Vec::from_iter(BTreeSet::from_iter(all))
+}
+
+/// It passes only if it finished, and every comparison was decided in its favour.
+pub fn outcome(judged: &Judged) -> Outcome {
+    let gate = judged.gate();
+    match gate.status {
+        Status::Failed => Outcome::Error,
+        _ if gate.findings.iter().any(|f| matches!(f, Finding::Slower | Finding::Leak)) => {
+            Outcome::Fail
+        }
+        Status::Incomplete | Status::Interrupted => Outcome::Unsure,
+        Status::Done if !gate.judged => Outcome::Done,
+        Status::Done if gate.findings.is_empty() => Outcome::Pass,
+        Status::Done => Outcome::Unsure,
+    }
+}

@@ -1,0 +1,61 @@
+//! The rules: from a stored experiment to its verdicts, causes, steps and warnings.
+//!
+//! Everything here is a pure function of the experiment. The arithmetic is in `benchprobe-stats`,
+//! and `docs/method.md` explains both.
+#![forbid(unsafe_code)]
+
+use benchprobe_model::experiment::{Experiment, Variant};
+use benchprobe_model::judged::Judged;
+use benchprobe_model::verdict::Outcome;
+
+pub mod boots;
+mod causes;
+mod compare;
+mod differences;
+mod figures;
+mod findings;
+pub mod leaks;
+mod means;
+mod method;
+mod obstacles;
+mod samples;
+mod steps;
+mod totals;
+mod warnings;
+
+pub use method::Method;
+
+/// Judges an experiment by the rules of `method`, which should be those that it was recorded with.
+/// `may_cancel` is called now and then during long work.
+pub fn judge<'e>(
+    experiment: &'e Experiment,
+    method: Method,
+    baseline: &'e Variant,
+    may_cancel: &dyn Fn(),
+) -> Judged<'e> {
+    let samples = samples::Samples::of(experiment);
+    let differences = differences::find(experiment);
+    let boots = boots::count(experiment);
+    let comparisons =
+        compare::all(experiment, method, baseline, &samples, &differences, may_cancel);
+    let mut judged = Judged {
+        experiment,
+        baseline,
+        outcome: Outcome::Unsure,
+        findings: Vec::new(),
+        totals: totals::all(experiment),
+        means: means::geometric(experiment, baseline, &samples, &comparisons),
+        soaks: leaks::of_soaks(experiment, baseline),
+        explained: causes::explain(experiment, baseline, &comparisons),
+        plan_changes: causes::plan_changes(experiment, baseline, &comparisons),
+        steps: steps::find(experiment, &samples, may_cancel),
+        next_boot: boots::next(&boots),
+        warnings: warnings::all(experiment, baseline, &comparisons, &boots),
+        comparisons,
+        differences,
+        boots,
+    };
+    judged.findings = findings::all(&judged);
+    judged.outcome = findings::outcome(&judged);
+    judged
+}

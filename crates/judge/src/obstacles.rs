@@ -1,0 +1,146 @@
+//! What keeps a comparison from a verdict, whatever its figures are.
+
+use std::collections::HashSet;
+
+use benchprobe_model::experiment::{Cell, Experiment, Variant};
+use benchprobe_model::judged::{Difference, RareEvent, Reason};
+use benchprobe_model::run::StoredRun;
+use itertools::{Itertools, iproduct};
+
+use crate::boots;
+use crate::figures::Figures;
+
+/// Settings that act only now and then, by how their names begin.
+const RARE: [(&str, RareEvent); 4] = [
+    ("max_wal_size", RareEvent::Checkpoint),
+    ("min_wal_size", RareEvent::Checkpoint),
+    ("checkpoint_", RareEvent::Checkpoint),
+    ("autovacuum", RareEvent::Autovacuum),
+];
+
+/// One variant beside the baseline.
+pub struct Pair<'e> {
+    e: &'e Experiment,
+    pub base: &'e Variant,
+    pub other: &'e Variant,
+    /// What holds in every cell.
+    anywhere: Option<Reason<'e>>,
+    rare_settings: Vec<(String, RareEvent)>,
+}
+
+impl<'e> Pair<'e> {
+    pub fn new(
+        e: &'e Experiment,
+        base: &'e Variant,
+        other: &'e Variant,
+        differences: &[Difference],
+    ) -> Self {
+        let differs = |difference: &&Difference| {
+            let values = difference.values.iter();
+            let ours = values.filter(|(v, _)| v.name == base.name || v.name == other.name);
+            !ours.filter_map(|(_, value)| value.as_ref()).all_equal()
+        };
+        let rare_settings = iproduct!(differences, RARE)
+            .filter(|(difference, (start, _))| {
+                difference.name.starts_with(start) && differs(difference)
+            })
+            .map(|(difference, (_, event))| (difference.name.clone(), event));
+        // A start command may change what cannot be seen, and a control is meant to be the same.
+        let is_same = base.environment == other.environment
+            && !(base.is_control || other.is_control)
+            && !boots::kernels(e, other).is_empty()
+            && e.planned("variant", "start").next().is_none();
+        let unfit = [base, other].into_iter().filter_map(|variant| unfit(e, variant));
+        let anywhere = unfit.chain(is_same.then_some(Reason::SameKernel)).min();
+        Self { e, base, other, anywhere, rare_settings: rare_settings.collect() }
+    }
+
+    /// A connection that was lost, and came back, spoils only its own run.
+    pub fn failure(&self, cell: &Cell) -> Option<Reason<'e>> {
+        let has_failed = |variant: &&Variant| {
+            let runs = self.e.runs_of(cell.cell, &variant.name);
+            let last_good = runs.iter().rfind(|run| run.is_ok()).map(|run| run.round);
+            let came_back =
+                |run: &StoredRun| run.metrics.is_lost == Some(true) && Some(run.round) < last_good;
+            runs.iter().any(|run| !run.is_ok() && !came_back(run))
+        };
+        [self.other, self.base]
+            .into_iter()
+            .find(has_failed)
+            .map(|v| Reason::Failed { variant: &v.name })
+    }
+
+    /// Why the two cannot be set against each other.
+    pub fn obstacle(&self, cell: &Cell) -> Option<Reason<'e>> {
+        let digests = |variant: &'e Variant| {
+            let answers = self.e.answers.iter();
+            answers
+                .filter(move |a| a.cell == cell.cell && a.variant == variant.name)
+                .map(|a| a.digest.as_str())
+        };
+        let results = iproduct!(digests(self.base), digests(self.other))
+            .filter(|(base, other)| base != other)
+            .map(|(baseline_digest, digest)| Reason::ResultsDiffer { baseline_digest, digest });
+        results
+            .chain(self.are_copies(cell).then_some(Reason::Copies))
+            .chain(self.anywhere.clone())
+            .min()
+    }
+
+    /// Two imported runs can agree in every figure by chance, but not half of them.
+    fn are_copies(&self, cell: &Cell) -> bool {
+        let figures = |variant: &Variant| {
+            let runs = self.e.good_runs(cell.cell, &variant.name).filter(|run| run.is_imported());
+            Vec::from_iter(runs.map(|r| {
+                [r.tps, r.transactions, r.seconds, r.latency_ms].map(|x| x.map(f64::to_bits))
+            }))
+        };
+        let (base, other) = (figures(self.base), figures(self.other));
+        let (fewer, known) = (base.len().min(other.len()), HashSet::<_>::from_iter(base));
+        fewer > 0 && 2 * other.iter().filter(|run| known.contains(*run)).count() >= fewer
+    }
+
+    /// Why level figures say nothing: what differs had no chance to show.
+    pub fn blind_spot(&self, cell: &Cell) -> Option<Reason<'e>> {
+        let both = [self.base, self.other];
+        let runs = || both.iter().flat_map(|variant| self.e.runs_of(cell.cell, &variant.name));
+        let is_idle = |event: RareEvent| {
+            let saw_it = |run: &&StoredRun| match event {
+                RareEvent::Checkpoint => run.metrics.checkpoints > Some(0),
+                RareEvent::Autovacuum => run.metrics.autovacuums > Some(0.0),
+            };
+            runs().any(|run| run.metrics.wrote_rows == Some(true))
+                && 2 * runs().filter(saw_it).unique_by(|run| run.round).count()
+                    < runs().unique_by(|run| run.round).count()
+        };
+        let idle = self.rare_settings.iter().filter(|(_, event)| is_idle(*event));
+        let idle = idle.map(|(setting, event)| Reason::IdleSetting {
+            setting: setting.clone(),
+            event: *event,
+        });
+        // Transactions that never started have no latency.
+        let is_behind = both.iter().any(|variant| is_behind_rate(self.e, cell, variant));
+        idle.chain(is_behind.then_some(Reason::RateNotReached)).min()
+    }
+}
+
+fn unfit<'e>(e: &'e Experiment, v: &'e Variant) -> Option<Reason<'e>> {
+    let variant = v.name.as_str();
+    let mut versions = boots::visits(e, v).filter_map(|visit| visit.environment.get("version"));
+    if boots::kernels(e, v).len() > 1 {
+        Some(Reason::MixedKernels { variant })
+    } else if !versions.all_equal() {
+        Some(Reason::MixedVersions { variant })
+    } else {
+        v.skipped.as_deref().map(|why| Reason::VariantSkipped { variant, why })
+    }
+}
+
+/// Arrivals are random, so their count is good only to its square root.
+pub fn is_behind_rate(e: &Experiment, cell: &Cell, variant: &Variant) -> bool {
+    let Some(rate) = cell.axes.rate else { return false };
+    let runs = e.good_runs(cell.cell, &variant.name).filter(|run| !run.is_imported());
+    let done = runs.clone().filter_map(|run| run.transactions).total();
+    let due = runs.filter_map(|run| Some(rate * run.seconds?)).total();
+    done.zip(due).is_some_and(|(done, due)| done < (0.95 * due).min(due - 4.0 * due.sqrt()))
+}

@@ -1,0 +1,116 @@
+//! Where a series of variants, or of experiments of one name, moved and stayed moved.
+
+use benchprobe_formats::version;
+use benchprobe_model::experiment::{Axes, Cell, Earlier, Experiment, Measure, Unit, Variant};
+use benchprobe_model::judged::{Series, Step};
+use benchprobe_stats::steps::{self, Point};
+
+use crate::figures::Figures;
+use crate::method::shared_among;
+use crate::samples::{Samples, paired};
+
+/// The search is quadratic.
+const MOST_POINTS: usize = 2000;
+const LEAST_POINTS: usize = 3;
+
+/// Each member of a series, with its samples.
+type Line<'e> = Vec<(&'e str, Vec<f64>)>;
+
+pub fn find<'e>(e: &'e Experiment, samples: &Samples<'e>, may_cancel: &dyn Fn()) -> Vec<Step<'e>> {
+    let cells = Vec::from_iter(e.cells_of(Measure::Throughput));
+    let members = Vec::from_iter(e.real_variants());
+    let rule = shared_among(e, cells.len());
+    let mut found = Vec::new();
+    let mut search = |cell, series, mut line: Line<'e>| {
+        may_cancel();
+        line.retain(|(_, samples)| !samples.is_empty());
+        let points =
+            Vec::from_iter(line.iter().take(MOST_POINTS).map(|(_, samples)| Point::of(samples)));
+        for step in steps::find(&points, rule.alpha, rule.margin) {
+            let (before, after) = (line[step.at - 1].0, line[step.at].0);
+            found.push(Step { cell, series, before, after, ratio: step.change.exp() });
+        }
+    };
+
+    let names = Vec::from_iter(members.iter().map(|variant| &variant.name));
+    if let Some(order) = version::series(&names).filter(|order| order.len() >= LEAST_POINTS) {
+        let ordered = Vec::from_iter(order.into_iter().map(|place| members[place]));
+        cells.iter().for_each(|cell| {
+            search(cell, Series::Variants, of_variants(e, samples, cell, &ordered))
+        });
+    }
+
+    let nights = e.history.iter().filter(|earlier| has_same_shape(earlier, e));
+    let nights = Vec::from_iter(nights.map(|x| (x, Samples::from_runs(&x.cells, &x.runs, &[]))));
+    let mut by_name = members.clone();
+    by_name.sort_by_key(|variant| &variant.name);
+    for (cell, member) in
+        itertools::iproduct!(&cells, by_name).filter(|_| nights.len() >= LEAST_POINTS)
+    {
+        let line = nights
+            .iter()
+            .map(|(x, samples)| (x.id.as_str(), of_night(x, samples, cell, member, &members)));
+        search(cell, Series::History { variant: &member.name }, line.collect());
+    }
+    found
+}
+
+fn of_variants<'e>(
+    e: &Experiment,
+    samples: &Samples<'e>,
+    cell: &Cell,
+    ordered: &[&'e Variant],
+) -> Line<'e> {
+    let sides = Vec::from_iter(ordered.iter().map(|variant| samples.side(cell, variant)));
+    // What the variants of a round share is the machine's drift.
+    let drift = |round| match e.unit {
+        Unit::Round => {
+            sides.iter().filter_map(|side| Some(side.get(round)?.speed)).average().unwrap_or(0.0)
+        }
+        Unit::Boot | Unit::Run => 0.0,
+    };
+    let speeds =
+        sides.iter().map(|side| side.iter().map(|(round, s)| s.speed - drift(round)).collect());
+    ordered.iter().map(|variant| variant.name.as_str()).zip(speeds).collect()
+}
+
+fn has_same_shape(earlier: &Earlier, e: &Experiment) -> bool {
+    let count = earlier.variants.iter().filter(|variant| !variant.is_control).count();
+    let baseline = |variants: &[Variant]| variants.first().map(|variant| variant.name.clone());
+    count == e.real_variants().count()
+        && (count == 1 || baseline(&earlier.variants) == baseline(&e.variants))
+}
+
+/// A member's samples in an earlier experiment. With several variants, each counts against the baseline.
+fn of_night<'e>(
+    x: &'e Earlier,
+    samples: &Samples<'e>,
+    now: &Cell,
+    member: &Variant,
+    members: &[&Variant],
+) -> Vec<f64> {
+    // By name; or by place, if the variant there has only been renamed.
+    let is_renamed =
+        |v: &&Variant| v.position == member.position && members.iter().all(|m| m.name != v.name);
+    let named = x.variants.iter().find(|variant| variant.name == member.name);
+    let Some(variant) = named.or_else(|| x.variants.iter().find(is_renamed)) else {
+        return Vec::new();
+    };
+    let kind = |cell: &Cell| (cell.family, cell.schedule, Axes { size: None, ..cell.axes.clone() });
+    let mut speeds = Vec::new();
+    for cell in x
+        .cells
+        .iter()
+        .filter(|cell| cell.axes.workload == now.axes.workload && kind(cell) == kind(now))
+    {
+        let side = samples.side(cell, variant);
+        if members.len() == 1 {
+            speeds.extend(side.values().map(|sample| sample.speed));
+        } else {
+            speeds.extend(
+                paired(samples.side(cell, &x.variants[0]), side).map(|(_, b, v)| v.speed - b.speed),
+            );
+        }
+    }
+    speeds
+}

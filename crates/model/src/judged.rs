@@ -1,0 +1,196 @@
+//! What the rules conclude from an experiment. Nothing here is a sentence; reports make those.
+
+use std::collections::BTreeMap;
+
+use crate::cause::Explained;
+use crate::experiment::{Cell, CellId, Experiment, Variant};
+use crate::leak::SoakVerdict;
+use crate::verdict::{Finding, Gate, Outcome, Verdict};
+use crate::warning::Warning;
+
+pub struct Judged<'e> {
+    pub experiment: &'e Experiment,
+    pub baseline: &'e Variant,
+    pub outcome: Outcome,
+    pub findings: Vec<Finding>,
+    /// For each cell and variant that has a run.
+    pub totals: BTreeMap<(CellId, &'e str), Totals<'e>>,
+    /// By variant, and then by cell.
+    pub comparisons: Vec<Comparison<'e>>,
+    pub means: Vec<GeometricMean<'e>>,
+    /// By cell, with the baseline first.
+    pub soaks: Vec<SoakVerdict<'e>>,
+    /// For each comparison that is a change.
+    pub explained: Vec<Explained<'e>>,
+    pub plan_changes: Vec<PlanChange<'e>>,
+    pub steps: Vec<Step<'e>>,
+    pub differences: Vec<Difference<'e>>,
+    /// Empty unless the variants are booted one by one.
+    pub boots: Vec<Boots<'e>>,
+    pub next_boot: Option<Boots<'e>>,
+    pub warnings: Vec<Warning<'e>>,
+}
+
+impl<'e> Judged<'e> {
+    pub fn totals_of(&self, cell: &Cell, variant: &'e Variant) -> Option<&Totals<'e>> {
+        self.totals.get(&(cell.cell, variant.name.as_str()))
+    }
+
+    /// By cell, and then in the variants' order.
+    pub fn all_totals(&self) -> Vec<&Totals<'e>> {
+        let mut all = Vec::from_iter(self.totals.values());
+        all.sort_by_key(|totals| (totals.cell.cell, totals.variant.position));
+        all
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &'e Variant> {
+        self.experiment.variants.iter().filter(|variant| variant.name != self.baseline.name)
+    }
+
+    /// The comparisons that count. A control's do only when there is nothing else to compare.
+    pub fn counted(&self) -> impl Iterator<Item = &Comparison<'e>> {
+        let only_controls = self.comparisons.iter().all(|c| c.is_control);
+        self.comparisons.iter().filter(move |c| only_controls || !c.is_control)
+    }
+
+    pub fn gate(&self) -> Gate {
+        Gate {
+            status: self.experiment.outcome,
+            findings: self.findings.clone(),
+            judged: !self.comparisons.is_empty() || !self.soaks.is_empty(),
+            lacks_boots: self.next_boot.is_some(),
+        }
+    }
+}
+
+/// What one variant did in one cell, over all rounds.
+#[derive(serde::Serialize)]
+pub struct Totals<'e> {
+    #[serde(skip)]
+    pub cell: &'e Cell,
+    #[serde(skip)]
+    pub variant: &'e Variant,
+    pub runs: usize,
+    pub failed: usize,
+    /// Of the first run that failed.
+    pub message: Option<String>,
+    /// A geometric mean, so that the ratio of two of these is the ratio that is judged.
+    pub tps: Option<f64>,
+    pub tps_min: Option<f64>,
+    pub tps_max: Option<f64>,
+    pub errors: Option<f64>,
+    pub latency_ms: Option<f64>,
+    pub p50_ms: Option<f64>,
+    pub p95_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    pub latency_left_out: Option<f64>,
+    pub server_cpu_us: Option<f64>,
+    pub tps_per_dollar: Option<f64>,
+    pub progress_min: Option<f64>,
+    pub progress_max: Option<f64>,
+    pub round_trip_ms: Option<f64>,
+    pub database_bytes: Option<f64>,
+    pub checkpoints: Option<f64>,
+    pub checkpoint_minutes: Option<f64>,
+    pub writing_seconds: Option<f64>,
+}
+
+/// A ratio that is above 1 when the variant is better.
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub ratio: f64,
+    /// `None` while the interval is unbounded.
+    pub bounds: Option<(f64, f64)>,
+}
+
+/// One variant against the baseline in one cell.
+pub struct Comparison<'e> {
+    pub cell: &'e Cell,
+    pub variant: &'e Variant,
+    pub is_control: bool,
+    /// Of throughput; at a fixed rate, of the baseline's mean latency over the variant's.
+    pub estimate: Option<Estimate>,
+    pub verdict: Verdict,
+    pub reason: Option<Reason<'e>>,
+    /// More rounds would change nothing.
+    pub settled: bool,
+    /// Or boots, or imported runs: those of the side that has fewer.
+    pub rounds: usize,
+    /// All the time that this cell would need for a decision.
+    pub seconds_needed: Option<f64>,
+    pub cpu_ratio: Option<f64>,
+    pub cpu_disagrees: bool,
+}
+
+/// Why a comparison has no verdict, where more time would not give one. Of several reasons that
+/// hold, the first in this order is given.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason<'e> {
+    Failed { variant: &'e str },
+    ResultsDiffer { baseline_digest: &'e str, digest: &'e str },
+    MixedKernels { variant: &'e str },
+    MixedVersions { variant: &'e str },
+    VariantSkipped { variant: &'e str, why: &'e str },
+    SameKernel,
+    Copies,
+    CellSkipped { why: &'e str },
+    NoRound,
+    NoRunOnOneSide,
+    IdleSetting { setting: String, event: RareEvent },
+    RateNotReached,
+    ControlDiffers,
+    CpuDisagrees,
+    OneSample,
+    TooFewBoots { wanted: usize },
+}
+
+words! {
+    /// Work that a server does only now and then.
+    RareEvent { Autovacuum, Checkpoint }
+}
+
+/// A variant against the baseline over all TPC-H-derived queries.
+pub struct GeometricMean<'e> {
+    pub variant: &'e Variant,
+    pub queries: usize,
+    pub left_out: usize,
+    pub estimate: Option<Estimate>,
+}
+
+pub struct PlanChange<'e> {
+    pub cell: &'e Cell,
+    pub variant: &'e Variant,
+    pub statement: &'e str,
+    pub before: &'e str,
+    pub after: &'e str,
+}
+
+/// A lasting change between two neighbours: variants, or in a history the ids of experiments.
+pub struct Step<'e> {
+    pub cell: &'e Cell,
+    pub series: Series<'e>,
+    pub before: &'e str,
+    pub after: &'e str,
+    pub ratio: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Series<'e> {
+    Variants,
+    History { variant: &'e str },
+}
+
+/// A fact in which the variants differ, or that could not be seen of some.
+pub struct Difference<'e> {
+    /// A script's variable begins with `:`, and one of the environment with `$`.
+    pub name: String,
+    pub values: Vec<(&'e Variant, Option<String>)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Boots<'e> {
+    pub variant: &'e Variant,
+    pub boots: usize,
+    pub wanted: usize,
+    pub last_visit: Option<i32>,
+}
