@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::notice::Notice;
-use crate::run::{Explanation, Histogram, PlanShape, ProbeResult, StoredRun};
+use crate::run::{Explanation, Histogram, PlanShape, ProbeResult, Statement, StoredRun};
 use crate::soak::StoredSoak;
 
 words! {
@@ -74,6 +74,7 @@ pub struct Experiment {
     pub histograms: Vec<Histogram>,
     pub probes: Vec<ProbeResult>,
     pub explanations: Vec<Explanation>,
+    pub statements: Vec<Statement>,
     pub plan_shapes: Vec<PlanShape>,
     /// The experiments of this name up to this one, oldest first.
     pub history: Vec<Earlier>,

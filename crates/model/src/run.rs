@@ -65,12 +65,13 @@ pub struct Metrics {
 }
 
 /// A row of the table `run`, without its histogram.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredRun {
     pub cell: CellId,
     pub round: i32,
     pub variant: String,
+    #[serde(skip_serializing)]
     pub visit: Option<i32>,
     pub status: RunStatus,
     pub message: Option<String>,
@@ -92,6 +93,7 @@ pub struct StoredRun {
     pub progress_tps: Option<Vec<f64>>,
     /// For one transaction.
     pub server_cpu_us: Option<f64>,
+    #[serde(skip_serializing)]
     pub metrics: Metrics,
     /// The file and line that it was imported from.
     pub source: Option<String>,
@@ -149,6 +151,16 @@ pub struct Explanation {
     pub cell: CellId,
     pub variant: String,
     pub metrics: Metrics,
+}
+
+/// A row of the view `statements`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Statement {
+    pub cell: CellId,
+    pub variant: String,
+    pub statement: String,
+    #[serde(flatten)]
+    pub figures: BTreeMap<String, Option<f64>>,
 }
 
 /// The plan that a variant used for a statement, without its costs.

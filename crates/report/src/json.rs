@@ -1,0 +1,218 @@
+//! The report for programs. Its lists are the rows of the views too. `docs/formats.md` has the
+//! fields; add to them, and never take one away.
+
+use std::collections::{BTreeMap, HashMap};
+
+use benchprobe_model::FORMAT;
+use benchprobe_model::experiment::{Axes, Cell, CellId, Experiment};
+use benchprobe_model::judged::{Estimate, Judged, Series};
+use benchprobe_model::leak::Leak;
+use benchprobe_model::run::StoredRun;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::titles::Titles;
+use crate::{headline, words};
+
+/// The lists of the report, but for `runs`.
+#[derive(Clone, Copy, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "snake_case")]
+pub enum List {
+    Variants,
+    Cells,
+    Results,
+    Probes,
+    Comparisons,
+    GeometricMeans,
+    Leaks,
+    Causes,
+    PlanChanges,
+    Statements,
+    Differences,
+    Steps,
+    Warnings,
+}
+
+pub fn report(judged: &Judged) -> String {
+    #[derive(Serialize)]
+    struct Report<'e> {
+        #[serde(flatten)]
+        head: Value,
+        #[serde(flatten)]
+        lists: BTreeMap<List, Vec<Value>>,
+        runs: Vec<Run<'e>>,
+    }
+
+    use List::*;
+    let e = judged.experiment;
+    let head = json!({
+        "format": FORMAT, "experiment": e.name, "id": e.id, "started_at": e.started_at, "status": e.outcome,
+        "message": e.message, "margin": e.margin, "confidence": e.confidence, "command": e.command, "unit": e.unit,
+        "headline": headline::of(judged).to_string(), "findings": judged.findings,
+        "next_variant": judged.next_boot.map(|next| &next.variant.name),
+    });
+    let lists = [
+        Variants,
+        Cells,
+        Results,
+        Probes,
+        Comparisons,
+        GeometricMeans,
+        Leaks,
+        Causes,
+        PlanChanges,
+        Statements,
+        Differences,
+        Steps,
+        Warnings,
+    ];
+    text(&Report {
+        head,
+        lists: lists.map(|list| (list, rows(judged, list))).into(),
+        runs: runs(e),
+    })
+}
+
+/// JSON in which a whole number has no fraction, so that SQL can read it as an integer.
+pub fn text(value: &impl Serialize) -> String {
+    struct Plain;
+    impl serde_json::ser::Formatter for Plain {
+        fn write_f64<W: ?Sized + std::io::Write>(
+            &mut self,
+            to: &mut W,
+            value: f64,
+        ) -> std::io::Result<()> {
+            write!(to, "{value}")
+        }
+    }
+
+    let mut bytes = Vec::new();
+    value
+        .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, Plain))
+        .expect("its keys are text");
+    String::from_utf8(bytes).expect("JSON is UTF-8")
+}
+
+/// The fields of several objects in one.
+pub(crate) fn joined<const N: usize>(objects: [Value; N]) -> Value {
+    let fields =
+        |object| if let Value::Object(fields) = object { fields } else { Default::default() };
+    Value::Object(objects.into_iter().flat_map(fields).collect())
+}
+
+fn place(cell: &Cell) -> Value {
+    joined([json!({"cell": cell.cell}), json!(cell.axes)])
+}
+
+/// Leaks and causes have no size and no rate.
+fn short_place(cell: &Cell) -> Value {
+    let Axes { workload, clients, threads, protocol, scale, .. } = &cell.axes;
+    json!({"cell": cell.cell, "workload": workload, "clients": clients, "threads": threads, "protocol": protocol, "scale": scale})
+}
+
+fn interval(estimate: Option<Estimate>) -> Value {
+    let (low, high) = estimate.and_then(|estimate| estimate.bounds).unzip();
+    json!({"ratio": estimate.map(|estimate| estimate.ratio), "low": low, "high": high})
+}
+
+pub(crate) fn leak(leak: &Leak) -> Value {
+    json!({
+        "verdict": leak.verdict, "reason": leak.reason.as_ref().map(words::leak_reason),
+        "bytes_per_iteration": leak.growth.filter(|_| !leak.by_clock).map(|growth| growth.rate),
+        "low": leak.growth.map(|growth| growth.low), "high": leak.growth.map(|growth| growth.high),
+        "iterations": leak.iterations, "bytes_per_second": leak.bytes_per_second, "seconds": leak.seconds,
+        "ended_by": leak.ended_by, "place": leak.place.as_ref().map(words::leak_place),
+        "comes_back": leak.comes_back, "change": leak.change,
+    })
+}
+
+pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
+    let (e, baseline) = (judged.experiment, &judged.baseline.name);
+    let cells: HashMap<_, _> = e.cells.iter().map(|cell| (cell.cell, cell)).collect();
+    let positions = positions(e);
+    match list {
+        List::Variants => Vec::from_iter(e.variants.iter().map(|v| {
+            json!({"name": v.name, "is_control": v.is_control, "environment": v.environment, "cost_per_hour": v.cost_per_hour})
+        })),
+        List::Cells => e.cells.iter().map(|cell| json!(cell)).collect(),
+        List::Results => Vec::from_iter(judged.all_totals().into_iter().map(|totals| {
+            joined([place(totals.cell), json!({"variant": totals.variant.name}), json!(totals)])
+        })),
+        List::Probes => (e.probes.iter().sorted_by_key(|p| (p.cell, positions.get(&*p.variant))))
+            .filter_map(|result| Some(joined([place(cells.get(&result.cell)?), json!(result)])))
+            .collect(),
+        List::Comparisons => Vec::from_iter(judged.comparisons.iter().map(|c| {
+            joined([place(c.cell), interval(c.estimate), json!({
+                "baseline": baseline, "variant": c.variant.name, "is_control": c.is_control, "verdict": c.verdict,
+                "reason": words::reason(judged, c), "settled": c.settled, "schedule": c.cell.schedule, "rounds": c.rounds,
+                "seconds_needed": c.seconds_needed, "cpu_ratio": c.cpu_ratio, "cpu_disagrees": c.cpu_disagrees,
+            })])
+        })),
+        List::GeometricMeans => Vec::from_iter(judged.means.iter().map(|mean| {
+            let counts = json!({"baseline": baseline, "variant": mean.variant.name, "queries": mean.queries, "left_out": mean.left_out});
+            joined([counts, interval(mean.estimate)])
+        })),
+        List::Leaks => Vec::from_iter(judged.soaks.iter().map(|soak| {
+            joined([short_place(soak.cell), json!({"variant": soak.variant.name}), leak(&soak.leak)])
+        })),
+        List::Causes => Vec::from_iter(judged.explained.iter().flat_map(|x| {
+            x.parts.iter().zip(1..).map(move |(part, rank)| joined([short_place(x.cell), json!({
+                "baseline": baseline, "variant": x.variant.name, "rank": rank, "cause": words::cause(part),
+                "change_us": part.change_us, "share": part.share, "detail": words::cause_detail(part),
+            })]))
+        })),
+        List::PlanChanges => Vec::from_iter(judged.plan_changes.iter().map(|p| {
+            joined([json!(p.cell.axes), json!({"variant": p.variant.name, "statement": p.statement, "before": p.before, "after": p.after})])
+        })),
+        List::Statements => (e.statements.iter().sorted_by_key(|s| (s.cell, positions.get(&*s.variant), &s.statement)))
+            .filter_map(|statement| Some(joined([place(cells.get(&statement.cell)?), json!(statement)])))
+            .collect(),
+        List::Differences => Vec::from_iter(judged.differences.iter().map(|difference| {
+            let values = BTreeMap::from_iter(difference.values.iter().map(|(variant, value)| (&variant.name, value)));
+            json!({"name": difference.name, "known": values.values().all(|value| value.is_some()), "values": values})
+        })),
+        List::Steps => Vec::from_iter(judged.steps.iter().map(|step| {
+            let series = match step.series {
+                Series::Variants => json!({"series": "variants", "variant": null}),
+                Series::History { variant } => json!({"series": "history", "variant": variant}),
+            };
+            joined([place(step.cell), series, json!({"before": step.before, "after": step.after, "ratio": step.ratio})])
+        })),
+        List::Warnings => {
+            let titles = Titles::of(e);
+            judged.warnings.iter().map(|w| json!({"code": w.code(), "message": words::warning(w, &titles)})).collect()
+        }
+    }
+}
+
+fn positions(e: &Experiment) -> HashMap<&str, i32> {
+    e.variants.iter().map(|variant| (variant.name.as_str(), variant.position)).collect()
+}
+
+/// There can be very many, so these are not made into values first.
+#[derive(Serialize)]
+struct Run<'e> {
+    #[serde(flatten)]
+    axes: &'e Axes,
+    #[serde(flatten)]
+    run: &'e StoredRun,
+    all_transactions: Option<u64>,
+    boot: Option<&'e str>,
+}
+
+fn runs(e: &Experiment) -> Vec<Run<'_>> {
+    let axes: HashMap<CellId, _> = e.cells.iter().map(|cell| (cell.cell, &cell.axes)).collect();
+    let boots: HashMap<_, _> =
+        e.visits.iter().map(|visit| (Some(visit.visit), visit.boot.as_str())).collect();
+    let positions = positions(e);
+    let runs = e
+        .runs
+        .iter()
+        .sorted_by_cached_key(|run| (run.cell, run.round, positions.get(&*run.variant)));
+    Vec::from_iter(runs.filter_map(|run| {
+        let (all_transactions, boot) =
+            (run.metrics.all_transactions, boots.get(&run.visit).copied());
+        Some(Run { axes: axes.get(&run.cell)?, run, all_transactions, boot })
+    }))
+}

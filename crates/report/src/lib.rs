@@ -1,0 +1,19 @@
+//! Reports of a judged experiment. This crate decides nothing; it words and lays out.
+//!
+//! `words` and `numbers` make phrases. `headline`, `tables` and `notes` make a report's parts from
+//! them, and each format has a module that puts those together.
+#![forbid(unsafe_code)]
+
+mod headline;
+pub mod html;
+pub mod json;
+pub mod list;
+pub mod markdown;
+mod notes;
+mod numbers;
+pub mod probes;
+mod table;
+mod tables;
+pub mod text;
+pub mod titles;
+mod words;

@@ -1,0 +1,185 @@
+//! The wording of reasons, causes, leaks and warnings. A warning gives its cause and the next step.
+
+use benchprobe_model::cause::{Counter, Evidence, Part, Spent};
+use benchprobe_model::judged::{Comparison, Judged, Reason};
+use benchprobe_model::leak::{ComesBack, Leak, LeakChange, LeakPlace, LeakReason};
+use benchprobe_model::soak::EndedBy;
+use benchprobe_model::verdict::LeakVerdict;
+use benchprobe_model::warning::{Doubt, Place, Warning};
+use itertools::Itertools;
+
+use crate::numbers::{bytes, list, microseconds, number, seconds, whole};
+use crate::titles::Titles;
+
+#[rustfmt::skip]
+pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
+    let (base, other) = (&judged.baseline.name, &comparison.variant.name);
+    Some(match comparison.reason.as_ref()? {
+        Reason::Failed { variant } => format!("{variant} failed"),
+        Reason::ResultsDiffer { baseline_digest, digest } => format!("the results differ: {base} gave {baseline_digest}, and {other} {digest}"),
+        Reason::MixedKernels { variant } => format!("{variant} was booted with more than one kernel or mitigation state"),
+        Reason::MixedVersions { variant } => format!("{variant} was measured on more than one version of PostgreSQL"),
+        Reason::VariantSkipped { variant, why } => format!("{variant}: {why}"),
+        Reason::SameKernel => format!("{base} and {other} were booted with the same kernel, and nothing else differs"),
+        Reason::Copies => format!("the same runs were imported as {base} and as {other}; check their labels"),
+        Reason::CellSkipped { why } => why.to_string(),
+        Reason::NoRound => NO_ROUND.into(),
+        Reason::NoRunOnOneSide => "one side has no run".into(),
+        Reason::IdleSetting { setting, event } => format!("{setting} differs, but too few runs saw any {event}; raise --budget or --duration"),
+        Reason::RateNotReached => "the rate was not reached; lower it, or add clients".into(),
+        Reason::ControlDiffers => "the baseline differs from itself".into(),
+        Reason::CpuDisagrees => "throughput is level, but server CPU per transaction is not".into(),
+        Reason::OneSample => format!("one {} is one sample", judged.experiment.unit),
+        Reason::TooFewBoots { wanted } => format!("it has had {} of {wanted} boots", comparison.rounds),
+    })
+}
+
+pub const NO_ROUND: &str = "no round was run";
+
+#[rustfmt::skip]
+fn doubt(doubt: Doubt, places: &str) -> String {
+    match doubt {
+        Doubt::AssertBuild => format!("{places}: built with assertions, which distort timing. Rebuild without --enable-cassert."),
+        Doubt::BaselineOrder => format!("{places} is named like a baseline, but is not the baseline. If it should be, give --baseline."),
+        Doubt::ClientSaturated => format!("pgbench itself was most of the work or the limit in {places}, which shrinks a change in the server. Give it more threads and cores."),
+        Doubt::ControlDiffers => format!("The baseline differed from itself in {places}. Widen the margin, or find a quieter machine."),
+        Doubt::CpuDisagrees => format!("Server CPU per transaction disagrees with throughput in {places}. The limit may lie outside the server's CPU."),
+        Doubt::CpuSteal => format!("Over 5% of CPU time went to other virtual machines in {places}. Repeat on a quieter host."),
+        Doubt::ExtraBoots => format!("More boots of {places} than were planned. Adding boots until there is a verdict makes a false one likelier."),
+        Doubt::FewCores => format!("Too few cores to show contention between clients in {places}. For that, repeat on 8 cores or more."),
+        Doubt::MixedEnvironment => format!("Between the boots of one variant, this changed: {places}. Differs has only its last."),
+        Doubt::MixedKernel => format!("More than one kernel or mitigation state for {places}: the wrong one was booted. Begin again under another name, with the key expect."),
+        Doubt::MixedRuns => format!("The runs of {places} differ in version, or by half in tps, so they may be of different things. Label them apart; --heading does that within a file."),
+        Doubt::NoCheckpoint => format!("Writes ran without a checkpoint in {places}, so its cost is not in the result. Lengthen duration, or lower max_wal_size."),
+        Doubt::OneBoot => format!("Only one boot of {places}. All its rounds are one sample, so there can be no verdict. Boot it again."),
+        Doubt::RateNotReached => format!("A variant fell behind the rate in {places}, so its latency grows with the length of a run. Lower the rate, or add clients."),
+        Doubt::RecordsLost => format!("The target's pool of records was full in {places}, so backends are missing. Raise benchprobe.max_records."),
+        Doubt::SameKernel => format!("The same kernel and mitigation state for {places}. If they should differ, the wrong one was booted, or an option did nothing."),
+        Doubt::SharedBoot => format!("No restart came between {places}, so they ran on one kernel. If they should differ, begin again under another name."),
+        Doubt::SlicedSleep => format!("Backends slept in {places}, and timers do not freeze. Use --schedule blocks."),
+        Doubt::UnequalRuns => format!("The runs in {places} differ in length. One may have been aborted, and caches and checkpoints weigh differently. Compare runs of one length."),
+        Doubt::UnoptimisedBuild => format!("{places}: built without optimisation. Rebuild with -O2."),
+        Doubt::Unpaired => format!("The variants were measured in separate {places}, so drift between them is not in the intervals. Alternating them keeps it small."),
+    }
+}
+
+pub fn warning(warning: &Warning, titles: &Titles) -> String {
+    let place = |place: &Place| match place {
+        Place::Cell(cell) => titles.title(cell),
+        Place::VariantInCell(variant, cell) => format!("{variant} in {}", titles.title(cell)),
+        Place::Variants(names) => names.join(" and "),
+        Place::Fact(name) => name.to_string(),
+        Place::Samples(unit) => format!("{unit}s"),
+    };
+    match warning {
+        Warning::Found(found, places) => doubt(*found, &list(places.iter().map(place))),
+        Warning::Noted(notice) => notice.message.clone(),
+    }
+}
+
+/// The name of a part, as the view `causes` has it.
+pub fn cause(part: &Part) -> String {
+    match (&part.evidence, part.spent) {
+        (Some(evidence), _) => evidence.counter.to_string(),
+        (_, Spent::Wait { event }) => format!("wait {event}"),
+        (_, Spent::Jit) => "jit".into(),
+        (_, Spent::ServerCpu { .. }) => "server_cpu".into(),
+        (_, Spent::Execution) => "execution".into(),
+        (_, Spent::ClientCpu) => "client_cpu".into(),
+        (_, Spent::RunQueue) => "run_queue".into(),
+        (_, Spent::Remainder) => "remainder".into(),
+    }
+}
+
+pub fn cause_detail(part: &Part) -> String {
+    let times = format!("{} a transaction", part.times.map(microseconds).join(" to "));
+    let spent = match part.spent {
+        Spent::Wait { event } => format!("waiting on {event}, {times}"),
+        Spent::Jit => format!("JIT compilation, {times}"),
+        Spent::ServerCpu { mostly_in_kernel: true } => {
+            format!("server CPU {times}, mostly in the kernel")
+        }
+        Spent::ServerCpu { .. } => format!("server CPU {times}"),
+        Spent::Execution => format!("statements run for {times}"),
+        Spent::ClientCpu => format!("pgbench's CPU {times}"),
+        Spent::RunQueue => format!("waiting for a core, {times}"),
+        Spent::Remainder => "not explained by what was measured".into(),
+    };
+    part.evidence.iter().map(evidence).chain([spent]).join("; ")
+}
+
+fn evidence(evidence: &Evidence) -> String {
+    let (what, unit) = match evidence.counter {
+        Counter::TempFiles => ("temporary files", " kB"),
+        Counter::Statements => ("statements", ""),
+        Counter::Buffers => ("buffers used", ""),
+        Counter::BufferMisses => ("blocks read from outside shared buffers", ""),
+        Counter::Wal => ("WAL", " bytes"),
+    };
+    format!("{what}, {}{unit} a transaction", evidence.values.map(number).join(" to "))
+}
+
+pub fn leak_reason(reason: &LeakReason) -> String {
+    match reason {
+        LeakReason::NotRun => "no soak was run",
+        LeakReason::TooShort => "the soak was too short",
+        LeakReason::Stopped(message) => message,
+    }
+    .into()
+}
+
+pub fn leak_place(place: &LeakPlace) -> String {
+    let inside = place.inside.as_ref().map(|names| match names[..] {
+        [] => "in memory contexts".into(),
+        _ => format!("in {}", names.join(", ")),
+    });
+    inside.into_iter().chain(place.outside.then(|| "outside memory contexts".into())).join(" and ")
+}
+
+pub fn leak(leak: &Leak) -> String {
+    let (per, extent) = match leak.by_clock {
+        true => ("s", leak.seconds.map(seconds)),
+        false => ("iteration", leak.iterations.map(|iterations| whole(iterations as f64))),
+    };
+    let extent = extent.map_or(String::new(), |extent| format!(" over {extent}"));
+    let rate = |size| format!("{}/{per}{extent}", bytes(size));
+    let reason =
+        leak.reason.as_ref().map_or(String::new(), |reason| format!(": {}", leak_reason(reason)));
+    let verdict = match (leak.verdict, leak.growth) {
+        (LeakVerdict::Leak, Some(growth)) => {
+            let comes_back = leak.comes_back.map(|when| match when {
+                ComesBack::Statement => "given back when the statement ends".into(),
+                ComesBack::Transaction => "given back when the transaction ends".into(),
+                ComesBack::Since => "since given back".into(),
+                ComesBack::No => "kept after the transaction ends".into(),
+            });
+            let parts = [
+                Some(format!("LEAK +{}", rate(growth.rate))),
+                leak.place.as_ref().map(leak_place),
+                comes_back,
+            ];
+            parts.into_iter().flatten().join(", ")
+        }
+        (LeakVerdict::Stable, Some(growth)) => {
+            format!("stable, under {}", rate(growth.high.ceil().max(1.0)))
+        }
+        (LeakVerdict::NotTested, _) => format!("not_tested{reason}"),
+        (_, Some(growth)) => {
+            format!("inconclusive, up to {}; soak for longer", rate(growth.high.ceil().max(1.0)))
+        }
+        (_, None) => format!("inconclusive{reason}; soak for longer"),
+    };
+    let ending = match leak.ended_by {
+        Some(EndedBy::MemoryCap) => " (stopped at the memory cap)",
+        Some(EndedBy::Budget) => " (stopped by the budget)",
+        Some(EndedBy::Completion) | None => "",
+    };
+    let change = match leak.change {
+        Some(news @ (LeakChange::New | LeakChange::Worse | LeakChange::Fixed)) => {
+            format!("; {news}").to_uppercase()
+        }
+        Some(change) if leak.verdict == LeakVerdict::Leak => format!("; {change}"),
+        _ => String::new(),
+    };
+    verdict + ending + &change
+}
