@@ -26,9 +26,9 @@ STAGED_PLOT = $(STAGE)$(call pg,sharedir)/extension/benchprobe_plot--$(VERSION).
 REGRESS   = $(basename $(notdir $(sort $(wildcard expected/*.out))))
 
 EXTENSION_SOURCES := Cargo.toml Cargo.lock benchprobe.control \
-	$(shell find src crates/*/src sql/schema sql/jit -type f) $(wildcard sql/benchprobe--*.sql)
+	$(shell find src crates/*/src schema -type f)
 COMMAND_SOURCES := Cargo.toml Cargo.lock harness/Cargo.toml \
-	$(shell find harness/src harness/sql harness/suites crates/*/src sql/jit -type f)
+	$(shell find harness/src harness/sql harness/suites crates/*/src schema/jit -type f)
 
 COMPLETIONS := bash:bash-completion/completions/benchprobe zsh:zsh/site-functions/_benchprobe \
 	fish:fish/vendor_completions.d/benchprobe.fish
@@ -47,8 +47,8 @@ extension:
 	@[ -f "$(STAGED)" ] && [ -z "$$(find $(EXTENSION_SOURCES) -newer "$(STAGED)")" ] || { \
 	  scripts/deps --check "$(PG_CONFIG)" "$(TARGET)/tools" && \
 	  $(CARGO) pgrx package -p benchprobe $(FEATURES) -c "$(PG_EXACT)" --out-dir "$(STAGE)" >&2 && \
-	  touch "$(STAGED)"; }
-	@[ -z "$$(find sql/plot scripts/stage-plot -newer "$(STAGED_PLOT)" 2>&1)" ] || \
+	  cp schema/updates/*.sql "$(dir $(STAGED_PLOT))" && touch "$(STAGED)"; }
+	@[ -z "$$(find plot scripts/stage-plot -newer "$(STAGED_PLOT)" 2>&1)" ] || \
 	  scripts/stage-plot "$(VERSION)" "$(dir $(STAGED_PLOT))"
 
 $(BIN): $(COMMAND_SOURCES)
@@ -60,7 +60,7 @@ run: deps build ## Build, then run the probes on a throwaway cluster
 
 test: deps build ## Run every test, on servers of its own
 	scripts/with-server "$(PG_EXACT)" "$(STAGE)" $(MAKE) installcheck
-	cargo test --locked --release -p benchprobe-stats -p benchprobe-formats -p benchprobe-host
+	cargo test --locked --release --workspace --exclude benchprobe --exclude benchprobe-harness
 	$(CARGO) test --locked --release -p benchprobe-harness
 
 test-all: deps extension ## Run installcheck on PostgreSQL 13 to 18 (PG_BUILDS, RELEASES)
@@ -98,7 +98,7 @@ lint: $(TARGET)/python/bin/mypy ## Check formatting, clippy, shellcheck, ruff an
 	rustfmt --check --edition 2024 fuzz/src/main.rs
 	$(CARGO) clippy --locked --workspace --all-targets $(FEATURES) -- -D warnings
 	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/*/*.sh examples/*/guest
-	cd sql/plot && PATH="$(abspath $(TARGET))/python/bin:$$PATH" && ruff format --no-cache --check . && \
+	cd plot && PATH="$(abspath $(TARGET))/python/bin:$$PATH" && ruff format --no-cache --check . && \
 	  ruff check --no-cache . && mypy --cache-dir "$(abspath $(TARGET))/mypy" .
 
 # This matplotlib has the type stubs that Debian's lacks.

@@ -31,13 +31,8 @@ SELECT is(benchprobe.report_json('alone')->'findings', '["leak"]', 'the only var
 SELECT ok(bytes_per_iteration IS NULL AND round(bytes_per_second) = 1000 AND comes_back = 'transaction',
           'by the clock, the rate is per second') FROM benchprobe.leaks WHERE experiment = 'alone';
 
-CREATE FUNCTION pg_temp.place(inside integer) RETURNS text LANGUAGE sql AS $$
-    SELECT benchprobe._leak_place(jsonb_agg(jsonb_build_object('at', x, 'private', 100 * x, 'total', 9999 + inside * x,
-               'by_name', jsonb_build_object('Big', 9999, 'Growing', inside * x)) ORDER BY x))
-    FROM generate_series(1, 8) x
-$$;
-SELECT is(ARRAY[pg_temp.place(100), pg_temp.place(0), pg_temp.place(50)],
-          '{in Growing,outside memory contexts,in Growing and outside memory contexts}', 'where it grows');
+SELECT pg_temp.plan('cut', axes => '{"measure": "leak"}'), pg_temp.soak('cut', 'old', 0) \g /dev/null
+SELECT is(pg_temp.headline('cut'), 'UNSURE  new vs old: incomplete; 1 soak not tested', 'a soak that never ran is not tested');
 
 -- A setting's value is allocated anew for each name, and never freed.
 CREATE SEQUENCE names;

@@ -1,16 +1,17 @@
-//! The benchprobe extension: probes that time themselves inside the server, and the SQL that
-//! summarises and judges results. The tables, views and reports are in `sql/schema`.
+//! The benchprobe extension: probes that time themselves inside the server, and a store of
+//! experiments with their verdicts. The tables and views are in `schema/`.
 
 use pgrx::prelude::*;
 
-mod arithmetic;
+mod ask;
 mod compat;
 mod error;
+mod histogram;
 mod import;
 mod live;
-mod merge;
 mod probe;
 mod record;
+mod released;
 
 pgrx::pg_module_magic!();
 
@@ -22,45 +23,24 @@ pub extern "C-unwind" fn _PG_init() {
 // In this order: each file may use what those above it define.
 extension_sql!(
     "-- The functions written in Rust end here.",
-    name = "rust",
+    name = "functions",
     requires = [
-        arithmetic::_judge,
-        arithmetic::_judge_leak,
-        arithmetic::_find_steps,
-        import::_earliest_name,
-        import::_parse_output,
-        import::_series_places,
-        live::_host,
-        arithmetic::_percentile,
-        merge::_merge_step,
-        merge::_merge_end,
+        ask::_answer,
+        histogram::_merge_end,
+        histogram::_merge_step,
+        histogram::_percentile,
         live::_live_memory,
         live::_live_timing,
         live::_pool_losses,
-        live::_process_memory,
     ]
 );
-extension_sql_file!("../sql/jit/fixture.sql", name = "fixture", requires = ["rust"]);
-extension_sql_file!("../sql/schema/format.sql", name = "format", requires = ["fixture"]);
-extension_sql_file!("../sql/schema/probes.sql", name = "probes", requires = ["format"]);
-extension_sql_file!("../sql/schema/store.sql", name = "store", requires = ["probes"]);
-extension_sql_file!("../sql/schema/ingest.sql", name = "ingest", requires = ["store"]);
-extension_sql_file!("../sql/schema/import.sql", name = "import", requires = ["ingest"]);
-extension_sql_file!("../sql/schema/results.sql", name = "results", requires = ["import"]);
-extension_sql_file!("../sql/schema/differences.sql", name = "differences", requires = ["results"]);
-extension_sql_file!(
-    "../sql/schema/comparisons.sql",
-    name = "comparisons",
-    requires = ["differences"]
-);
-extension_sql_file!("../sql/schema/steps.sql", name = "steps", requires = ["comparisons"]);
-extension_sql_file!("../sql/schema/leaks.sql", name = "leaks", requires = ["steps"]);
-extension_sql_file!("../sql/schema/causes.sql", name = "causes", requires = ["leaks"]);
-extension_sql_file!("../sql/schema/warnings.sql", name = "warnings", requires = ["causes"]);
-extension_sql_file!("../sql/schema/report_probes.sql", name = "own", requires = ["warnings"]);
-extension_sql_file!("../sql/schema/report_tables.sql", name = "tables", requires = ["own"]);
-extension_sql_file!("../sql/schema/report_notes.sql", name = "notes", requires = ["tables"]);
-extension_sql_file!("../sql/schema/report_text.sql", name = "text", requires = ["notes"]);
-extension_sql_file!("../sql/schema/report_json.sql", name = "json", requires = ["text"]);
-extension_sql_file!("../sql/schema/report_html.sql", name = "html", requires = ["json"]);
-extension_sql_file!("../sql/schema/finish.sql", finalize);
+extension_sql_file!("../schema/jit/fixture.sql", name = "fixture", requires = ["functions"]);
+extension_sql_file!("../schema/rust.sql", name = "rust", requires = ["fixture"]);
+extension_sql_file!("../schema/probes.sql", name = "probes", requires = ["rust"]);
+extension_sql_file!("../schema/store.sql", name = "store", requires = ["probes"]);
+extension_sql_file!("../schema/gather.sql", name = "gather", requires = ["store"]);
+extension_sql_file!("../schema/ingest.sql", name = "ingest", requires = ["gather"]);
+extension_sql_file!("../schema/import.sql", name = "import", requires = ["ingest"]);
+extension_sql_file!("../schema/views.sql", name = "views", requires = ["import"]);
+extension_sql_file!("../schema/reports.sql", name = "reports", requires = ["views"]);
+extension_sql_file!("../schema/finish.sql", finalize);

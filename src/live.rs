@@ -1,4 +1,4 @@
-//! Shared memory and `/proc` as SQL sees them. `sql/schema/probes.sql` builds the public objects on these.
+//! Shared memory and `/proc` as SQL sees them. `schema/probes.sql` builds the public objects on these.
 // pgrx reads a function's columns from its signature, so those types cannot be given names.
 #![allow(clippy::type_complexity)]
 

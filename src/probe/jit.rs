@@ -25,7 +25,7 @@ const FORCED: [(&CStr, &CStr); 5] = [
 ];
 
 pub fn measure(call: Call, rows: i64) {
-    let query = include_str!("../../sql/jit/query.sql").replace(":rows", &rows.to_string());
+    let query = include_str!("../../schema/jit/query.sql").replace(":rows", &rows.to_string());
     let query = CString::new(query).expect("the query has no zero byte");
     with_forced_jit(|| {
         require_jit();

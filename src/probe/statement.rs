@@ -1,7 +1,8 @@
 //! The probe for the user's own SQL.
 
 use std::ffi::CString;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use benchprobe_model::digest;
 
 use super::{Call, spi};
 use crate::record::label::Label;
@@ -23,7 +24,7 @@ fn label(sql: &[u8]) -> Label {
     let mut text: Vec<u8> =
         words.flat_map(|word| word.iter().chain(b" ")).take(Label::BYTES - HASH).copied().collect();
     text.truncate(text.trim_ascii_end().len());
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(sql) as u32;
+    let hash = digest::of_bytes(sql) as u32;
     text.extend(format!(" #{hash:08x}").bytes());
     Label::new(text.trim_ascii_start())
 }

@@ -13,6 +13,14 @@ use pgrx::prelude::*;
 use super::Record;
 use super::label::Label;
 use crate::compat;
+use crate::error::raise;
+
+/// The version of everything that is in shared memory. Raise it with any change to those types.
+const LAYOUT: u32 = 0;
+const _: () = assert!(
+    size_of::<Entry>() == 128 && size_of::<Header>() == 1544 && size_of::<Record>() == 14768,
+    "shared memory has changed: raise LAYOUT, and then correct these sizes"
+);
 
 static MAX_RECORDS: GucSetting<i32> = GucSetting::<i32>::new(0);
 /// By default the pool has a record for each possible backend, and this many more.
@@ -92,11 +100,13 @@ struct Losses {
     dropped: u64,
 }
 
-/// The part in main shared memory.
+/// The part in main shared memory. It is the same in every layout.
 #[repr(C)]
 struct Anchor {
     lock: pg_sys::LWLock,
     handle: pg_sys::dsm_handle,
+    /// That of the module which made the segment.
+    layout: u32,
     /// 0 until the segment exists.
     capacity: usize,
 }
@@ -134,7 +144,6 @@ fn anchor() -> *mut Anchor {
     // SAFETY: the first caller initialises the struct, under the lock that exists for this.
     locked(compat::addin_shmem_init_lock(), LWLockMode::LW_EXCLUSIVE, || unsafe {
         let mut found = false;
-        // Other builds of this library may be loaded too; the name keeps layouts apart.
         let name = c"benchprobe pool 1".as_ptr();
         let anchor =
             pg_sys::ShmemInitStruct(name, size_of::<Anchor>(), &mut found).cast::<Anchor>();
@@ -144,6 +153,19 @@ fn anchor() -> *mut Anchor {
         }
         anchor
     })
+}
+
+/// The module may have been replaced while the server ran.
+fn check_layout(found: u32) {
+    if found != LAYOUT {
+        raise(
+            PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            format!(
+                "another version of benchprobe made the records in shared memory (layout {found}, not {LAYOUT})"
+            ),
+            "Restart the server. Records that were not flushed are lost; the tables stay.",
+        );
+    }
 }
 
 fn configured_capacity() -> usize {
@@ -178,6 +200,7 @@ impl Pool {
         unsafe {
             locked(&raw mut (*anchor).lock, LWLockMode::LW_EXCLUSIVE, || {
                 let segment = if (*anchor).capacity > 0 {
+                    check_layout((*anchor).layout);
                     pg_sys::dsm_attach((*anchor).handle)
                 } else if create {
                     let capacity = configured_capacity();
@@ -188,6 +211,7 @@ impl Pool {
                     pg_sys::dsm_segment_address(segment).cast::<u8>().write_bytes(0, index);
                     pg_sys::dsm_pin_segment(segment);
                     (*anchor).handle = pg_sys::dsm_segment_handle(segment);
+                    (*anchor).layout = LAYOUT;
                     (*anchor).capacity = capacity;
                     segment
                 } else {

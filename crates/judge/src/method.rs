@@ -19,7 +19,7 @@ impl Method {
     pub(crate) fn rule(self, e: &Experiment) -> Rule {
         let cells = e.cells_of(Measure::Throughput).count();
         let variants = match (self, e.unit) {
-            (Self::First, Unit::Round) => e.variants.len() - 1,
+            (Self::First, Unit::Round) => e.variants.len().saturating_sub(1),
             (Self::First, Unit::Boot | Unit::Run) => 1,
         };
         shared_among(e, cells * variants)

@@ -89,7 +89,7 @@ pub struct Earlier {
     pub runs: Vec<StoredRun>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Variant {
     pub name: String,
     pub position: i32,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::cause::Explained;
 use crate::experiment::{Cell, CellId, Experiment, Variant};
 use crate::leak::SoakVerdict;
-use crate::verdict::{Finding, Gate, Outcome, Verdict};
+use crate::verdict::{Finding, Gate, Outcome, Standing, Verdict};
 use crate::warning::Warning;
 
 pub struct Judged<'e> {
@@ -51,6 +51,16 @@ impl<'e> Judged<'e> {
     pub fn counted(&self) -> impl Iterator<Item = &Comparison<'e>> {
         let only_controls = self.comparisons.iter().all(|c| c.is_control);
         self.comparisons.iter().filter(move |c| only_controls || !c.is_control)
+    }
+
+    pub fn standings(&self) -> Vec<Standing> {
+        Vec::from_iter(self.comparisons.iter().map(|c| Standing {
+            cell: c.cell.cell,
+            variant: c.variant.name.clone(),
+            verdict: c.verdict,
+            settled: c.settled,
+            results_differ: matches!(c.reason, Some(Reason::ResultsDiffer { .. })),
+        }))
     }
 
     pub fn gate(&self) -> Gate {

@@ -31,7 +31,7 @@ pub enum Charts {
     Failed(String, String),
 }
 
-pub fn page(judged: &Judged, charts: &Charts) -> Result<String, minijinja::Error> {
+pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinja::Error> {
     let (e, headline) = (judged.experiment, headline::of(judged));
     let titles = Titles::of(e);
     let tables = tables::all(judged, &titles, Room::Wide);

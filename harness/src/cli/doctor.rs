@@ -1,6 +1,7 @@
 //! `benchprobe doctor`: is the set-up sound, and how small a change can this machine see?
 
 use anyhow::{Context, Result};
+use benchprobe_model::warning::Doubt;
 
 use super::args;
 use super::stdout::print;
@@ -10,7 +11,7 @@ use crate::schedule::Start;
 use crate::spec::file::{Experiment, Variant};
 use crate::store::home::Home;
 use crate::store::private;
-use crate::store::queries::{Comparison, Format, WarningCode};
+use crate::store::queries::{Comparison, Format};
 use crate::sys::error::Exit;
 use crate::sys::process::placement;
 use crate::sys::progress::roughly;
@@ -53,11 +54,9 @@ pub fn execute(flags: &args::Doctor) -> Result<Exit> {
 
     let (store, id) = super::run::measure(&plan, Start::NEW, None, None)?;
     let found = store.only_comparison(&id)?;
-    for warning in store.warnings(&id)? {
-        // That the two differ is said below.
-        if !matches!(warning.code, WarningCode::ControlDiffers | WarningCode::CpuDisagrees) {
-            line("Warning", warning.message)?;
-        }
+    // That the two differ is said below.
+    for warning in store.warnings_except(&id, &[Doubt::ControlDiffers, Doubt::CpuDisagrees])? {
+        line("Warning", warning)?;
     }
     let budget = roughly(flags.budget.0);
     match found {

@@ -103,10 +103,10 @@ impl<'plan> Driver<'_, 'plan, '_> {
             if !runs.is_empty() {
                 self.record(state, 0, &runs)?;
             }
-            let mut out = self
-                .recorder
-                .store
-                .variants_with_other_results(self.recorder.id(), state.cell.number)?;
+            let mut out =
+                self.recorder
+                    .store
+                    .variants_where(self.recorder.id(), state.cell.number, |s| s.results_differ)?;
             out.extend(runs.into_iter().map(|run| run.variant));
             self.dismiss(state, |_, target| out.contains(&target.variant.spec.name));
         }
@@ -157,8 +157,11 @@ impl<'plan> Driver<'_, 'plan, '_> {
         let workload = &cell.workload;
         let has_tables = workload.source().is_some() || cell.scale.is_some();
         let has_plans = has_tables || cell.workload.is_tpch();
-        let changed =
-            !self.recorder.store.changed_variants(self.recorder.id(), cell.number)?.is_empty();
+        let changed = !self
+            .recorder
+            .store
+            .variants_where(self.recorder.id(), cell.number, |s| s.verdict.is_change())?
+            .is_empty();
         let is_sound = state.failures.iter().all(|&failures| failures == 0);
         if !(changed || (has_tables && has_time && is_sound && workload.iterations().is_none())) {
             return Ok(());
@@ -355,7 +358,10 @@ impl<'plan> Driver<'_, 'plan, '_> {
         if is_at_limit || !plan.pairs() || state.rounds < plan.least_rounds() {
             return Ok(is_at_limit);
         }
-        let open = self.recorder.store.unsettled_variants(self.recorder.id(), state.cell.number)?;
+        let open =
+            self.recorder
+                .store
+                .variants_where(self.recorder.id(), state.cell.number, |s| !s.settled)?;
         Ok(state.order.iter().all(|&index| !open.contains(&self.targets[index].variant.spec.name)))
     }
 }

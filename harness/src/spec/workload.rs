@@ -10,8 +10,8 @@ use super::source::Source;
 use super::tpch;
 use super::units::{Assignments, Size};
 
-const JIT_QUERY: &str = include_str!("../../../sql/jit/query.sql");
-pub const JIT_FIXTURE: &str = include_str!("../../../sql/jit/fixture.sql");
+const JIT_QUERY: &str = include_str!("../../../schema/jit/query.sql");
+pub const JIT_FIXTURE: &str = include_str!("../../../schema/jit/fixture.sql");
 /// What the extension's probe forces, for targets that run it as plain SQL.
 pub const JIT_SETTINGS: [(&str, &str); 4] = [
     ("jit", "on"),

@@ -10,6 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use benchprobe_formats::version::natural;
 
 use crate::pg::connection::{Connection, Endpoint};
 use crate::pg::installation::Installation;
@@ -33,15 +34,22 @@ impl Store {
             let installation = private::host(also)?;
             let (private, connection) =
                 Private::open(home, &installation).context("cannot open the private store")?;
-            return Ok(Self { connection, private: Some(private) });
+            return Self { connection, private: Some(private) }.checked();
         };
         let connection =
             Endpoint::parse(conninfo)?.connect().context("cannot connect to the store")?;
-        let store = Self { connection, private: None };
-        if !store.has_extension()? {
-            refuse!("the store lacks the extension; run CREATE EXTENSION benchprobe in it");
+        Self { connection, private: None }.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        const OURS: &str = env!("CARGO_PKG_VERSION");
+        match self.extension_version()? {
+            None => refuse!("the store lacks the extension; run CREATE EXTENSION benchprobe in it"),
+            Some(version) if natural(&version) < natural(OURS) => refuse!(
+                "the store has the extension in version {version}; install {OURS} on its server, and in a shared store run ALTER EXTENSION benchprobe UPDATE"
+            ),
+            Some(_) => Ok(self),
         }
-        Ok(store)
     }
 
     /// Stores a whole experiment file or none of it, and returns its id.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use benchprobe_model::experiment::{CellId, Environment};
 use benchprobe_model::record::{CellMethod, Visit};
-use benchprobe_model::verdict::Gate;
+use benchprobe_model::verdict::{Gate, Standing};
+use benchprobe_model::warning::Doubt;
 use clap::ValueEnum;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -61,23 +62,6 @@ pub struct Comparison {
     pub reason: Option<String>,
 }
 
-/// One of a report's warnings.
-#[derive(Deserialize)]
-pub struct Warning {
-    pub code: WarningCode,
-    pub message: String,
-}
-
-/// The warnings that the harness tells apart.
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum WarningCode {
-    ControlDiffers,
-    CpuDisagrees,
-    #[serde(other)]
-    Other,
-}
-
 /// What the server refuses as bad data or an unknown name is the user's to mend.
 fn blame_input(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref::<Failure>().and_then(|failure| failure.sqlstate.as_deref()) {
@@ -119,9 +103,9 @@ impl Store {
         self.private.as_ref().map_or(Ok(()), |_| self.connection.execute(sql))
     }
 
-    pub(super) fn has_extension(&self) -> Result<bool> {
-        let sql = "SELECT 1 FROM pg_extension WHERE extname = 'benchprobe'";
-        Ok(!self.connection.column(sql, &[])?.is_empty())
+    pub(super) fn extension_version(&self) -> Result<Option<String>> {
+        let sql = "SELECT extversion FROM pg_extension WHERE extname = 'benchprobe'";
+        Ok(self.connection.column(sql, &[])?.pop())
     }
 
     /// Keeps all that `work` stores, or none of it.
@@ -174,14 +158,13 @@ impl Store {
     }
 
     pub fn gate(&self, name: &str, baseline: Option<&str>) -> Result<Gate> {
-        self.value(include_str!("../../sql/store/gate.sql"), &[Some(name), baseline])
+        self.value("SELECT benchprobe._about($1, $2, 'gate', 'runs')", &[Some(name), baseline])
     }
 
-    pub fn warnings(&self, id: &str) -> Result<Vec<Warning>> {
-        self.value(
-            "SELECT coalesce(json_agg(w), '[]') FROM benchprobe._warnings($1) w",
-            &[Some(id)],
-        )
+    /// The messages of an experiment's warnings, but for some.
+    pub fn warnings_except(&self, id: &str, known: &[Doubt]) -> Result<Vec<String>> {
+        let sql = "SELECT message FROM benchprobe.warnings WHERE experiment_id = $1 AND NOT $2::jsonb ? code";
+        self.lines(sql, &[Some(id), Some(&serde_json::to_string(known)?)])
     }
 
     /// Of an experiment that has only one.
@@ -189,24 +172,16 @@ impl Store {
         self.value("SELECT to_json(c) FROM benchprobe.compare($1) c", &[Some(id)])
     }
 
-    /// The variants whose query has another answer than the baseline's.
-    pub fn variants_with_other_results(&self, id: &str, cell: CellId) -> Result<Vec<String>> {
-        self.variants_where(id, cell, "reason LIKE 'the results differ%'")
-    }
-
-    pub fn changed_variants(&self, id: &str, cell: CellId) -> Result<Vec<String>> {
-        self.variants_where(id, cell, "verdict IN ('slower', 'faster')")
-    }
-
-    /// Those for which more rounds could still tell something.
-    pub fn unsettled_variants(&self, id: &str, cell: CellId) -> Result<Vec<String>> {
-        self.variants_where(id, cell, "NOT settled")
-    }
-
-    fn variants_where(&self, id: &str, cell: CellId, condition: &str) -> Result<Vec<String>> {
-        let sql =
-            format!("SELECT variant FROM benchprobe.compare($1) WHERE cell = $2 AND {condition}");
-        self.lines(&sql, &[Some(id), Some(&cell.to_string())])
+    /// The variants whose comparison in a cell meets a condition.
+    pub fn variants_where(
+        &self,
+        id: &str,
+        cell: CellId,
+        holds: fn(&Standing) -> bool,
+    ) -> Result<Vec<String>> {
+        let all: Vec<Standing> =
+            self.value("SELECT benchprobe._about($1, NULL, 'standings', 'runs')", &[Some(id)])?;
+        Ok(all.into_iter().filter(|s| s.cell == cell && holds(s)).map(|s| s.variant).collect())
     }
 
     /// How many of an experiment's records it has.

@@ -255,18 +255,3 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION drop_experiment IS 'Removes one experiment: by id, or the latest of a name.';
-
--- The label is the workload, and whichever other axes tell its cells apart, clients aside.
-CREATE FUNCTION _cells(id text) RETURNS TABLE (cell integer, label text, title text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT cell, label, label || coalesce('/' || clients, '')
-    FROM (SELECT cell, clients, concat_ws(' ', workload,
-                 CASE WHEN min(coalesce(family, '')) OVER w <> max(coalesce(family, '')) OVER w THEN family END,
-                 CASE WHEN min(protocol) OVER w <> max(protocol) OVER w THEN protocol END,
-                 coalesce(size, CASE WHEN min(scale) OVER w <> max(scale) OVER w THEN 's' || scale END),
-                 '@' || rate,
-                 CASE WHEN min(threads) OVER wc <> max(threads) OVER wc THEN 'j' || threads END) AS label
-          FROM benchprobe.cell WHERE experiment_id = id
-          WINDOW w AS (PARTITION BY workload), wc AS (PARTITION BY workload, clients)) labelled
-$$;
-COMMENT ON FUNCTION _cells IS 'Internal: short names for an experiment''s cells.';

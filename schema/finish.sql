@@ -15,9 +15,7 @@ COMMENT ON FUNCTION _save_on_commit IS 'Internal: lets flushed records be evicte
 COMMENT ON FUNCTION _percentile IS 'Internal: a percentile of a histogram.';
 COMMENT ON FUNCTION _merge_step IS 'Internal: adds a histogram to _merged().';
 COMMENT ON FUNCTION _merge_end IS 'Internal: the result of _merged().';
-COMMENT ON FUNCTION _judge IS 'Internal: the interval and verdict for paired rounds, or for two sets of samples.';
-COMMENT ON FUNCTION _judge_leak IS 'Internal: the rate and verdict for a series of memory samples.';
-COMMENT ON FUNCTION _find_steps IS 'Internal: the steps in a series of means.';
+COMMENT ON FUNCTION _answer IS 'Internal: the rules and the reports.';
 COMMENT ON FUNCTION _parse_output IS 'Internal: the runs and soaks in saved output.';
 COMMENT ON FUNCTION _series_places IS 'Internal: the order of names that are versions or dates.';
 COMMENT ON FUNCTION _earliest_name IS 'Internal: which name is one such as old or before.';

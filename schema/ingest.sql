@@ -46,17 +46,19 @@ DECLARE
     this  text := record->>'experiment';
     seq   integer := record->>'seq';
     kind  text := record->>'kind';
+    ours  jsonb := benchprobe._ask('"defaults"');
     known integer;
 BEGIN
     IF num_nulls(this, seq, kind, record->>'format') > 0 THEN
         RAISE 'this is not a record of an experiment file'
         USING ERRCODE = 'invalid_parameter_value',
               HINT = 'A record is an object with the keys format, experiment, seq and kind.';
-    ELSIF record->'format' <> '1' OR kind = 'experiment' AND record->>'method' <> '1' THEN
+    ELSIF record->'format' <> ours->'format'
+          OR kind = 'experiment' AND (record->>'method')::numeric NOT BETWEEN 1 AND (ours->'method')::integer THEN
         RAISE 'this record is from a newer benchprobe'
         USING ERRCODE = 'feature_not_supported', HINT = 'Upgrade benchprobe to read it.',
               DETAIL = concat('It has format ', record->'format', ' and method ' || (record->>'method'),
-                              '; this version reads format 1 and method 1.');
+                              '; this version reads format ', ours->'format', ' and methods up to ', ours->'method', '.');
     END IF;
 
     IF kind = 'experiment' THEN
@@ -100,7 +102,7 @@ BEGIN
         VALUES (this, (record->>'visit')::integer, record->>'variant', record->>'boot', record->>'kernel_boot', record->'environment');
         -- Once it is kernels that are compared, a new server on an old boot is no new sample.
         UPDATE benchprobe.visit SET boot = kernel_boot
-        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT count(DISTINCT state) > 1 FROM benchprobe._kernels(this));
+        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT benchprobe._about(this, NULL, 'compares_kernels', 'plan')::boolean);
     WHEN 'departure' THEN
         UPDATE benchprobe.visit SET is_whole = true WHERE (experiment_id, visit) = (this, (record->>'visit')::integer);
     WHEN 'answers' THEN

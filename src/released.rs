@@ -1,21 +1,13 @@
-//! `crates/stats`, for the views.
+//! Functions that only the script of 0.1.0 names. With them, a database that has not been updated
+//! goes on working, and passes pg_upgrade.
 
 use benchprobe_stats::verdict::Rule;
-use benchprobe_stats::{histogram, leak, steps};
+use benchprobe_stats::{leak, steps};
 use pgrx::prelude::*;
-
-/// A percentile of a histogram whose values ascend.
-#[pg_extern(immutable, parallel_safe)]
-fn _percentile(bucket_values: Vec<i64>, bucket_counts: Vec<i64>, fraction: f64) -> Option<i64> {
-    let unsigned = |number: i64| number.max(0) as u64;
-    let pairs =
-        bucket_values.into_iter().map(unsigned).zip(bucket_counts.into_iter().map(unsigned));
-    histogram::percentile(&pairs.collect::<Vec<_>>(), fraction).map(|value| value as i64)
-}
 
 /// The verdict on one log ratio a round; see [`Rule::judge`]. With the baseline's own samples, the
 /// others are the variant's; see [`Rule::judge_unpaired`].
-#[pg_extern(immutable, parallel_safe)]
+#[pg_extern(sql = false)]
 #[allow(clippy::type_complexity)]
 fn _judge(
     rounds: Option<Vec<f64>>,
@@ -49,7 +41,7 @@ fn _judge(
 }
 
 /// The verdict on a soak. Without a margin, the positions are seconds. See [`leak::judge`].
-#[pg_extern(immutable, parallel_safe)]
+#[pg_extern(sql = false)]
 fn _judge_leak(
     positions: Option<Vec<f64>>,
     bytes: Option<Vec<f64>>,
@@ -68,7 +60,7 @@ fn _judge_leak(
 }
 
 /// The steps in a series; `at` counts the points before one. See [`steps::find`].
-#[pg_extern(immutable, parallel_safe)]
+#[pg_extern(sql = false)]
 fn _find_steps(
     means: Vec<f64>,
     samples: Vec<f64>,

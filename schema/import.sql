@@ -1,11 +1,5 @@
 -- Output that was saved elsewhere. crates/formats reads it; this gives it variants, cells and rounds.
 
-CREATE FUNCTION _utf8_json(names text[]) RETURNS bytea
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT convert_to(to_json(names)::text, 'UTF8')
-$$;
-COMMENT ON FUNCTION _utf8_json IS 'Internal: names as the functions in Rust take them, in any database''s encoding.';
-
 CREATE FUNCTION _axes(c cell) RETURNS jsonb
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_build_array(c.family, c.workload, c.scale, c.protocol, c.clients, c.threads)
@@ -119,6 +113,7 @@ CREATE FUNCTION import(output text, name text DEFAULT 'imported', variant text D
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     e       benchprobe.experiment;
+    ours    jsonb := benchprobe._ask('"defaults"');
     parsed  jsonb;
     records jsonb := '[]';
     fresh   bigint;
@@ -141,8 +136,7 @@ BEGIN
               HINT = 'Imported runs cannot be mixed with its own. Give another name.';
     ELSIF e.id IS NULL THEN
         e.id := to_char(clock_timestamp() AT TIME ZONE 'UTC', 'YYYYMMDD-HH24MISS-') || left(gen_random_uuid()::text, 8);
-        records := jsonb_build_array(jsonb_build_object('kind', 'experiment', 'name', name, 'started_at', clock_timestamp(),
-                                                        'margin', 0.02, 'confidence', 0.95, 'method', 1, 'unit', 'run'));
+        records := jsonb_build_array(ours || jsonb_build_object('kind', 'experiment', 'name', name, 'started_at', clock_timestamp(), 'unit', 'run'));
     END IF;
     IF drop_warmup AND EXISTS (
         SELECT jsonb_path_query(benchprobe._parsed(output, variant, workload, false), '$.runs[*].import_key') #>> '{}'
@@ -160,7 +154,7 @@ BEGIN
                     SELECT v FROM jsonb_path_query(parsed, '$.*[*].variant') WITH ORDINALITY AS u (v, n) GROUP BY v ORDER BY min(n))))
             || to_jsonb(ARRAY(SELECT note || '{"kind": "warning"}' FROM jsonb_array_elements(parsed->'notes') AS note))
             || '{"kind": "status", "status": "done"}';
-        PERFORM benchprobe.ingest(jsonb_agg(r || jsonb_build_object('format', 1, 'experiment', e.id, 'seq', coalesce(e.last_record, 0) + n) ORDER BY n))
+        PERFORM benchprobe.ingest(jsonb_agg(r || jsonb_build_object('format', ours->'format', 'experiment', e.id, 'seq', coalesce(e.last_record, 0) + n) ORDER BY n))
         FROM jsonb_array_elements(records) WITH ORDINALITY AS u (r, n);
     END IF;
     RETURN fresh;

@@ -1,0 +1,13 @@
+-- The way to the rules and the reports, which are in Rust. src/ask.rs lists the questions.
+
+CREATE FUNCTION _ask(question json) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT convert_from(benchprobe._answer(convert_to(question::text, 'UTF8')), 'UTF8')
+$$;
+COMMENT ON FUNCTION _ask IS 'Internal: _answer(), in this database''s encoding.';
+
+CREATE FUNCTION _utf8_json(names text[]) RETURNS bytea
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT convert_to(to_json(names)::text, 'UTF8')
+$$;
+COMMENT ON FUNCTION _utf8_json IS 'Internal: names as the functions in Rust take them, in any database''s encoding.';

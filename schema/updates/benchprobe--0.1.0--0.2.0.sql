@@ -1,0 +1,375 @@
+-- From 0.1.0 to 0.2.0. Public objects are replaced in place, so grants and users' own views stay.
+\echo Use "ALTER EXTENSION benchprobe UPDATE" to load this file. \quit
+
+CREATE FUNCTION _answer(question bytea) RETURNS bytea
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_answer_wrapper';
+COMMENT ON FUNCTION _answer IS 'Internal: the rules and the reports.';
+
+CREATE FUNCTION _ask(question json) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT convert_from(benchprobe._answer(convert_to(question::text, 'UTF8')), 'UTF8')
+$$;
+COMMENT ON FUNCTION _ask IS 'Internal: _answer(), in this database''s encoding.';
+
+CREATE FUNCTION _history(e experiment) RETURNS json
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH earlier AS (
+        SELECT id, started_at FROM benchprobe.experiment
+        WHERE (name, unit) = (e.name, 'round') AND e.unit = 'round' AND started_at <= e.started_at
+        ORDER BY started_at DESC LIMIT 1000)
+    SELECT array_to_json(ARRAY(SELECT json_build_object('id', id,
+        'variants', ARRAY(SELECT json_build_object('name', name, 'position', position, 'is_control', is_control)
+                          FROM benchprobe.variant WHERE experiment_id = id ORDER BY position),
+        'cells', ARRAY(SELECT c FROM benchprobe.cell c WHERE experiment_id = id),
+        'runs', ARRAY(SELECT r FROM (SELECT cell, variant, round, tps, latency_ms FROM benchprobe.run
+                                     WHERE experiment_id = id AND status = 'ok') r))
+        FROM earlier WHERE (SELECT count(*) > 1 FROM earlier) ORDER BY started_at, id))
+$$;
+COMMENT ON FUNCTION _history IS 'Internal: the experiments of this one''s name, up to it.';
+
+CREATE FUNCTION _stored(e experiment, depth text) RETURNS json
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
+    SELECT to_json(x) FROM (SELECT e.*,
+        benchprobe._status(e) AS outcome, to_char(e.started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') AS started_utc,
+        ARRAY(SELECT v FROM benchprobe.variant v WHERE experiment_id = e.id ORDER BY position) AS variants,
+        ARRAY(SELECT c FROM benchprobe.cell c WHERE experiment_id = e.id ORDER BY cell) AS cells,
+        ARRAY(SELECT v FROM benchprobe.visit v WHERE experiment_id = e.id ORDER BY visit) AS visits,
+        ARRAY(SELECT a FROM benchprobe.answer a WHERE experiment_id = e.id) AS answers,
+        ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
+        ARRAY(SELECT r FROM (SELECT cell, round, variant, visit, status, message, tps, transactions, seconds, round_seconds, errors,
+                                    latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out, progress_seconds, progress_tps,
+                                    server_cpu_us, metrics, source
+                             FROM benchprobe.run WHERE experiment_id = e.id AND depth <> 'plan') r) AS runs,
+        ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND depth <> 'plan') AS soaks,
+        ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND depth <> 'plan') AS explanations,
+        ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND depth <> 'plan') AS plan_shapes,
+        ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE depth = 'all') AS histograms,
+        ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE depth = 'all' ORDER BY probe, detail) AS probes,
+        ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s
+              WHERE experiment_id = e.id AND depth = 'all') AS statements,
+        CASE depth WHEN 'all' THEN benchprobe._history(e) ELSE '[]' END AS history) x
+$$;
+COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment.';
+
+CREATE FUNCTION _about(name text, baseline text, want text, depth text, charts json DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT benchprobe._ask(json_build_object('about', json_build_object(
+        'want', want, 'baseline', benchprobe._baseline(e.id, baseline), 'charts', charts, 'experiment', benchprobe._stored(e, depth))))
+    FROM benchprobe._experiment($1) e
+$$;
+COMMENT ON FUNCTION _about IS 'Internal: a report on an experiment, or one list of its JSON report.';
+
+CREATE OR REPLACE FUNCTION _cells(id text) RETURNS TABLE (cell integer, label text, title text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM json_to_recordset(benchprobe._about(id, NULL, 'titles', 'plan')::json) AS t (cell integer, label text, title text)
+$$;
+
+CREATE FUNCTION _probe_memory() RETURNS json
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH series AS (
+        SELECT pid, began_at, json_build_object(
+                   'status', 'ok', 'iterations', max(iteration), 'seconds', extract(epoch FROM max(sampled_at) - began_at),
+                   'positions', array_agg(iteration ORDER BY iteration), 'private_bytes', array_agg(private_bytes ORDER BY iteration),
+                   'censuses', json_agg(json_build_object('at', iteration, 'private', private_bytes, 'total', context_bytes,
+                                                          'by_name', contexts) ORDER BY iteration)) AS soak
+        FROM benchprobe.memory WHERE iteration IS NOT NULL AND private_bytes IS NOT NULL
+        GROUP BY pid, began_at)
+    SELECT array_to_json(ARRAY(SELECT r FROM (
+        SELECT pid, probe, detail, iterations, soak,
+               (SELECT rss_anon_bytes + swap_bytes FROM pg_stat_get_activity(t.pid) a, benchprobe._process_memory(a.pid)
+                WHERE a.backend_start = t.backend_start) AS private_bytes_now
+        FROM benchprobe.timing t JOIN series USING (pid, began_at)) r))
+$$;
+COMMENT ON FUNCTION _probe_memory IS 'Internal: each record of this database''s own probes, as a soak.';
+
+CREATE OR REPLACE FUNCTION _ingest_record(record jsonb) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    this  text := record->>'experiment';
+    seq   integer := record->>'seq';
+    kind  text := record->>'kind';
+    ours  jsonb := benchprobe._ask('"defaults"');
+    known integer;
+BEGIN
+    IF num_nulls(this, seq, kind, record->>'format') > 0 THEN
+        RAISE 'this is not a record of an experiment file'
+        USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'A record is an object with the keys format, experiment, seq and kind.';
+    ELSIF record->'format' <> ours->'format'
+          OR kind = 'experiment' AND (record->>'method')::numeric NOT BETWEEN 1 AND (ours->'method')::integer THEN
+        RAISE 'this record is from a newer benchprobe'
+        USING ERRCODE = 'feature_not_supported', HINT = 'Upgrade benchprobe to read it.',
+              DETAIL = concat('It has format ', record->'format', ' and method ' || (record->>'method'),
+                              '; this version reads format ', ours->'format', ' and methods up to ', ours->'method', '.');
+    END IF;
+
+    IF kind = 'experiment' THEN
+        INSERT INTO benchprobe.experiment
+        SELECT * FROM jsonb_populate_record(NULL::benchprobe.experiment, '{"plan": {}, "unit": "round"}' || record
+            || jsonb_build_object('id', this, 'status', 'incomplete', 'last_record', 0))
+        ON CONFLICT DO NOTHING;
+    END IF;
+    -- The row lock makes two writers of one experiment take turns.
+    SELECT last_record INTO known FROM benchprobe.experiment WHERE id = this FOR NO KEY UPDATE;
+    IF seq <= known THEN
+        RETURN false;
+    ELSIF seq <> coalesce(known, -1) + 1 THEN
+        RAISE 'record % of experiment % comes before record %', seq, this, coalesce(known, 0) + 1
+        USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Ingest all the lines of the experiment file, in order.';
+    END IF;
+
+    IF record ? 'cell' AND NOT EXISTS (SELECT FROM benchprobe.cell
+                                       WHERE (experiment_id, cell) = (this, (record->>'cell')::integer))
+       OR EXISTS (SELECT jsonb_path_query(record, '$.runs[*].variant')
+                  EXCEPT SELECT jsonb_path_query(record, '$.variants[*]')
+                  EXCEPT SELECT to_jsonb(name) FROM benchprobe.variant WHERE experiment_id = this) THEN
+        RAISE 'record % names a cell or a variant that experiment % does not have', seq, this
+        USING ERRCODE = 'invalid_parameter_value', HINT = 'Restore the experiment file.';
+    END IF;
+
+    CASE kind
+    WHEN 'experiment' THEN
+        PERFORM benchprobe._ingest_plan(this, record);
+    WHEN 'variant' THEN
+        UPDATE benchprobe.variant SET environment = record->'environment', skipped = record->>'skipped'
+        WHERE experiment_id = this AND name = record->>'name';
+    WHEN 'cell' THEN
+        UPDATE benchprobe.cell c SET (schedule, schedule_reason, slice_ms, cores, method, skipped)
+             = (SELECT schedule, schedule_reason, slice_ms, cores, method, skipped
+                FROM jsonb_populate_record(c, record))
+        WHERE experiment_id = this AND cell = (record->>'cell')::integer;
+    WHEN 'visit' THEN
+        INSERT INTO benchprobe.visit
+        VALUES (this, (record->>'visit')::integer, record->>'variant', record->>'boot', record->>'kernel_boot', record->'environment');
+        -- Once it is kernels that are compared, a new server on an old boot is no new sample.
+        UPDATE benchprobe.visit SET boot = kernel_boot
+        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT benchprobe._about(this, NULL, 'compares_kernels', 'plan')::boolean);
+    WHEN 'departure' THEN
+        UPDATE benchprobe.visit SET is_whole = true WHERE (experiment_id, visit) = (this, (record->>'visit')::integer);
+    WHEN 'answers' THEN
+        INSERT INTO benchprobe.answer
+        SELECT this, (a->>'cell')::integer, record->>'variant', a->>'digest' FROM jsonb_array_elements(record->'answers') AS a
+        ON CONFLICT DO NOTHING;
+    WHEN 'round' THEN
+        PERFORM benchprobe._ingest_round(this, record);
+    WHEN 'import' THEN
+        PERFORM benchprobe._ingest_import(this, record);
+    WHEN 'soak' THEN
+        INSERT INTO benchprobe.soak SELECT * FROM jsonb_populate_record(NULL::benchprobe.soak,
+            '{"used_jit": false}' || record || jsonb_build_object('experiment_id', this))
+        ON CONFLICT DO NOTHING;
+    WHEN 'explanation' THEN
+        INSERT INTO benchprobe.explanation
+        VALUES (this, (record->>'cell')::integer, record->>'variant', record->'metrics')
+        ON CONFLICT DO NOTHING;
+    WHEN 'plans' THEN
+        INSERT INTO benchprobe.plan_shape
+        SELECT this, (record->>'cell')::integer, record->>'variant', plan->>'statement', plan->>'shape'
+        FROM jsonb_array_elements(record->'plans') AS plan
+        ON CONFLICT DO NOTHING;
+    WHEN 'warning' THEN
+        INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message');
+    WHEN 'status' THEN
+        UPDATE benchprobe.experiment SET status = record->>'status', message = record->>'message'
+        WHERE id = this;
+    ELSE
+        RAISE 'unknown kind of record "%"', kind
+        USING ERRCODE = 'feature_not_supported',
+              HINT = 'If a newer benchprobe wrote it, upgrade to read it.';
+    END CASE;
+    -- An experiment that goes on is unfinished again.
+    UPDATE benchprobe.experiment
+    SET last_record = seq, status = CASE kind WHEN 'status' THEN status ELSE 'incomplete' END,
+        message = CASE kind WHEN 'status' THEN message END
+    WHERE id = this;
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION import(output text, name text DEFAULT 'imported', variant text DEFAULT NULL,
+                       workload text DEFAULT NULL, drop_warmup boolean DEFAULT false) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    e       benchprobe.experiment;
+    ours    jsonb := benchprobe._ask('"defaults"');
+    parsed  jsonb;
+    records jsonb := '[]';
+    fresh   bigint;
+BEGIN
+    IF output IS NULL OR drop_warmup IS NULL OR NOT coalesce(length(btrim(name)) BETWEEN 1 AND 200, false)
+       OR length(btrim(variant)) NOT BETWEEN 1 AND 200 OR length(btrim(workload)) NOT BETWEEN 1 AND 200 THEN
+        RAISE 'an argument of import() is null or empty' USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Give the output as text. A name has 1 to 200 characters.';
+    END IF;
+    IF left(output, 300000) ~ '^[^[:alnum:]{]*\{.*"experiment": ?"' THEN
+        RETURN benchprobe.ingest(jsonb_agg(substring(line FROM '\{.*')::jsonb ORDER BY n))
+        FROM regexp_split_to_table(output, '[\r\n]+') WITH ORDINALITY AS l (line, n) WHERE line ~ '\}\s*$';
+    END IF;
+    parsed := benchprobe._parsed(output, variant, workload, drop_warmup);
+
+    PERFORM pg_advisory_xact_lock(hashtext('benchprobe.import'), hashtext(name));
+    SELECT * INTO e FROM benchprobe.experiment x WHERE x.name = $2 ORDER BY started_at DESC, id DESC LIMIT 1;
+    IF e.unit <> 'run' THEN
+        RAISE '"%" is an experiment that benchprobe ran', name USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Imported runs cannot be mixed with its own. Give another name.';
+    ELSIF e.id IS NULL THEN
+        e.id := to_char(clock_timestamp() AT TIME ZONE 'UTC', 'YYYYMMDD-HH24MISS-') || left(gen_random_uuid()::text, 8);
+        records := jsonb_build_array(ours || jsonb_build_object('kind', 'experiment', 'name', name, 'started_at', clock_timestamp(), 'unit', 'run'));
+    END IF;
+    IF drop_warmup AND EXISTS (
+        SELECT jsonb_path_query(benchprobe._parsed(output, variant, workload, false), '$.runs[*].import_key') #>> '{}'
+        INTERSECT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id
+        EXCEPT SELECT jsonb_path_query(parsed, '$.runs[*].import_key') #>> '{}') THEN
+        RAISE '"%" has those warm-up runs already', name USING ERRCODE = 'invalid_parameter_value', HINT = 'Give another name.';
+    END IF;
+    SELECT count(*) INTO fresh FROM (
+        SELECT jsonb_path_query(parsed, '$.*[*].import_key') #>> '{}'
+        EXCEPT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id
+        EXCEPT SELECT import_key FROM benchprobe.soak WHERE experiment_id = e.id) unknown;
+    IF fresh > 0 THEN
+        records := records
+            || (parsed - 'notes' || jsonb_build_object('kind', 'import', 'variants', ARRAY(
+                    SELECT v FROM jsonb_path_query(parsed, '$.*[*].variant') WITH ORDINALITY AS u (v, n) GROUP BY v ORDER BY min(n))))
+            || to_jsonb(ARRAY(SELECT note || '{"kind": "warning"}' FROM jsonb_array_elements(parsed->'notes') AS note))
+            || '{"kind": "status", "status": "done"}';
+        PERFORM benchprobe.ingest(jsonb_agg(r || jsonb_build_object('format', ours->'format', 'experiment', e.id, 'seq', coalesce(e.last_record, 0) + n) ORDER BY n))
+        FROM jsonb_array_elements(records) WITH ORDINALITY AS u (r, n);
+    END IF;
+    RETURN fresh;
+END $$;
+
+CREATE OR REPLACE VIEW results AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest,
+       c.workload, c.clients, c.threads, c.protocol, c.scale, c.size, c.rate, c.schedule, r.*
+FROM experiments e CROSS JOIN json_to_recordset(_about(e.id, NULL, 'results', 'all')::json) AS r (
+         cell integer, variant text, runs bigint, failed bigint, message text, tps float8,
+         tps_min float8, tps_max float8, errors bigint, latency_ms float8, p50_ms float8,
+         p95_ms float8, p99_ms float8, latency_left_out float8, server_cpu_us float8,
+         tps_per_dollar float8, progress_min float8, progress_max float8, round_trip_ms float8,
+         database_bytes bigint, checkpoints bigint, checkpoint_minutes float8, writing_seconds float8),
+     -- OFFSET keeps the planner from judging an experiment once for each of its cells.
+     LATERAL (SELECT * FROM cell WHERE (experiment_id, cell) = (e.id, r.cell) OFFSET 0) c;
+
+CREATE OR REPLACE FUNCTION compare(name text, baseline text DEFAULT NULL) RETURNS SETOF comparison
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.comparison, benchprobe._about($1, $2, 'comparisons', 'runs')::json)
+$$;
+
+CREATE OR REPLACE VIEW geometric_means AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'geometric_means', 'runs')::json)
+     AS g (baseline text, variant text, queries bigint, left_out bigint, ratio float8, low float8, high float8);
+
+CREATE OR REPLACE VIEW differences AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, d.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'differences', 'plan')::json) AS d (name text, "values" jsonb, known boolean);
+
+CREATE OR REPLACE VIEW warnings AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, w.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'warnings', 'runs')::json) AS w (code text, message text);
+
+CREATE OR REPLACE FUNCTION find_causes(name text, baseline text DEFAULT NULL)
+RETURNS TABLE (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
+               baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM json_to_recordset(benchprobe._about($1, $2, 'causes', 'runs')::json)
+         AS c (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
+               baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
+$$;
+
+CREATE OR REPLACE FUNCTION find_steps(name text) RETURNS SETOF step
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.step, benchprobe._about($1, NULL, 'steps', 'all')::json)
+$$;
+
+CREATE OR REPLACE FUNCTION find_leaks(name text, baseline text DEFAULT NULL) RETURNS SETOF leak
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.leak, benchprobe._about($1, $2, 'leaks', 'runs')::json)
+$$;
+
+CREATE OR REPLACE VIEW leaks AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, NULL::integer AS pid, NULL AS detail, l.*
+FROM experiments e, find_leaks(e.id) l
+UNION ALL
+SELECT NULL, NULL, NULL, (own->>'pid')::integer, own->>'detail', l.*
+FROM json_array_elements(_ask(json_build_object('probe_leaks', _probe_memory()))::json) AS own, json_populate_record(NULL::leak, own) l;
+
+CREATE OR REPLACE FUNCTION report() RETURNS SETOF text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
+    SELECT unnest(string_to_array(benchprobe._ask(json_build_object('probe_report', json_build_object(
+        'probes', ARRAY(SELECT s FROM benchprobe.summary s ORDER BY probe, detail),
+        'memory', benchprobe._probe_memory(), 'losses', (SELECT l FROM benchprobe.losses l)))), E'\n'))
+$$;
+
+CREATE OR REPLACE FUNCTION report(name text, baseline text DEFAULT NULL) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'text', 'all'), E'\n'))
+$$;
+
+CREATE OR REPLACE FUNCTION report_markdown(name text, baseline text DEFAULT NULL) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'markdown', 'all'), E'\n'))
+$$;
+
+CREATE OR REPLACE FUNCTION report_json(name text, baseline text DEFAULT NULL) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT benchprobe._about(name, baseline, 'json', 'all')::jsonb
+$$;
+
+CREATE FUNCTION _charts(name text, baseline text) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id   text := (benchprobe._experiment(name)).id;
+    hint text;
+BEGIN
+    IF to_regprocedure('benchprobe.plot(text, text, text)') IS NULL THEN
+        RETURN json_build_object('missing_for', current_setting('server_version_num')::integer / 10000);
+    END IF;
+    RETURN json_build_object('drawn', array_remove(ARRAY(
+        SELECT benchprobe.plot(id, kind, baseline) FROM unnest('{relative,forest,memory,causes,clients,latency,timeline}'::text[]) AS kind
+        WHERE kind <> 'relative' OR (SELECT count(*) > 2 FROM benchprobe.variant WHERE experiment_id = id)), NULL));
+EXCEPTION WHEN feature_not_supported OR external_routine_exception OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RETURN json_build_object('failed', ARRAY[SQLERRM, hint]);
+END $$;
+COMMENT ON FUNCTION _charts IS 'Internal: the charts that an experiment has data for, or why there are none.';
+
+CREATE OR REPLACE FUNCTION report_html(name text, baseline text DEFAULT NULL) RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT benchprobe._about(name, baseline, 'html', 'all', benchprobe._charts(name, baseline))
+$$;
+
+CREATE OR REPLACE FUNCTION _list_experiments(md boolean) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT benchprobe._ask(json_build_object('list', json_build_object(
+        'as_markdown', md, 'experiments', ARRAY(SELECT e FROM benchprobe.experiments e ORDER BY started_at))))
+$$;
+
+DROP FUNCTION _find_steps, _judge, _judge_leak, _number, _count, _scaled, _duration, _bytes, _plain, _table, _wrap,
+    _note, _heading, _section, _command, _percent, _change, _list, _results, _samples, _differences, _behind_rate,
+    _idle_settings, _kernels, _obstacles, _compared, _geometric_means, _boots, _next_boot, _step_notes, _leak_place,
+    _own_leaks, _describe_leak, _per_transaction, _changed_waits, _evidence, _plan_changes, _split, _causes,
+    _warnings, _findings, _report_comparisons, _report_relative, _report_results, _report_capacity,
+    _report_probe_results, _cause_notes, _leak_notes, _notes, _headline, _report_tables, _report, _html,
+    _markdown_to_html, _html_table, _html_charts, _html_appendix;
+
+-- Whoever could read reports before may call the new functions too. PostgreSQL would take such a grant
+-- for the extension's own, and pg_dump would leave it out, so the initial privileges are put back.
+DO $$
+DECLARE
+    added   regproc;
+    initial aclitem[];
+    reader  text;
+BEGIN
+    FOREACH added IN ARRAY '{_answer,_ask,_history,_stored,_about,_probe_memory,_charts}'::regproc[] LOOP
+        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', added);
+        SELECT proacl INTO initial FROM pg_proc WHERE oid = added;
+        FOR reader IN
+            SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+            FROM pg_proc, aclexplode(proacl) WHERE oid = '_experiment'::regproc
+        LOOP
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', added, reader);
+        END LOOP;
+        UPDATE pg_init_privs SET initprivs = initial WHERE (classoid, objoid) = ('pg_proc'::regclass, added);
+    END LOOP;
+END $$;

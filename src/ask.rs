@@ -1,0 +1,133 @@
+//! The one way from SQL to the rules and the reports. `schema/rust.sql` calls it.
+
+use benchprobe_judge::{Method, boots, judge, leaks};
+use benchprobe_model::experiment::{Experiment, Variant};
+use benchprobe_model::leak::ProbeMemory;
+use benchprobe_model::run::ProbeSummary;
+use benchprobe_model::{FORMAT, METHOD, defaults};
+use benchprobe_report::titles::Titles;
+use benchprobe_report::{html, json, list, markdown, probes, text};
+use pgrx::PgSqlErrorCode::*;
+use pgrx::prelude::*;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::error::raise;
+
+/// A failed allocation would restart the server.
+const MOST_BYTES: usize = 512 << 20;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Question {
+    About(Box<About>),
+    /// What a new experiment is recorded with.
+    Defaults,
+    List {
+        experiments: Vec<list::Listed>,
+        as_markdown: bool,
+    },
+    ProbeLeaks(Vec<ProbeMemory>),
+    ProbeReport {
+        probes: Vec<ProbeSummary>,
+        memory: Vec<ProbeMemory>,
+        losses: probes::Losses,
+    },
+}
+
+#[derive(Deserialize)]
+struct About {
+    want: Want,
+    experiment: Experiment,
+    baseline: Option<String>,
+    charts: Option<html::Charts>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Want {
+    Text,
+    Markdown,
+    Html,
+    Json,
+    /// For the harness, at the end of a run,
+    Gate,
+    /// and after each round.
+    Standings,
+    Titles,
+    ComparesKernels,
+    #[serde(untagged)]
+    Rows(json::List),
+}
+
+/// Text passes as bytes of UTF-8, since pgrx would take any database's encoding for that.
+#[pg_extern(immutable, parallel_safe)]
+fn _answer(question: &[u8]) -> Vec<u8> {
+    if question.len() > MOST_BYTES {
+        let hint = "Split it into experiments of fewer runs.";
+        raise(
+            ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+            "the experiment's figures are over the limit of 512 MB",
+            hint,
+        );
+    }
+    let question = serde_json::from_slice(question).unwrap_or_else(|why| {
+        let hint =
+            "Remove the experiment with benchprobe.drop_experiment(), and ingest its file again.";
+        raise(
+            ERRCODE_INVALID_PARAMETER_VALUE,
+            format!("a stored value cannot be judged: {why}"),
+            hint,
+        )
+    });
+    let answer = match question {
+        Question::About(question) => about(&question),
+        Question::Defaults => json::text(&json!({
+            "format": FORMAT, "method": METHOD, "margin": defaults::MARGIN, "confidence": defaults::CONFIDENCE,
+        })),
+        Question::List { experiments, as_markdown } => {
+            list::experiments(experiments, as_markdown).join("\n")
+        }
+        Question::ProbeLeaks(memory) => json::text(&Vec::from_iter(
+            memory.iter().map(|record| probes::leak_row(record, &leaks::of_probe(record))),
+        )),
+        Question::ProbeReport { probes, memory, losses } => {
+            let leaks =
+                Vec::from_iter(memory.iter().map(|record| (record, leaks::of_probe(record))));
+            probes::report(&probes, &leaks, &losses).join("\n")
+        }
+    };
+    answer.into_bytes()
+}
+
+fn may_cancel() {
+    check_for_interrupts!();
+}
+
+fn about(About { want, experiment: e, baseline, charts }: &About) -> String {
+    let Some(method) = Method::numbered(e.method) else {
+        let message = format!("experiment {} is from a newer benchprobe", e.id);
+        raise(ERRCODE_FEATURE_NOT_SUPPORTED, message, "Upgrade benchprobe to read it.");
+    };
+    // An import has no variant before its first run.
+    let nobody = Variant::default();
+    let baseline = baseline.as_deref().and_then(|name| e.variant(name)).unwrap_or(&nobody);
+    let judged = || judge(e, method, baseline, &may_cancel);
+    match want {
+        Want::Text => text::report(&judged()).join("\n"),
+        Want::Markdown => markdown::report(&judged()).join("\n"),
+        Want::Html => html::page(&judged(), charts.as_ref()).expect("the template is valid"),
+        Want::Json => json::report(&judged()),
+        Want::Rows(list) => json::text(&json::rows(&judged(), *list)),
+        Want::Gate => json::text(&judged().gate()),
+        Want::Standings => json::text(&judged().standings()),
+        Want::ComparesKernels => boots::compares_kernels(e).to_string(),
+        Want::Titles => {
+            let titles = Titles::of(e);
+            let rows = e.cells.iter().map(
+                |c| json!({"cell": c.cell, "label": titles.label(c), "title": titles.title(c)}),
+            );
+            json::text(&Vec::from_iter(rows))
+        }
+    }
+}
