@@ -6,9 +6,11 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 pub struct Sandbox(tempfile::TempDir);
@@ -48,9 +50,39 @@ impl Ran {
     }
 }
 
-/// One field of each row.
+/// The command, still at work. A test that fails does not leave it running.
+pub struct Running(Child);
+
+impl Running {
+    pub fn pid(&self) -> i32 {
+        self.0.id() as i32
+    }
+
+    pub fn send(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid()), signal).unwrap();
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+
+    pub fn end(mut self, signal: Signal) -> ExitStatus {
+        self.send(signal);
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// One field of each row. A missing field does not pass for a null one.
 pub fn column(rows: &Value, field: &str) -> Vec<Value> {
-    rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+    let take =
+        |row: &Value| row.get(field).unwrap_or_else(|| panic!("no {field} in {row}")).clone();
+    rows.as_array().unwrap().iter().map(take).collect()
 }
 
 #[track_caller]
@@ -64,7 +96,7 @@ pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// Someone else's server, with the extension available: `scripts/with-server`, until this is dropped.
 pub struct Server {
-    script: std::process::Child,
+    script: Child,
     pub host: String,
 }
 
@@ -118,8 +150,21 @@ impl Server {
 
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
-        let ran = Ran::from(self.client("psql").args(["-XqAt", "-c", sql]).output().unwrap());
-        ran.exits(0).stdout.trim().to_owned()
+        self.sql_in("postgres", sql)
+    }
+
+    /// `database` is a name, or a connection string.
+    #[track_caller]
+    pub fn sql_in(&self, database: &str, sql: &str) -> String {
+        let output = self.client("psql").args(["-XqAt", "-d", database, "-c", sql]).output();
+        Ran::from(output.unwrap()).exits(0).stdout.trim().to_owned()
+    }
+
+    /// Changes a setting for every session to come.
+    pub fn configure(&self, name: &str, value: &str) {
+        self.sql(&format!("ALTER SYSTEM SET {name} = '{value}'"));
+        self.sql("SELECT pg_reload_conf()");
+        await_that("the reload", || self.sql(&format!("SHOW {name}")) == value);
     }
 
     /// Runs a file of the sandbox's through psql, from that folder. Any error fails the test.
@@ -169,6 +214,12 @@ impl Sandbox {
         self.command(line).output().unwrap().into()
     }
 
+    /// What it says goes to the file `stderr`.
+    pub fn start(&self, line: &str) -> Running {
+        let stderr = fs::File::create(self.path("stderr")).unwrap();
+        Running(self.command(line).stdout(Stdio::null()).stderr(stderr).spawn().unwrap())
+    }
+
     pub fn journals(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.path("home/experiments")).into_iter().flatten();
         entries.map(|entry| entry.unwrap().path()).collect()
@@ -196,6 +247,8 @@ impl Sandbox {
 
     /// Whether any file below `folder` has this text.
     pub fn holds_text(folder: &Path, text: &str) -> bool {
-        Command::new("grep").args(["-rqF", "--", text]).arg(folder).status().unwrap().success()
+        let grep = Command::new("grep").args(["-rqF", "--", text]).arg(folder).status().unwrap();
+        assert!(matches!(grep.code(), Some(0 | 1)), "{folder:?} could not be searched");
+        grep.success()
     }
 }
