@@ -4,10 +4,11 @@
 
 mod support;
 
-use std::process::{Child, Stdio};
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, Uid};
+use nix::unistd::Pid;
 use support::{Ran, Sandbox, Server, await_that};
 
 const TOTAL: &str =
@@ -113,12 +114,7 @@ fn flush_and_reset_race_64_clients_without_an_error_or_a_lost_count() {
 fn each_database_and_each_installation_has_only_its_own_records() {
     let server = with_extension();
     server.sql("CREATE DATABASE other");
-    let in_other = |sql: &str| {
-        let ran = Ran::from(
-            server.client("psql").args(["-XqAt", "-dother", "-c", sql]).output().unwrap(),
-        );
-        ran.exits(0).stdout.trim().to_owned()
-    };
+    let in_other = |sql: &str| server.sql_in("other", sql);
     in_other("CREATE EXTENSION benchprobe; SELECT benchprobe.empty(5)");
     server.sql("SELECT benchprobe.empty(7)");
     assert_eq!((server.sql(TOTAL), in_other(TOTAL)), ("7".into(), "5".into()));
@@ -185,32 +181,57 @@ fn a_hostile_search_path_reaches_nothing() {
     sandbox.run(&format!("run --script s.sql --dsn '{dsn}' --store '{dsn}' --control --iterations 5 --rounds 1 --format json")).exits(0);
 }
 
-#[test]
-fn a_full_disk_is_named_and_the_finished_rounds_stay() {
-    let sandbox = Sandbox::new();
-    let may_mount = Uid::effective().is_root()
-        && std::process::Command::new("unshare")
-            .args(["-m", "true"])
-            .status()
-            .is_ok_and(|s| s.success());
-    if !may_mount {
-        return eprintln!("skipped: a small disk needs root");
-    }
-    // In the second round, a script takes all the room that the home has left.
-    sandbox.write("s.sql", "\\shell sh fill\nCREATE TABLE t AS SELECT generate_series(1, 100000);");
-    sandbox.write("fill", "[ ! -e once ] || head -c 1G /dev/zero >home/filler; touch once");
-    let script = "mkdir home && mount -t tmpfs -o size=400M,mode=755 none home && { \"$0\" run --script s.sql --iterations 1; echo \"exit $?\"; } &&
-                  rm home/filler && \"$0\" report --format json >report.json";
-    let mut shell = std::process::Command::new("unshare");
-    shell
-        .args(["-m", "sh", "-c", script, env!("CARGO_BIN_EXE_benchprobe")])
-        .current_dir(sandbox.path(""))
-        .env("BENCHPROBE_HOME", sandbox.path("home"));
+const SMALL_DISK: &str = "mkdir home && mount -t tmpfs -o size=400M,mode=755 none home";
+
+/// Options with which unshare lets [`SMALL_DISK`] be mounted: root's, or else anybody's.
+fn way_to_mount() -> Option<&'static [&'static str]> {
+    let ways: [&[&str]; 2] =
+        [&["-m"], &["-m", "--map-user=65534", "--map-group=65534", "--keep-caps"]];
+    ways.into_iter().find(|options| {
+        let sandbox = Sandbox::new();
+        let mut unshare = Command::new("unshare");
+        unshare.args(*options).args(["sh", "-c", SMALL_DISK]).current_dir(sandbox.path(""));
+        unshare.output().is_ok_and(|output| output.status.success())
+    })
+}
+
+/// `shell` runs `before`, and then an experiment whose script meets a full disk in its second round.
+fn assert_a_full_disk_is_survived(sandbox: &Sandbox, mut shell: Command, before: &str) {
+    let script = format!(
+        r#"{before} && {{ "$0" run --script s.sql --iterations 1; echo "exit $?"; }} &&
+           rm -f home/filler && "$0" report --format json >report.json"#
+    );
+    shell.args(["-c", &script, env!("CARGO_BIN_EXE_benchprobe")]);
+    shell.current_dir(sandbox.path("")).env("BENCHPROBE_HOME", sandbox.path("home"));
     let ran = Ran::from(shell.output().unwrap());
     let said = ran.stdout + &ran.stderr;
     assert!(said.contains("the disk is full") && said.contains("exit 3"), "{said}");
     let report: serde_json::Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
     assert_eq!(report["runs"][0]["status"], "ok");
+}
+
+#[test]
+fn a_full_disk_is_named_and_the_finished_rounds_stay() {
+    // Anyone, anywhere, can have a server's write fail for lack of room.
+    let sandbox = Sandbox::new();
+    sandbox.write("again", "[ -e once ] && echo 1 || echo 0; touch once").write(
+        "s.sql",
+        "\\setshell again sh again\nSELECT 1;\n\\if :again\nCOPY (SELECT 1) TO '/dev/full';\n\\endif",
+    );
+    assert_a_full_disk_is_survived(&sandbox, Command::new("sh"), "true");
+
+    // For the experiment's own file to have no room either, the home needs a disk to itself.
+    let Some(options) = way_to_mount() else {
+        // Unlike eprintln!, this shows when the test passes.
+        let note = "note: no mount is allowed here, so only /dev/full stood for a full disk";
+        return writeln!(std::io::stderr(), "{note}").unwrap();
+    };
+    let sandbox = Sandbox::new();
+    sandbox.write("s.sql", "\\shell sh fill\nCREATE TABLE t AS SELECT generate_series(1, 100000);");
+    sandbox.write("fill", "[ ! -e once ] || head -c 1G /dev/zero >home/filler; touch once");
+    let mut shell = Command::new("unshare");
+    shell.args(options).arg("sh");
+    assert_a_full_disk_is_survived(&sandbox, shell, SMALL_DISK);
 }
 
 #[test]
