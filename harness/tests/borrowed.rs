@@ -22,7 +22,7 @@ fn a_plain_role_gets_a_report_without_a_trace_of_its_password_or_of_this_machine
     let report = ran.json();
     assert_eq!(column(&report["comparisons"], "schedule"), ["blocks"]);
     assert_eq!(report["variants"][1]["environment"]["settings"]["work_mem"], "2MB");
-    assert_eq!(report["variants"][0]["environment"]["kernel"], json!(null));
+    assert_eq!(report["variants"][0]["environment"].get("kernel"), Some(&json!(null)));
     assert!(
         !(ran.stdout + &ran.stderr).contains("hunter2")
             && !Sandbox::holds_text(&sandbox.path(""), "hunter2")
@@ -54,6 +54,101 @@ fn nothing_is_written_or_reconfigured_without_leave() {
     assert_eq!(server.sql("SELECT count(*) FROM t"), "0");
     run("--script write.sql --allow-writes").exits(0);
     assert_ne!(server.sql("SELECT count(*) FROM t"), "0");
+}
+
+#[test]
+fn leave_to_write_is_no_leave_to_reconfigure() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let dsn = server.dsn("postgres");
+    sandbox.write("s.sql", "SELECT 1;").write("alter.sql", "ALTER SYSTEM SET work_mem = '7MB';");
+    for (variant, workload) in [
+        ("", "script = 'alter.sql'"),
+        ("", "script = 's.sql'\nsetup = 'alter.sql'"),
+        ("setup = 'alter.sql'", "script = 's.sql'"),
+    ] {
+        let file = format!("[[variant]]\ndsn = '{dsn}'\n{variant}\n[[workload]]\n{workload}");
+        let line = format!("run e.toml --allow-writes {BRIEF}");
+        sandbox.write("e.toml", file).run(&line).exits(2).complains("never sends");
+    }
+    assert_eq!(server.sql("SELECT count(*) FROM pg_file_settings WHERE name = 'work_mem'"), "0");
+}
+
+#[test]
+fn clients_have_time_limits_and_stop_at_their_share_of_transaction_ids() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE TABLE seen (setting text)");
+    sandbox.write(
+        "s.sql",
+        "INSERT INTO seen VALUES (current_setting('statement_timeout')), (current_setting('idle_in_transaction_session_timeout'));
+         DO $$BEGIN FOR n IN 1..1000 LOOP PERFORM txid_current(); COMMIT; END LOOP; END$$;",
+    );
+    // That is 21,474 ids.
+    let file = "xid_share = '0.001%'\nbudget = '2min'\nrounds = 1\n[[workload]]\nscript = 's.sql'\nduration = '1min'";
+    let line =
+        format!("run e.toml --dsn '{}' --allow-writes --format json", server.dsn("postgres"));
+    let report = sandbox.write("e.toml", file).run(&line).exits(0).json();
+    assert!(column(&report["warnings"], "code").contains(&json!("out_of_ids")), "{report}");
+    assert_eq!(report["runs"], json!([]));
+    assert_eq!(server.sql("SELECT DISTINCT setting FROM seen"), "2min");
+}
+
+#[test]
+fn a_password_reaches_the_server_and_is_in_no_message_whether_it_is_right_or_wrong() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server
+        .sql("CREATE EXTENSION benchprobe; CREATE ROLE locked LOGIN SUPERUSER PASSWORD 'hunter2'");
+    let rules = "local all locked md5\nlocal all all trust\n";
+    std::fs::write(server.sql("SHOW hba_file"), rules).unwrap();
+    // The reload that brings this setting brings the rules too.
+    server.configure("work_mem", "5MB");
+    let uri = |password| {
+        format!("'postgresql://locked:{password}@/postgres?host={}&port=5432'", server.host)
+    };
+    let (right, wrong) = (uri("hunter2"), uri("hunter3"));
+    sandbox.write("s.sql", "SELECT 1;");
+    let run = |flags: String| {
+        let ran = sandbox.run(&format!("run --script s.sql --iterations 1 --rounds 1 {flags}"));
+        let said = format!("{}{}", ran.stdout, ran.stderr);
+        assert!(!said.contains("hunter"), "{said}");
+        ran
+    };
+    run(format!("--dsn {wrong} --store {right}")).complains("authentication failed");
+    run(format!("--dsn {right} --store {wrong}")).complains("authentication failed");
+    run(format!("--dsn {right} --dry-run")).exits(0);
+    run(format!("--dsn {right} --store {right} --out out")).exits(0);
+    assert!(!Sandbox::holds_text(&sandbox.path(""), "hunter"));
+    let stored = server.sql("SELECT e::text FROM benchprobe.experiment e");
+    assert!(stored.contains("locked") && !stored.contains("hunter"), "{stored}");
+}
+
+#[test]
+fn resume_needs_the_server_as_it_was_and_leave_to_write_again() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE TABLE t (n int)");
+    server.configure("work_mem", "5MB");
+    sandbox.write("s.sql", "INSERT INTO t VALUES (1);");
+    let dsn = server.dsn("postgres");
+    sandbox
+        .run(&format!("run --script s.sql --dsn '{dsn}' --allow-writes --iterations 1"))
+        .exits(0);
+    // As if it had been killed in the last of its three rounds, which no store would have either.
+    let path = &sandbox.journals()[0];
+    let journal = || std::fs::read_to_string(path).unwrap();
+    let mut cut = journal();
+    cut.truncate(cut[..cut.rfind(r#""kind":"round""#).unwrap()].rfind('\n').unwrap() + 1);
+    std::fs::write(path, &cut).unwrap();
+    std::fs::remove_dir_all(sandbox.path("home/store")).unwrap();
+    server.sql("TRUNCATE t");
+
+    sandbox.run("resume").exits(2).complains("--allow-writes");
+    server.configure("work_mem", "6MB");
+    sandbox.run("resume --allow-writes").exits(2).complains("put that back").complains("6MB");
+    assert_eq!((journal(), server.sql("SELECT count(*) FROM t")), (cut, "0".into()));
+
+    server.configure("work_mem", "5MB");
+    let report = sandbox.run("resume --allow-writes --format json").exits(0).json();
+    assert_eq!(column(&report["runs"], "round"), [1, 2, 3]);
+    assert_eq!(server.sql("SELECT count(*) FROM t"), "1");
 }
 
 #[test]

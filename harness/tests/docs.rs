@@ -74,6 +74,7 @@ fn every_command_runs() {
 
     let lines = blocks("sh").concat().replace("\\\n", " ");
     let commands = Regex::new(r"(?m)(?:^|\| )benchprobe ([^#>\n]*)").unwrap();
+    assert!(commands.find_iter(&lines).count() >= 10, "the docs' commands were not found");
     for command in commands.captures_iter(&lines) {
         let line = replace(&command[1], r"--pg \S+", &format!("--pg {}", Server::pg_config()));
         let line = replace(&line, r"service=\w+", &format!("'{}'", server.dsn("postgres")));
@@ -121,6 +122,7 @@ fn every_statement_runs() {
 #[test]
 fn every_link_has_its_file_and_its_heading() {
     let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
+    assert!(pages().iter().any(|(_, text)| link.is_match(text)), "no link was found");
     for (page, text) in pages() {
         for found in link.captures_iter(&text) {
             let target =

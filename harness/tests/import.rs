@@ -210,12 +210,24 @@ fn stored_warmups_cannot_be_dropped_and_no_added_run_is_lost() {
     let (sandbox, other) = (Sandbox::new(), Sandbox::new());
     sandbox.write("a.txt", [900.0, 1000.0, 1001.0].map(output).concat());
     sandbox.run("import a.txt --name n").exits(0);
-    sandbox.run("import a.txt --name n --drop-warmup").exits(2);
+    sandbox.run("import a.txt --name n --drop-warmup").exits(2).complains("warm-up runs already");
 
     other.write("n.jsonl", std::fs::read(&sandbox.journals()[0]).unwrap());
     other.run("import n.jsonl").exits(0);
     other.write("b.txt", output(5.0)).run("import b.txt --name n").exits(0);
     sandbox.write("c.txt", output(7.0)).run("import c.txt --name n").exits(0);
     sandbox.write("n.jsonl", std::fs::read(&other.journals()[0]).unwrap());
-    sandbox.run("import n.jsonl").exits(2);
+    sandbox.run("import n.jsonl").exits(2).complains("went on in two ways");
+}
+
+#[test]
+fn the_gate_fails_on_the_findings_that_it_names_and_on_no_other() {
+    let sandbox = Sandbox::new();
+    let runs = |tps: f64| [0.0, 1.0, 2.0].map(|more| output(tps + more)).concat();
+    sandbox.write("t/old/r.txt", runs(800.0)).write("t/new/r.txt", runs(1000.0));
+    sandbox.run("import t --fail-on slower,leak,inconclusive,not_tested").exits(0);
+    for (findings, code) in [("leak,inconclusive,not_tested", 0), ("leak,slower,not_tested", 1)] {
+        let ran = sandbox.run(&format!("report --baseline new --fail-on {findings}")).exits(code);
+        assert!(ran.stdout.starts_with("FAIL "), "{}", ran.stdout);
+    }
 }

@@ -19,30 +19,51 @@ fn has_pending_stop(pid: i32) -> bool {
     pending && !status.contains("(stopped)")
 }
 
+fn socket_folders(harness: i32) -> usize {
+    let names = std::fs::read_dir("/tmp").unwrap().map(|entry| entry.unwrap().file_name());
+    let prefix = format!("benchprobe-{harness}-");
+    names.filter(|name| name.to_string_lossy().starts_with(&prefix)).count()
+}
+
+/// The pid that made each System V segment. A postmaster that is simply killed leaves its own.
+fn shared_memory_makers() -> Vec<i32> {
+    let table = std::fs::read_to_string("/proc/sysvipc/shm").unwrap();
+    table
+        .lines()
+        .skip(1)
+        .map(|row| row.split_whitespace().nth(4).unwrap().parse().unwrap())
+        .collect()
+}
+
 fn interrupt(signal: Signal, janitor_too: bool) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("s.sql", "SELECT 1;");
-    let mut harness =
-        sandbox.command(ENDLESS).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let harness = sandbox.start(ENDLESS);
     await_that("two rounds", || sandbox.rounds() >= 2);
     await_that("a frozen variant", || sandbox.processes().iter().any(|process| process.1 == 'T'));
     let finished = sandbox.rounds();
-    let pid = harness.id() as i32;
+    let pid = harness.pid();
+    assert_ne!(socket_folders(pid), 0);
     if janitor_too {
         let is_janitor = |child: &i32| {
             std::fs::read(format!("/proc/{child}/cmdline")).is_ok_and(|c| c.starts_with(b"bp-"))
         };
         let janitor = benchprobe_host::process::children(pid).into_iter().find(is_janitor).unwrap();
-        kill(Pid::from_raw(pid), Signal::SIGSTOP).unwrap();
+        harness.send(Signal::SIGSTOP);
         // The kernel wakes only what has come to a stop; see `process/mod.rs`.
         await_that("every stop signal taken", || {
             sandbox.processes().iter().all(|&(pid, _)| !has_pending_stop(pid))
         });
         kill(Pid::from_raw(janitor), signal).unwrap();
     }
-    kill(Pid::from_raw(pid), signal).unwrap();
-    assert!(!harness.wait().unwrap().success());
+    let processes = sandbox.processes();
+    assert!(!harness.end(signal).success());
     await_that("no process left", || sandbox.processes().is_empty());
+    if !janitor_too {
+        assert_eq!(socket_folders(pid), 0);
+        let makers = shared_memory_makers();
+        assert!(processes.iter().all(|(pid, _)| !makers.contains(pid)), "shared memory is left");
+    }
     let report = sandbox.run("report --format json").exits(0).json();
     assert!(report["comparisons"][0]["rounds"].as_u64().unwrap() >= finished as u64);
     assert_eq!(
@@ -56,11 +77,8 @@ fn interrupt(signal: Signal, janitor_too: bool) -> Sandbox {
 fn ctrl_c_and_sigterm() {
     interrupt(Signal::SIGINT, false);
     let sandbox = interrupt(Signal::SIGTERM, false);
-    assert_ne!(
-        sandbox.run("report --fail-on slower").code,
-        Some(0),
-        "what did not finish cannot pass"
-    );
+    // It has no such finding, but what did not finish cannot pass.
+    sandbox.run("report --fail-on leak").exits(3);
 }
 
 #[test]
@@ -131,4 +149,5 @@ fn killed_at_five_random_points_and_resumed_it_has_each_round_exactly_once() {
     assert_eq!(support::column(&report["runs"], "round"), rounds);
     assert_eq!(sandbox.run("resume e --format json").exits(0).json(), report);
     sandbox.run("resume").exits(2).complains("no experiment is unfinished");
+    assert!(!Sandbox::holds_text(&sandbox.path("home/experiments"), "hunter2"));
 }

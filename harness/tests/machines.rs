@@ -30,6 +30,8 @@ fn a_mitigation_is_confirmed_in_the_backend_or_not_tested() {
         assert_eq!(report["comparisons"][0]["rounds"], 1);
     } else {
         assert_eq!(report["comparisons"][0]["verdict"], "not_tested");
+        let reason = report["comparisons"][0]["reason"].as_str().unwrap();
+        assert!(reason.contains("no control of store_bypass"), "{reason}");
     }
 }
 
@@ -180,7 +182,7 @@ fn a_lost_host_fails_the_run_and_leaves_no_pgbench() {
     assert!(report["runs"][0]["message"].as_str().unwrap().contains("load host two"), "{report}");
     await_that("the clients' end", || {
         server.sql(
-            "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'benchprobe load%'",
+            "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()",
         ) == "0"
     });
 }

@@ -51,7 +51,7 @@ fn each_kind_is_drawn_and_without_the_companion_the_page_says_what_to_install() 
     );
     assert_eq!(drawn, "causes clients forest latency memory relative timeline");
     let threads = "SELECT benchprobe.plot('paired') IS NULL; SELECT count(*) FROM pg_ls_dir('/proc/self/task')";
-    assert!(server.sql(threads).ends_with('1'));
+    assert_eq!(server.sql(threads).lines().last(), Some("1"));
     let refusal = server
         .client("psql")
         .args(["-Xc", "SELECT benchprobe.plot('paired', 'pie')"])

@@ -94,7 +94,8 @@ fn serialization_failures_fail_a_run_although_pgbench_exits_with_zero() {
         "s.sql",
         "DO $$BEGIN IF random() < 0.5 THEN RAISE serialization_failure; END IF; END$$;",
     );
-    sandbox.run("run --script s.sql --iterations 200").exits(3);
+    let text = sandbox.run("run --script s.sql --iterations 200").exits(3).stdout;
+    assert!(text.contains("serialization"), "{text}");
 }
 
 #[test]
@@ -111,6 +112,24 @@ fn written_data_is_restored_for_each_round() {
 }
 
 #[test]
+fn in_blocks_each_variant_runs_alone_and_takes_each_place_in_the_order() {
+    let sandbox = Sandbox::new();
+    sandbox.write("note", "echo $1 $(find home/clusters -name postmaster.pid | wc -l) >>runs");
+    sandbox.write("s.sql", "\\shell sh note :v\nSELECT 1;");
+    sandbox.write("e.toml", "seed = 1\nrounds = 3\n[[workload]]\nscript = 's.sql'\niterations = 1");
+    sandbox.run("run e.toml -D v=1,2,3").exits(0);
+    let noted = sandbox.read("runs");
+    let (order, servers): (Vec<_>, Vec<_>) =
+        noted.lines().map(|line| line.split_once(' ').unwrap()).unzip();
+    assert_eq!(servers, ["1"; 9]);
+    for place in 0..3 {
+        let mut variants: Vec<_> = order.chunks(3).map(|round| round[place]).collect();
+        variants.sort();
+        assert_eq!(variants, ["1", "2", "3"], "{order:?}");
+    }
+}
+
+#[test]
 fn a_single_transaction_is_timed_however_its_script_ends() {
     let sandbox = Sandbox::new();
     let endings = [";", "", "; -- remark", " AS n \\gset"];
@@ -120,10 +139,9 @@ fn a_single_transaction_is_timed_however_its_script_ends() {
         file += &format!("[[workload]]\nscript = '{n}.sql'\niterations = 1\n");
     }
     let report = sandbox.write("e.toml", file).run("run e.toml --format json").exits(0).json();
-    assert!(
-        column(&report["runs"], "seconds").iter().all(|s| s.as_f64().unwrap() >= 0.01),
-        "{report}"
-    );
+    let seconds = column(&report["runs"], "seconds");
+    assert_eq!(seconds.len(), endings.len());
+    assert!(seconds.iter().all(|s| s.as_f64().unwrap() >= 0.01), "{report}");
 }
 
 #[test]
@@ -134,10 +152,9 @@ fn a_workload_that_sleeps_is_never_sliced_by_choice() {
     let report = sandbox.run(line).exits(1).json();
     assert_eq!(column(&report["comparisons"], "schedule"), ["blocks"]);
     // It cannot have done more than its sleeps allow.
-    assert!(
-        column(&report["runs"], "tps").iter().all(|tps| tps.as_f64().unwrap() <= 20.1),
-        "{report}"
-    );
+    let rates = column(&report["runs"], "tps");
+    assert_eq!(rates.len(), 2);
+    assert!(rates.iter().all(|tps| tps.as_f64().unwrap() <= 20.1), "{report}");
     sandbox.run("report --fail-on slower").exits(0);
 }
 
