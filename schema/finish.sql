@@ -15,7 +15,9 @@ COMMENT ON FUNCTION _save_on_commit IS 'Internal: lets flushed records be evicte
 COMMENT ON FUNCTION _percentile IS 'Internal: a percentile of a histogram.';
 COMMENT ON FUNCTION _merge_step IS 'Internal: adds a histogram to _merged().';
 COMMENT ON FUNCTION _merge_end IS 'Internal: the result of _merged().';
-COMMENT ON FUNCTION _answer IS 'Internal: the rules and the reports.';
+COMMENT ON FUNCTION _answer IS 'Internal: the answer to a question that is about no one experiment.';
+COMMENT ON FUNCTION _judging_step IS 'Internal: adds a row to _judging().';
+COMMENT ON FUNCTION _judging_end IS 'Internal: the result of _judging().';
 COMMENT ON FUNCTION _parse_output IS 'Internal: the runs and soaks in saved output.';
 COMMENT ON FUNCTION _series_places IS 'Internal: the order of names that are versions or dates.';
 COMMENT ON FUNCTION _earliest_name IS 'Internal: which name is one such as old or before.';

@@ -76,7 +76,7 @@ COMMENT ON FUNCTION _history IS 'Internal: the experiments of this one''s name, 
 
 -- `depth` says how much a question needs: the 'plan', the 'runs' too, or 'all'.
 CREATE FUNCTION _stored(e experiment, depth text) RETURNS json
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT to_json(x) FROM (SELECT e.*,
         benchprobe._status(e) AS outcome, to_char(e.started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') AS started_utc,
         ARRAY(SELECT v FROM benchprobe.variant v WHERE experiment_id = e.id ORDER BY position) AS variants,
@@ -84,10 +84,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extr
         ARRAY(SELECT v FROM benchprobe.visit v WHERE experiment_id = e.id ORDER BY visit) AS visits,
         ARRAY(SELECT a FROM benchprobe.answer a WHERE experiment_id = e.id) AS answers,
         ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
-        ARRAY(SELECT r FROM (SELECT cell, round, variant, visit, status, message, tps, transactions, seconds, round_seconds, errors,
-                                    latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out, progress_seconds, progress_tps,
-                                    server_cpu_us, metrics, source
-                             FROM benchprobe.run WHERE experiment_id = e.id AND depth <> 'plan') r) AS runs,
         ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND depth <> 'plan') AS soaks,
         ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND depth <> 'plan') AS explanations,
         ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND depth <> 'plan') AS plan_shapes,
@@ -97,13 +93,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extr
               WHERE experiment_id = e.id AND depth = 'all') AS statements,
         CASE depth WHEN 'all' THEN benchprobe._history(e) ELSE '[]' END AS history) x
 $$;
-COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment.';
+COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment, but for its runs.';
 
 CREATE FUNCTION _about(name text, baseline text, want text, depth text, charts json DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT benchprobe._ask(json_build_object('about', json_build_object(
-        'want', want, 'baseline', benchprobe._baseline(e.id, baseline), 'charts', charts, 'experiment', benchprobe._stored(e, depth))))
-    FROM benchprobe._experiment($1) e
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
+    WITH e AS MATERIALIZED (SELECT benchprobe._experiment($1) AS e),
+    piece (about, run) AS (
+        SELECT json_build_object('want', want, 'baseline', benchprobe._baseline((e).id, baseline), 'charts', charts,
+                                 'experiment', benchprobe._stored(e, depth)), NULL::json FROM e
+        UNION ALL
+        SELECT NULL, to_json(r) FROM (
+            SELECT cell, round, variant, visit, status, message, tps, transactions, seconds, round_seconds, errors, latency_ms,
+                   p50_ms, p95_ms, p99_ms, latency_left_out, progress_seconds, progress_tps, server_cpu_us, metrics, source
+            FROM benchprobe.run WHERE experiment_id = (SELECT (e).id FROM e) AND depth <> 'plan') r)
+    SELECT convert_from(benchprobe._judging(convert_to(about::text, 'UTF8'), convert_to(run::text, 'UTF8')), 'UTF8') FROM piece
 $$;
 COMMENT ON FUNCTION _about IS 'Internal: a report on an experiment, or one list of its JSON report.';
 

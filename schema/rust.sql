@@ -6,6 +6,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION _ask IS 'Internal: _answer(), in this database''s encoding.';
 
+-- An aggregate, so that many runs need no large value. Each row has the question or one run.
+CREATE AGGREGATE _judging(about bytea, run bytea) (
+    sfunc = _judging_step, stype = internal, finalfunc = _judging_end, finalfunc_modify = read_write);
+COMMENT ON AGGREGATE _judging(bytea, bytea) IS 'Internal: the answer to a question about an experiment.';
+
 CREATE FUNCTION _utf8_json(names text[]) RETURNS bytea
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT convert_to(to_json(names)::text, 'UTF8')

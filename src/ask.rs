@@ -1,17 +1,20 @@
-//! The one way from SQL to the rules and the reports. `schema/rust.sql` calls it.
+//! The way from SQL to the rules and the reports. `schema/rust.sql` calls it.
 
 use benchprobe_judge::{Method, boots, judge, leaks};
 use benchprobe_model::experiment::{Experiment, Variant};
 use benchprobe_model::leak::ProbeMemory;
-use benchprobe_model::run::ProbeSummary;
+use benchprobe_model::run::{ProbeSummary, StoredRun};
 use benchprobe_model::{FORMAT, METHOD, defaults};
 use benchprobe_report::titles::Titles;
 use benchprobe_report::{html, json, list, markdown, probes, text};
+use pgrx::Internal;
 use pgrx::PgSqlErrorCode::*;
 use pgrx::prelude::*;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::aggregate;
 use crate::error::raise;
 
 /// A failed allocation would restart the server.
@@ -20,7 +23,6 @@ const MOST_BYTES: usize = 512 << 20;
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Question {
-    About(Box<About>),
     /// What a new experiment is recorded with.
     Defaults,
     List {
@@ -35,6 +37,7 @@ enum Question {
     },
 }
 
+/// A question about an experiment, whose runs come one by one.
 #[derive(Deserialize)]
 struct About {
     want: Want,
@@ -60,18 +63,20 @@ enum Want {
     Rows(json::List),
 }
 
+#[derive(Default)]
+struct Judging {
+    about: Option<About>,
+    runs: Vec<StoredRun>,
+    bytes: usize,
+}
+
 /// Text passes as bytes of UTF-8, since pgrx would take any database's encoding for that.
-#[pg_extern(immutable, parallel_safe)]
-fn _answer(question: &[u8]) -> Vec<u8> {
-    if question.len() > MOST_BYTES {
-        let hint = "Split it into experiments of fewer runs.";
-        raise(
-            ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-            "the experiment's figures are over the limit of 512 MB",
-            hint,
-        );
+fn parsed<T: DeserializeOwned>(json: &[u8], bytes_so_far: usize) -> T {
+    if bytes_so_far > MOST_BYTES {
+        let hint = "Split the experiment into some of fewer runs.";
+        raise(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "the figures are over the limit of 512 MB", hint);
     }
-    let question = serde_json::from_slice(question).unwrap_or_else(|why| {
+    serde_json::from_slice(json).unwrap_or_else(|why| {
         let hint =
             "Remove the experiment with benchprobe.drop_experiment(), and ingest its file again.";
         raise(
@@ -79,9 +84,38 @@ fn _answer(question: &[u8]) -> Vec<u8> {
             format!("a stored value cannot be judged: {why}"),
             hint,
         )
-    });
-    let answer = match question {
-        Question::About(question) => about(&question),
+    })
+}
+
+#[pg_extern(immutable, parallel_safe)]
+fn _judging_step(
+    mut state: Internal,
+    about: Option<&[u8]>,
+    run: Option<&[u8]>,
+    fcinfo: pg_sys::FunctionCallInfo,
+) -> Internal {
+    // SAFETY: the call is this one, and the state is only ever made here.
+    let judging = unsafe { aggregate::state::<Judging>(&mut state, fcinfo) };
+    judging.bytes += [about, run].into_iter().flatten().map(<[u8]>::len).sum::<usize>();
+    judging.runs.extend(run.map(|run| parsed(run, judging.bytes)));
+    if let Some(about) = about {
+        judging.about = Some(parsed(about, judging.bytes));
+    }
+    state
+}
+
+#[pg_extern(immutable, parallel_safe)]
+fn _judging_end(mut state: Internal) -> Option<Vec<u8>> {
+    // SAFETY: the state is null, or was made by `_judging_step`.
+    let Judging { about, runs, .. } = std::mem::take(unsafe { state.get_mut::<Judging>() }?);
+    let mut about = about?;
+    about.experiment.set_runs(runs);
+    Some(answer_about(&about).into_bytes())
+}
+
+#[pg_extern(immutable, parallel_safe)]
+fn _answer(question: &[u8]) -> Vec<u8> {
+    let answer = match parsed(question, question.len()) {
         Question::Defaults => json::text(&json!({
             "format": FORMAT, "method": METHOD, "margin": defaults::MARGIN, "confidence": defaults::CONFIDENCE,
         })),
@@ -104,7 +138,7 @@ fn may_cancel() {
     check_for_interrupts!();
 }
 
-fn about(About { want, experiment: e, baseline, charts }: &About) -> String {
+fn answer_about(About { want, experiment: e, baseline, charts }: &About) -> String {
     let Some(method) = Method::numbered(e.method) else {
         let message = format!("experiment {} is from a newer benchprobe", e.id);
         raise(ERRCODE_FEATURE_NOT_SUPPORTED, message, "Upgrade benchprobe to read it.");

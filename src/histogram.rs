@@ -4,8 +4,10 @@
 use std::collections::BTreeMap;
 
 use benchprobe_stats::histogram;
+use pgrx::Internal;
 use pgrx::prelude::*;
-use pgrx::{Internal, PgMemoryContexts};
+
+use crate::aggregate;
 
 type Buckets = BTreeMap<i64, i64>;
 
@@ -25,18 +27,8 @@ fn _merge_step(
     counts: Option<Array<i64>>,
     fcinfo: pg_sys::FunctionCallInfo,
 ) -> Internal {
-    let mut context = std::ptr::null_mut();
-    // SAFETY: `fcinfo` is this call's own.
-    if unsafe { pg_sys::AggCheckCallContext(fcinfo, &raw mut context) } == 0 {
-        error!("_merge_step() is only for the aggregate _merged()");
-    }
-    // SAFETY: the aggregate's context outlives the group, and its state is only ever made here.
-    let buckets = unsafe {
-        let mut previous = PgMemoryContexts::For(context).set_as_current();
-        let buckets = state.get_or_insert_default::<Buckets>();
-        previous.set_as_current();
-        buckets
-    };
+    // SAFETY: the call is this one, and the state is only ever made here.
+    let buckets = unsafe { aggregate::state::<Buckets>(&mut state, fcinfo) };
     if let Some((values, counts)) = values.zip(counts) {
         for (value, count) in values.iter().zip(counts.iter()).filter_map(|(v, n)| v.zip(n)) {
             let sum = buckets.entry(value).or_default();

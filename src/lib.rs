@@ -3,6 +3,7 @@
 
 use pgrx::prelude::*;
 
+mod aggregate;
 mod ask;
 mod compat;
 mod error;
@@ -26,6 +27,8 @@ extension_sql!(
     name = "functions",
     requires = [
         ask::_answer,
+        ask::_judging_end,
+        ask::_judging_step,
         histogram::_merge_end,
         histogram::_merge_step,
         histogram::_percentile,

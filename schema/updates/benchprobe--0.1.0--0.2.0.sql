@@ -3,7 +3,16 @@
 
 CREATE FUNCTION _answer(question bytea) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_answer_wrapper';
-COMMENT ON FUNCTION _answer IS 'Internal: the rules and the reports.';
+CREATE FUNCTION _judging_step(state internal, about bytea, run bytea) RETURNS internal
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_judging_step_wrapper';
+CREATE FUNCTION _judging_end(state internal) RETURNS bytea
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_judging_end_wrapper';
+COMMENT ON FUNCTION _answer IS 'Internal: the answer to a question that is about no one experiment.';
+COMMENT ON FUNCTION _judging_step IS 'Internal: adds a row to _judging().';
+COMMENT ON FUNCTION _judging_end IS 'Internal: the result of _judging().';
+CREATE AGGREGATE _judging(about bytea, run bytea) (
+    sfunc = _judging_step, stype = internal, finalfunc = _judging_end, finalfunc_modify = read_write);
+COMMENT ON AGGREGATE _judging(bytea, bytea) IS 'Internal: the answer to a question about an experiment.';
 
 CREATE FUNCTION _ask(question json) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -28,7 +37,7 @@ $$;
 COMMENT ON FUNCTION _history IS 'Internal: the experiments of this one''s name, up to it.';
 
 CREATE FUNCTION _stored(e experiment, depth text) RETURNS json
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT to_json(x) FROM (SELECT e.*,
         benchprobe._status(e) AS outcome, to_char(e.started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') AS started_utc,
         ARRAY(SELECT v FROM benchprobe.variant v WHERE experiment_id = e.id ORDER BY position) AS variants,
@@ -36,10 +45,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extr
         ARRAY(SELECT v FROM benchprobe.visit v WHERE experiment_id = e.id ORDER BY visit) AS visits,
         ARRAY(SELECT a FROM benchprobe.answer a WHERE experiment_id = e.id) AS answers,
         ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
-        ARRAY(SELECT r FROM (SELECT cell, round, variant, visit, status, message, tps, transactions, seconds, round_seconds, errors,
-                                    latency_ms, p50_ms, p95_ms, p99_ms, latency_left_out, progress_seconds, progress_tps,
-                                    server_cpu_us, metrics, source
-                             FROM benchprobe.run WHERE experiment_id = e.id AND depth <> 'plan') r) AS runs,
         ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND depth <> 'plan') AS soaks,
         ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND depth <> 'plan') AS explanations,
         ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND depth <> 'plan') AS plan_shapes,
@@ -49,13 +54,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extr
               WHERE experiment_id = e.id AND depth = 'all') AS statements,
         CASE depth WHEN 'all' THEN benchprobe._history(e) ELSE '[]' END AS history) x
 $$;
-COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment.';
+COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment, but for its runs.';
 
 CREATE FUNCTION _about(name text, baseline text, want text, depth text, charts json DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT benchprobe._ask(json_build_object('about', json_build_object(
-        'want', want, 'baseline', benchprobe._baseline(e.id, baseline), 'charts', charts, 'experiment', benchprobe._stored(e, depth))))
-    FROM benchprobe._experiment($1) e
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
+    WITH e AS MATERIALIZED (SELECT benchprobe._experiment($1) AS e),
+    piece (about, run) AS (
+        SELECT json_build_object('want', want, 'baseline', benchprobe._baseline((e).id, baseline), 'charts', charts,
+                                 'experiment', benchprobe._stored(e, depth)), NULL::json FROM e
+        UNION ALL
+        SELECT NULL, to_json(r) FROM (
+            SELECT cell, round, variant, visit, status, message, tps, transactions, seconds, round_seconds, errors, latency_ms,
+                   p50_ms, p95_ms, p99_ms, latency_left_out, progress_seconds, progress_tps, server_cpu_us, metrics, source
+            FROM benchprobe.run WHERE experiment_id = (SELECT (e).id FROM e) AND depth <> 'plan') r)
+    SELECT convert_from(benchprobe._judging(convert_to(about::text, 'UTF8'), convert_to(run::text, 'UTF8')), 'UTF8') FROM piece
 $$;
 COMMENT ON FUNCTION _about IS 'Internal: a report on an experiment, or one list of its JSON report.';
 
@@ -361,7 +373,7 @@ DECLARE
     initial aclitem[];
     reader  text;
 BEGIN
-    FOREACH added IN ARRAY '{_answer,_ask,_history,_stored,_about,_probe_memory,_charts}'::regproc[] LOOP
+    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_ask,_history,_stored,_about,_probe_memory,_charts}'::regproc[] LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', added);
         SELECT proacl INTO initial FROM pg_proc WHERE oid = added;
         FOR reader IN

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::notice::Notice;
@@ -67,8 +67,8 @@ pub struct Experiment {
     pub visits: Vec<Visit>,
     pub answers: Vec<Answer>,
     pub notices: Vec<Notice>,
-    /// By cell, variant and round.
-    #[serde(deserialize_with = "in_order")]
+    /// By cell, variant and round; see [`Self::set_runs`].
+    #[serde(skip)]
     pub runs: Vec<StoredRun>,
     pub soaks: Vec<StoredSoak>,
     pub histograms: Vec<Histogram>,
@@ -171,6 +171,11 @@ impl Experiment {
         self.cells.iter().filter(move |cell| cell.measure == measure)
     }
 
+    pub fn set_runs(&mut self, mut runs: Vec<StoredRun>) {
+        runs.sort_by_cached_key(|run| (run.cell, run.variant.clone(), run.round));
+        self.runs = runs;
+    }
+
     pub fn runs_in(&self, cell: CellId) -> &[StoredRun] {
         let rest = &self.runs[self.runs.partition_point(|run| run.cell < cell)..];
         &rest[..rest.partition_point(|run| run.cell == cell)]
@@ -190,12 +195,6 @@ impl Experiment {
     ) -> impl Iterator<Item = &StoredRun> + Clone + use<'_> {
         self.runs_of(cell, variant).iter().filter(|run| run.is_ok())
     }
-}
-
-fn in_order<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<StoredRun>, D::Error> {
-    let mut runs = Vec::<StoredRun>::deserialize(from)?;
-    runs.sort_unstable_by(|a, b| (a.cell, &a.variant, a.round).cmp(&(b.cell, &b.variant, b.round)));
-    Ok(runs)
 }
 
 /// A fact as text; `None` if it could not be seen.
