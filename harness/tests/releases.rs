@@ -294,3 +294,11 @@ fn rows_grants_and_a_users_views_outlast_an_update_and_then_a_restore() {
         assert_all_holds("copy", "the restore");
     }
 }
+
+#[test]
+fn a_shared_store_that_is_not_updated_is_named_with_the_remedy() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE EXTENSION benchprobe; UPDATE pg_extension SET extversion = '0.1.0' WHERE extname = 'benchprobe'");
+    let ran = sandbox.run(&format!("list --store '{}'", server.dsn("postgres")));
+    ran.exits(2).complains("ALTER EXTENSION benchprobe UPDATE");
+}

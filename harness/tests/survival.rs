@@ -247,3 +247,25 @@ fn a_database_in_another_encoding_keeps_imported_names() {
     let psql = psql.args(sql.split(';').flat_map(|statement| ["-c", statement]));
     assert_eq!(Ran::from(psql.output().unwrap()).exits(0).stdout, "3\né.sqlé1\n0\n");
 }
+
+/// The server's own PL/Python writes another layout's number where the module keeps it.
+#[test]
+fn records_of_another_layout_are_refused_with_the_remedy() {
+    let server = with_extension();
+    server.sql("SELECT benchprobe.empty(5), benchprobe.flush(); CREATE EXTENSION plpython3u");
+    server.sql(
+        "DO LANGUAGE plpython3u $$
+import ctypes
+find = ctypes.CDLL(None).ShmemInitStruct
+find.restype = ctypes.c_void_p
+anchor = find(b'benchprobe pool 1', ctypes.c_size_t(32), ctypes.byref(ctypes.c_bool()))
+ctypes.c_uint32.from_address(anchor + 20).value = 99
+$$",
+    );
+    for call in ["SELECT benchprobe.empty()", "TABLE benchprobe.summary"] {
+        let ran = Ran::from(server.client("psql").args(["-Xc", call]).output().unwrap());
+        ran.exits(1).complains("layout 99").complains("Restart the server");
+    }
+    assert_eq!(server.sql("SELECT iterations FROM benchprobe.backend_timing"), "5");
+    assert_no_crash(&server);
+}
