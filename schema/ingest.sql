@@ -127,7 +127,7 @@ BEGIN
         FROM jsonb_array_elements(record->'plans') AS plan
         ON CONFLICT DO NOTHING;
     WHEN 'warning' THEN
-        INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message');
+        INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message', (record->>'cell')::integer, record->>'variant');
     WHEN 'status' THEN
         UPDATE benchprobe.experiment SET status = record->>'status', message = record->>'message'
         WHERE id = this;

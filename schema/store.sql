@@ -189,6 +189,8 @@ CREATE TABLE notice (
     seq           integer,
     code          text NOT NULL,
     message       text NOT NULL,
+    cell          integer,  -- these two are null if it is about all
+    variant       text,
     PRIMARY KEY (experiment_id, seq)
 );
 COMMENT ON TABLE notice IS 'A doubt that the harness noted while it ran; see the view warnings.';

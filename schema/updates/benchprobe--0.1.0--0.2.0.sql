@@ -1,6 +1,8 @@
 -- From 0.1.0 to 0.2.0. Public objects are replaced in place, so grants and users' own views stay.
 \echo Use "ALTER EXTENSION benchprobe UPDATE" to load this file. \quit
 
+ALTER TABLE notice ADD cell integer, ADD variant text;
+
 CREATE FUNCTION _answer(question bytea) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_answer_wrapper';
 CREATE FUNCTION _judging_step(state internal, about bytea, run bytea) RETURNS internal
@@ -181,7 +183,7 @@ BEGIN
         FROM jsonb_array_elements(record->'plans') AS plan
         ON CONFLICT DO NOTHING;
     WHEN 'warning' THEN
-        INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message');
+        INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message', (record->>'cell')::integer, record->>'variant');
     WHEN 'status' THEN
         UPDATE benchprobe.experiment SET status = record->>'status', message = record->>'message'
         WHERE id = this;

@@ -7,19 +7,20 @@ use benchprobe_stats::verdict::Rule;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     First,
+    Second,
 }
 
 impl Method {
     /// `None` for one of a later release.
     pub fn numbered(number: u32) -> Option<Self> {
-        (number == 1).then_some(Self::First)
+        [Self::First, Self::Second].get(number.checked_sub(1)? as usize).copied()
     }
 
     /// The rule for one comparison, with its share of the error rate.
     pub(crate) fn rule(self, e: &Experiment) -> Rule {
         let cells = e.cells_of(Measure::Throughput).count();
         let variants = match (self, e.unit) {
-            (Self::First, Unit::Round) => e.variants.len().saturating_sub(1),
+            (Self::Second, _) | (Self::First, Unit::Round) => e.variants.len().saturating_sub(1),
             (Self::First, Unit::Boot | Unit::Run) => 1,
         };
         shared_among(e, cells * variants)

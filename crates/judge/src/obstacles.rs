@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use benchprobe_model::experiment::{Cell, Experiment, Variant};
 use benchprobe_model::judged::{Difference, RareEvent, Reason};
+use benchprobe_model::notice::NoticeCode;
 use benchprobe_model::run::StoredRun;
 use itertools::{Itertools, iproduct};
 
@@ -81,7 +82,16 @@ impl<'e> Pair<'e> {
         let results = iproduct!(digests(self.base), digests(self.other))
             .filter(|(base, other)| base != other)
             .map(|(baseline_digest, digest)| Reason::ResultsDiffer { baseline_digest, digest });
+        let unfair = self.e.notices.iter().filter(|notice| {
+            (notice.is(NoticeCode::DataDiffers) || notice.is(NoticeCode::PlanByChance))
+                && notice.cell.is_none_or(|number| number == cell.cell)
+                && notice
+                    .variant
+                    .as_ref()
+                    .is_none_or(|name| [&self.base.name, &self.other.name].contains(&name))
+        });
         results
+            .chain(unfair.map(|notice| Reason::Unfair { why: &notice.message }))
             .chain(self.are_copies(cell).then_some(Reason::Copies))
             .chain(self.anywhere.clone())
             .min()

@@ -51,7 +51,14 @@ pub fn all<'e>(
     of_imports(e, base, &mut doubts);
     of_boots(e, boots, &mut doubts);
     let found = doubts.0.into_iter().map(|(doubt, places)| Warning::Found(doubt, places));
-    found.chain(e.notices.iter().unique().map(Warning::Noted)).collect()
+    found
+        .chain(
+            e.notices
+                .iter()
+                .unique_by(|notice| (notice.code(), &notice.message))
+                .map(Warning::Noted),
+        )
+        .collect()
 }
 
 fn of_runs(e: &Experiment, cell: &Cell, variant: &Variant) -> impl Iterator<Item = Doubt> + use<> {

@@ -136,22 +136,45 @@ pub struct Comparison<'e> {
 /// hold, the first in this order is given.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason<'e> {
-    Failed { variant: &'e str },
-    ResultsDiffer { baseline_digest: &'e str, digest: &'e str },
-    MixedKernels { variant: &'e str },
-    MixedVersions { variant: &'e str },
-    VariantSkipped { variant: &'e str, why: &'e str },
+    Failed {
+        variant: &'e str,
+    },
+    ResultsDiffer {
+        baseline_digest: &'e str,
+        digest: &'e str,
+    },
+    /// The harness saw that the two did not get the same chance.
+    Unfair {
+        why: &'e str,
+    },
+    MixedKernels {
+        variant: &'e str,
+    },
+    MixedVersions {
+        variant: &'e str,
+    },
+    VariantSkipped {
+        variant: &'e str,
+        why: &'e str,
+    },
     SameKernel,
     Copies,
-    CellSkipped { why: &'e str },
+    CellSkipped {
+        why: &'e str,
+    },
     NoRound,
     NoRunOnOneSide,
-    IdleSetting { setting: String, event: RareEvent },
+    IdleSetting {
+        setting: String,
+        event: RareEvent,
+    },
     RateNotReached,
     ControlDiffers,
     CpuDisagrees,
     OneSample,
-    TooFewBoots { wanted: usize },
+    TooFewBoots {
+        wanted: usize,
+    },
 }
 
 words! {

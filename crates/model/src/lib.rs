@@ -39,7 +39,7 @@ pub mod warning;
 /// The version of experiment files and JSON reports.
 pub const FORMAT: u32 = 1;
 /// The version of the rules that judge a new experiment.
-pub const METHOD: u32 = 1;
+pub const METHOD: u32 = 2;
 
 /// What holds unless the user says otherwise.
 pub mod defaults {

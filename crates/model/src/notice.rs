@@ -2,15 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::experiment::CellId;
+
 words! {
     NoticeCode {
         // From a run.
         AgedData, NoMemoryLimit, NoStatements, NoTimeouts, NotRestored, OtherActivity, OutOfIds,
-        PlainProbes, SetupRepeated, UnknownSetting,
+        PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, SetupChanges, OwnStatistics,
+        ClientsUnseen, CpuQuota, IoWorkers, MixedCores, PageImages,
+        // These two make a comparison unfair, and so withhold its verdict.
+        DataDiffers, PlanByChance,
         // From an import.
         Abridged, BaselineGuessed, ConnectionTime, Copies, Headings, LogThreads, OldPgbench,
         OtherProcesses, PlainRss, SampledLog, ShortRun, SkippedFiles, UnnamedTest, VariantsInferred,
-        WarmUp, WarmUpDropped,
+        WarmUp, WarmUpDropped, RateMissed, Retries, UnfinishedRun, UnsteadyRun, MixedSources,
     }
 }
 
@@ -19,11 +24,21 @@ words! {
 pub struct Notice {
     code: String,
     pub message: String,
+    /// Without one, it is about every cell;
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cell: Option<CellId>,
+    /// and likewise about every variant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
 }
 
 impl Notice {
     pub fn new(code: NoticeCode, message: impl Into<String>) -> Self {
-        Self { code: code.to_string(), message: message.into() }
+        Self { code: code.to_string(), message: message.into(), cell: None, variant: None }
+    }
+
+    pub fn about(self, cell: Option<CellId>, variant: &str) -> Self {
+        Self { cell, variant: Some(variant.into()), ..self }
     }
 
     pub fn code(&self) -> &str {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::titles::Titles;
-use crate::{headline, words};
+use crate::{headline, leak_words, words};
 
 /// The lists of the report, but for `runs`.
 #[derive(Clone, Copy, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,11 +118,11 @@ fn interval(estimate: Option<Estimate>) -> Value {
 
 pub(crate) fn leak(leak: &Leak) -> Value {
     json!({
-        "verdict": leak.verdict, "reason": leak.reason.as_ref().map(words::leak_reason),
+        "verdict": leak.verdict, "reason": leak.reason.as_ref().map(leak_words::leak_reason),
         "bytes_per_iteration": leak.growth.filter(|_| !leak.by_clock).map(|growth| growth.rate),
         "low": leak.growth.map(|growth| growth.low), "high": leak.growth.map(|growth| growth.high),
         "iterations": leak.iterations, "bytes_per_second": leak.bytes_per_second, "seconds": leak.seconds,
-        "ended_by": leak.ended_by, "place": leak.place.as_ref().map(words::leak_place),
+        "ended_by": leak.ended_by, "place": leak.place.as_ref().map(leak_words::leak_place),
         "comes_back": leak.comes_back, "change": leak.change,
     })
 }

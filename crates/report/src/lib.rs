@@ -7,6 +7,7 @@
 mod headline;
 pub mod html;
 pub mod json;
+mod leak_words;
 pub mod list;
 pub mod markdown;
 mod notes;

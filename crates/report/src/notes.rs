@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::numbers::{change, count, from, list, microseconds, number, ratio, seconds};
 use crate::titles::Titles;
-use crate::words;
+use crate::{leak_words, words};
 
 /// Of one kind, where there can be many.
 const MOST_NOTES: usize = 12;
@@ -176,7 +176,7 @@ impl Notes<'_, '_> {
             let label = self.titles.label(soak.cell);
             self.add(
                 Label::Memory,
-                [format!("{label} on {}: {}", soak.variant.name, words::leak(&soak.leak))],
+                [format!("{label} on {}: {}", soak.variant.name, leak_words::leak(&soak.leak))],
             );
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::notes::Label;
 use crate::numbers::{bytes, microseconds, whole};
 use crate::table::Table;
-use crate::{json, text, words};
+use crate::{json, leak_words, text};
 
 const NOTHING_YET: &str = "No probe has run in this database. Try:
   SELECT benchprobe.empty(100000);
@@ -84,7 +84,7 @@ fn summaries(probes: &[ProbeSummary], leaks: &[(&ProbeMemory, Leak)]) -> Vec<Str
     let memory = labelled.iter().filter_map(|(label, s)| {
         Some((
             Label::Memory,
-            format!("{label}: {}", words::leak(&worst.get(&(&s.probe, &s.detail))?.1)),
+            format!("{label}: {}", leak_words::leak(&worst.get(&(&s.probe, &s.detail))?.1)),
         ))
     });
     let details = labelled.iter().filter(|(_, s)| !s.detail.is_empty());

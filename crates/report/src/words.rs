@@ -1,14 +1,11 @@
-//! The wording of reasons, causes, leaks and warnings. A warning gives its cause and the next step.
+//! The wording of reasons, causes and warnings. A warning gives its cause and the next step.
 
 use benchprobe_model::cause::{Counter, Evidence, Part, Spent};
 use benchprobe_model::judged::{Comparison, Judged, Reason};
-use benchprobe_model::leak::{ComesBack, Leak, LeakChange, LeakPlace, LeakReason};
-use benchprobe_model::soak::EndedBy;
-use benchprobe_model::verdict::LeakVerdict;
 use benchprobe_model::warning::{Doubt, Place, Warning};
 use itertools::Itertools;
 
-use crate::numbers::{bytes, list, microseconds, number, seconds, whole};
+use crate::numbers::{list, microseconds, number};
 use crate::titles::Titles;
 
 #[rustfmt::skip]
@@ -22,7 +19,7 @@ pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
         Reason::VariantSkipped { variant, why } => format!("{variant}: {why}"),
         Reason::SameKernel => format!("{base} and {other} were booted with the same kernel, and nothing else differs"),
         Reason::Copies => format!("the same runs were imported as {base} and as {other}; check their labels"),
-        Reason::CellSkipped { why } => why.to_string(),
+        Reason::CellSkipped { why } | Reason::Unfair { why } => why.to_string(),
         Reason::NoRound => NO_ROUND.into(),
         Reason::NoRunOnOneSide => "one side has no run".into(),
         Reason::IdleSetting { setting, event } => format!("{setting} differs, but too few runs saw any {event}; raise --budget or --duration"),
@@ -117,69 +114,4 @@ fn evidence(evidence: &Evidence) -> String {
         Counter::Wal => ("WAL", " bytes"),
     };
     format!("{what}, {}{unit} a transaction", evidence.values.map(number).join(" to "))
-}
-
-pub fn leak_reason(reason: &LeakReason) -> String {
-    match reason {
-        LeakReason::NotRun => "no soak was run",
-        LeakReason::TooShort => "the soak was too short",
-        LeakReason::Stopped(message) => message,
-    }
-    .into()
-}
-
-pub fn leak_place(place: &LeakPlace) -> String {
-    let inside = place.inside.as_ref().map(|names| match names[..] {
-        [] => "in memory contexts".into(),
-        _ => format!("in {}", names.join(", ")),
-    });
-    inside.into_iter().chain(place.outside.then(|| "outside memory contexts".into())).join(" and ")
-}
-
-pub fn leak(leak: &Leak) -> String {
-    let (per, extent) = match leak.by_clock {
-        true => ("s", leak.seconds.map(seconds)),
-        false => ("iteration", leak.iterations.map(|iterations| whole(iterations as f64))),
-    };
-    let extent = extent.map_or(String::new(), |extent| format!(" over {extent}"));
-    let rate = |size| format!("{}/{per}{extent}", bytes(size));
-    let reason =
-        leak.reason.as_ref().map_or(String::new(), |reason| format!(": {}", leak_reason(reason)));
-    let verdict = match (leak.verdict, leak.growth) {
-        (LeakVerdict::Leak, Some(growth)) => {
-            let comes_back = leak.comes_back.map(|when| match when {
-                ComesBack::Statement => "given back when the statement ends".into(),
-                ComesBack::Transaction => "given back when the transaction ends".into(),
-                ComesBack::Since => "since given back".into(),
-                ComesBack::No => "kept after the transaction ends".into(),
-            });
-            let parts = [
-                Some(format!("LEAK +{}", rate(growth.rate))),
-                leak.place.as_ref().map(leak_place),
-                comes_back,
-            ];
-            parts.into_iter().flatten().join(", ")
-        }
-        (LeakVerdict::Stable, Some(growth)) => {
-            format!("stable, under {}", rate(growth.high.ceil().max(1.0)))
-        }
-        (LeakVerdict::NotTested, _) => format!("not_tested{reason}"),
-        (_, Some(growth)) => {
-            format!("inconclusive, up to {}; soak for longer", rate(growth.high.ceil().max(1.0)))
-        }
-        (_, None) => format!("inconclusive{reason}; soak for longer"),
-    };
-    let ending = match leak.ended_by {
-        Some(EndedBy::MemoryCap) => " (stopped at the memory cap)",
-        Some(EndedBy::Budget) => " (stopped by the budget)",
-        Some(EndedBy::Completion) | None => "",
-    };
-    let change = match leak.change {
-        Some(news @ (LeakChange::New | LeakChange::Worse | LeakChange::Fixed)) => {
-            format!("; {news}").to_uppercase()
-        }
-        Some(change) if leak.verdict == LeakVerdict::Leak => format!("; {change}"),
-        _ => String::new(),
-    };
-    verdict + ending + &change
 }

@@ -181,20 +181,12 @@ impl<'plan> Driver<'_, 'plan, '_> {
         }
         self.record_notices()?;
         if changed && has_plans && !plan.has_remote() {
-            self.capture_plans(state, seed)?;
-        }
-        Ok(())
-    }
-
-    fn capture_plans(&mut self, state: &CellState, seed: u32) -> Result<()> {
-        let cell = state.cell;
-        for &index in &state.order {
-            let target = &mut self.targets[index];
-            let captured = plans::capture(target, self.context.conditions(cell, seed));
-            target.abandon();
-            // They only add to an explanation; without auto_explain there are none.
-            let (variant, plans) = (&target.variant.spec.name, captured.unwrap_or_default());
-            self.recorder.add(Record::Plans { cell: cell.number, variant, plans })?;
+            plans::record(
+                self.targets,
+                &state.order,
+                self.context.conditions(cell, seed),
+                self.recorder,
+            )?;
         }
         Ok(())
     }

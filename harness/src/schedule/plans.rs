@@ -4,7 +4,7 @@
 //! This needs a superuser and runs the workload once more, so it is only for throwaway clusters.
 
 use anyhow::Result;
-use benchprobe_model::record::Shape;
+use benchprobe_model::record::{Record, Shape};
 
 use super::conditions::Conditions;
 use crate::instrument::shapes;
@@ -12,6 +12,7 @@ use crate::load::Request;
 use crate::load::pgbench::Pgbench;
 use crate::plan::cell::Cell;
 use crate::spec::keywords::Protocol;
+use crate::store::recorder::Recorder;
 use crate::target::Target;
 
 const AUTO_EXPLAIN: [&str; 5] = [
@@ -25,7 +26,25 @@ const AUTO_EXPLAIN: [&str; 5] = [
 const PREPARED_ITERATIONS: u32 = 7;
 const MOST_PLANS: usize = 50;
 
-pub fn capture(target: &mut Target, conditions: Conditions) -> Result<Vec<Shape>> {
+/// `taking_part` has the places of the targets that are still in the cell.
+pub fn record(
+    targets: &mut [Target],
+    taking_part: &[usize],
+    conditions: Conditions,
+    recorder: &mut Recorder,
+) -> Result<()> {
+    for &index in taking_part {
+        let target = &mut targets[index];
+        let captured = capture(target, conditions);
+        target.abandon();
+        // They only add to an explanation; without auto_explain there are none.
+        let (variant, plans) = (&target.variant.spec.name, captured.unwrap_or_default());
+        recorder.add(Record::Plans { cell: conditions.cell.number, variant, plans })?;
+    }
+    Ok(())
+}
+
+fn capture(target: &mut Target, conditions: Conditions) -> Result<Vec<Shape>> {
     let cell = Cell { clients: 1, threads: 1, rate: None, ..conditions.cell.clone() };
     let access = target.wake(&cell, None, false)?;
     let iterations = if cell.protocol == Protocol::Prepared { PREPARED_ITERATIONS } else { 1 };
