@@ -74,8 +74,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION _history IS 'Internal: the experiments of this one''s name, up to it.';
 
--- `depth` says how much a question needs: the 'plan', the 'runs' too, or 'all'.
-CREATE FUNCTION _stored(e experiment, depth text) RETURNS json
+-- What is costly to select is left out unless `want`, as in _about(), needs it.
+CREATE FUNCTION _stored(e experiment, want text) RETURNS json
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT to_json(x) FROM (SELECT e.*,
         benchprobe._status(e) AS outcome, to_char(e.started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') AS started_utc,
@@ -84,35 +84,38 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT v FROM benchprobe.visit v WHERE experiment_id = e.id ORDER BY visit) AS visits,
         ARRAY(SELECT a FROM benchprobe.answer a WHERE experiment_id = e.id) AS answers,
         ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
-        ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND depth <> 'plan') AS soaks,
-        ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND depth <> 'plan') AS explanations,
-        ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND depth <> 'plan') AS plan_shapes,
-        ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE depth = 'all') AS histograms,
-        ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE depth = 'all' ORDER BY probe, detail) AS probes,
+        ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND (is_report OR want IN ('leaks', 'gate'))) AS soaks,
+        ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND (is_report OR want = 'causes')) AS explanations,
+        ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND is_report) AS plan_shapes,
+        ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE is_report OR want = 'results') AS histograms,
+        ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
         ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s
-              WHERE experiment_id = e.id AND depth = 'all') AS statements,
-        CASE depth WHEN 'all' THEN benchprobe._history(e) ELSE '[]' END AS history) x
+              WHERE experiment_id = e.id AND is_report) AS statements,
+        CASE WHEN is_report OR want = 'steps' THEN benchprobe._history(e) ELSE '[]' END AS history
+        FROM (SELECT want IN ('text', 'markdown', 'html', 'json') AS is_report) w) x
 $$;
 COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment, but for its runs.';
 
-CREATE FUNCTION _about(name text, baseline text, want text, depth text, charts json DEFAULT NULL) RETURNS text
+CREATE FUNCTION _about(name text, baseline text, want text, charts json DEFAULT NULL) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
     WITH e AS MATERIALIZED (SELECT benchprobe._experiment($1) AS e),
     piece (about, run) AS (
         SELECT json_build_object('want', want, 'baseline', benchprobe._baseline((e).id, baseline), 'charts', charts,
-                                 'experiment', benchprobe._stored(e, depth)), NULL::json FROM e
+                                 'experiment', benchprobe._stored(e, want)), NULL::json FROM e
         UNION ALL
         SELECT NULL, to_json(r) FROM (
             SELECT cell, round, variant, visit, status, message, tps, transactions, seconds, round_seconds, errors, latency_ms,
                    p50_ms, p95_ms, p99_ms, latency_left_out, progress_seconds, progress_tps, server_cpu_us, metrics, source
-            FROM benchprobe.run WHERE experiment_id = (SELECT (e).id FROM e) AND depth <> 'plan') r)
-    SELECT convert_from(benchprobe._judging(convert_to(about::text, 'UTF8'), convert_to(run::text, 'UTF8')), 'UTF8') FROM piece
+            FROM benchprobe.run WHERE experiment_id = (SELECT (e).id FROM e)
+             AND want NOT IN ('titles', 'compares_kernels', 'differences', 'leaks')) r)
+    SELECT convert_from(benchprobe._judging(convert_to(about::text, encoding), convert_to(run::text, encoding)), 'UTF8')
+    FROM piece, benchprobe._encoding() AS encoding
 $$;
 COMMENT ON FUNCTION _about IS 'Internal: a report on an experiment, or one list of its JSON report.';
 
 CREATE FUNCTION _cells(id text) RETURNS TABLE (cell integer, label text, title text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_to_recordset(benchprobe._about(id, NULL, 'titles', 'plan')::json) AS t (cell integer, label text, title text)
+    SELECT * FROM json_to_recordset(benchprobe._about(id, NULL, 'titles')::json) AS t (cell integer, label text, title text)
 $$;
 COMMENT ON FUNCTION _cells IS 'Internal: short names for an experiment''s cells.';
 

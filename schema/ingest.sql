@@ -102,7 +102,7 @@ BEGIN
         VALUES (this, (record->>'visit')::integer, record->>'variant', record->>'boot', record->>'kernel_boot', record->'environment');
         -- Once it is kernels that are compared, a new server on an old boot is no new sample.
         UPDATE benchprobe.visit SET boot = kernel_boot
-        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT benchprobe._about(this, NULL, 'compares_kernels', 'plan')::boolean);
+        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT benchprobe._about(this, NULL, 'compares_kernels')::boolean);
     WHEN 'departure' THEN
         UPDATE benchprobe.visit SET is_whole = true WHERE (experiment_id, visit) = (this, (record->>'visit')::integer);
     WHEN 'answers' THEN

@@ -10,19 +10,19 @@ COMMENT ON FUNCTION report() IS 'This database''s own probe results, as text.';
 
 CREATE FUNCTION report(name text, baseline text DEFAULT NULL) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'text', 'all'), E'\n'))
+    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'text'), E'\n'))
 $$;
 COMMENT ON FUNCTION report(text, text) IS 'An experiment''s report, as text.';
 
 CREATE FUNCTION report_markdown(name text, baseline text DEFAULT NULL) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'markdown', 'all'), E'\n'))
+    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'markdown'), E'\n'))
 $$;
 COMMENT ON FUNCTION report_markdown IS 'An experiment''s report, as Markdown.';
 
 CREATE FUNCTION report_json(name text, baseline text DEFAULT NULL) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT benchprobe._about(name, baseline, 'json', 'all')::jsonb
+    SELECT benchprobe._about(name, baseline, 'json')::jsonb
 $$;
 COMMENT ON FUNCTION report_json IS 'An experiment''s report, for programs.';
 
@@ -46,7 +46,7 @@ COMMENT ON FUNCTION _charts IS 'Internal: the charts that an experiment has data
 
 CREATE FUNCTION report_html(name text, baseline text DEFAULT NULL) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT benchprobe._about(name, baseline, 'html', 'all', benchprobe._charts(name, baseline))
+    SELECT benchprobe._about(name, baseline, 'html', benchprobe._charts(name, baseline))
 $$;
 COMMENT ON FUNCTION report_html IS 'An experiment''s report, as one offline page with its charts.';
 

@@ -1,8 +1,14 @@
 -- The way to the rules and the reports, which are in Rust. src/ask.rs lists the questions.
 
+CREATE FUNCTION _encoding() RETURNS name
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name
+$$;
+COMMENT ON FUNCTION _encoding IS 'Internal: the encoding to give Rust, in which no stored text is refused.';
+
 CREATE FUNCTION _ask(question json) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT convert_from(benchprobe._answer(convert_to(question::text, 'UTF8')), 'UTF8')
+    SELECT convert_from(benchprobe._answer(convert_to(question::text, benchprobe._encoding())), 'UTF8')
 $$;
 COMMENT ON FUNCTION _ask IS 'Internal: _answer(), in this database''s encoding.';
 

@@ -3,7 +3,7 @@
 CREATE VIEW results AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest,
        c.workload, c.clients, c.threads, c.protocol, c.scale, c.size, c.rate, c.schedule, r.*
-FROM experiments e CROSS JOIN json_to_recordset(_about(e.id, NULL, 'results', 'all')::json) AS r (
+FROM experiments e CROSS JOIN json_to_recordset(_about(e.id, NULL, 'results')::json) AS r (
          cell integer, variant text, runs bigint, failed bigint, message text, tps float8,
          tps_min float8, tps_max float8, errors bigint, latency_ms float8, p50_ms float8,
          p95_ms float8, p99_ms float8, latency_left_out float8, server_cpu_us float8,
@@ -31,7 +31,7 @@ COMMENT ON TYPE comparison IS 'One variant against the baseline in one cell.';
 
 CREATE FUNCTION compare(name text, baseline text DEFAULT NULL) RETURNS SETOF comparison
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_populate_recordset(NULL::benchprobe.comparison, benchprobe._about($1, $2, 'comparisons', 'runs')::json)
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.comparison, benchprobe._about($1, $2, 'comparisons')::json)
 $$;
 COMMENT ON FUNCTION compare IS 'Each variant of an experiment against a baseline, cell by cell.';
 
@@ -42,25 +42,25 @@ COMMENT ON VIEW comparisons IS 'Each variant against its experiment''s first, wi
 
 CREATE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.*
-FROM experiments e, json_to_recordset(_about(e.id, NULL, 'geometric_means', 'runs')::json)
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'geometric_means')::json)
      AS g (baseline text, variant text, queries bigint, left_out bigint, ratio float8, low float8, high float8);
 COMMENT ON VIEW geometric_means IS 'Each variant against the first, over all TPC-H-derived queries.';
 
 CREATE VIEW differences AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, d.*
-FROM experiments e, json_to_recordset(_about(e.id, NULL, 'differences', 'plan')::json) AS d (name text, "values" jsonb, known boolean);
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'differences')::json) AS d (name text, "values" jsonb, known boolean);
 COMMENT ON VIEW differences IS 'What differs between the variants'' environments, or could not be seen.';
 
 CREATE VIEW warnings AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, w.*
-FROM experiments e, json_to_recordset(_about(e.id, NULL, 'warnings', 'runs')::json) AS w (code text, message text);
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'warnings')::json) AS w (code text, message text);
 COMMENT ON VIEW warnings IS 'Reasons to doubt an experiment, each with a code.';
 
 CREATE FUNCTION find_causes(name text, baseline text DEFAULT NULL)
 RETURNS TABLE (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
                baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_to_recordset(benchprobe._about($1, $2, 'causes', 'runs')::json)
+    SELECT * FROM json_to_recordset(benchprobe._about($1, $2, 'causes')::json)
          AS c (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
                baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
 $$;
@@ -81,7 +81,7 @@ COMMENT ON TYPE step IS 'A lasting change between two neighbours in a series.';
 
 CREATE FUNCTION find_steps(name text) RETURNS SETOF step
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_populate_recordset(NULL::benchprobe.step, benchprobe._about($1, NULL, 'steps', 'all')::json)
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.step, benchprobe._about($1, NULL, 'steps')::json)
 $$;
 COMMENT ON FUNCTION find_steps IS 'The steps among an experiment''s variants, and among the experiments of its name up to it.';
 
@@ -106,7 +106,7 @@ COMMENT ON TYPE leak IS 'The verdict on one soak.';
 
 CREATE FUNCTION find_leaks(name text, baseline text DEFAULT NULL) RETURNS SETOF leak
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_populate_recordset(NULL::benchprobe.leak, benchprobe._about($1, $2, 'leaks', 'runs')::json)
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.leak, benchprobe._about($1, $2, 'leaks')::json)
 $$;
 COMMENT ON FUNCTION find_leaks IS 'The verdict on each of an experiment''s soaks, against a baseline.';
 

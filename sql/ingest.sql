@@ -2,7 +2,7 @@
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
 BEGIN;
-SELECT plan(10);
+SELECT plan(12);
 
 \set first '{"format": 1, "experiment": "x", "seq": 1, "kind": "experiment", "name": "n", "started_at": "2026-01-01", "margin": 0.02, "confidence": 0.95, "method": 1, "variants": [{"name": "a", "position": 1}], "cells": [{"cell": 1, "workload": "w", "measure": "throughput"}]}'
 \set second '{"format": 1, "experiment": "x", "seq": 2, "kind": "round", "cell": 1, "round": 1, "runs": [{"variant": "a", "status": "ok", "tps": 5}]}'
@@ -24,6 +24,12 @@ SELECT is(benchprobe.report_json('n')->>'id', 'y', 'a name means its latest, and
 SELECT benchprobe.drop_experiment('n') \g /dev/null
 SELECT is(ARRAY(SELECT id FROM benchprobe.experiments), '{x}', 'drop_experiment removes only that one');
 SELECT is(pg_temp.refusal($$SELECT benchprobe.report('nope')$$), '42704 with hint', 'an unknown name is an error');
+
+SELECT pg_temp.plan('odd', axes => '{"family": "tpcc", "schedule": "interleaved"}'), pg_temp.runs('odd', 'old', 1000),
+       pg_temp.runs('odd', 'new', 500, 0.001, 6, 1,
+                    '{"p99_ms": "NaN", "progress_tps": [1, null], "metrics": {"checkpoints": 1.0, "version": 16, "waits": {"CPU": 0.5}}}') \g /dev/null
+SELECT is(verdict, 'slower', 'odd values from another program hide no verdict') FROM benchprobe.comparisons;
+SELECT is(checkpoints, 6::bigint, 'and what can be read of them counts') FROM benchprobe.results WHERE variant = 'new';
 
 SELECT * FROM finish();
 ROLLBACK;

@@ -2,7 +2,7 @@
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
 BEGIN;
-SELECT plan(23);
+SELECT plan(24);
 
 SELECT pg_temp.pair('slower', 950, 0.005), pg_temp.pair('faster', 4500, 0.02), pg_temp.pair('level', 1002, 0.004),
        pg_temp.pair('noisy', 950, 0.1), pg_temp.pair('short', 500, 0.001, 3),
@@ -91,6 +91,12 @@ SELECT ok(j ?& '{format,experiment,status,margin,runs,comparisons,leaks,differen
 SELECT pg_temp.plan('markup', ARRAY['a|b', E'<img>\e[2J']), pg_temp.runs('markup', 'a|b', 1), pg_temp.done('markup') \g /dev/null
 SELECT is_empty($$SELECT line FROM benchprobe.report_markdown('markup') line WHERE line ~ 'a\|b|<img>|\e'$$,
                 'names stay text in Markdown');
+
+SELECT pg_temp.pair(id, 1000, 0.001), pg_temp.add(id, 'round', jsonb_build_object('cell', 1, 'round', round, 'runs',
+           '[{"variant": "new", "status": "failed", "metrics": {"is_lost": true}}]'::jsonb))
+FROM (VALUES ('came back', 0), ('stayed away', 7)) AS t (id, round) \g /dev/null
+SELECT is(ARRAY(SELECT verdict FROM c WHERE experiment IN ('came back', 'stayed away') ORDER BY experiment), '{equivalent,not_tested}',
+          'a lost connection that came back spoils only its own run');
 
 SELECT * FROM finish();
 ROLLBACK;

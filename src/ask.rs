@@ -14,8 +14,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::aggregate;
 use crate::error::raise;
+use crate::{aggregate, stored};
 
 /// A failed allocation would restart the server.
 const MOST_BYTES: usize = 512 << 20;
@@ -76,9 +76,8 @@ fn parsed<T: DeserializeOwned>(json: &[u8], bytes_so_far: usize) -> T {
         let hint = "Split the experiment into some of fewer runs.";
         raise(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "the figures are over the limit of 512 MB", hint);
     }
-    serde_json::from_slice(json).unwrap_or_else(|why| {
-        let hint =
-            "Remove the experiment with benchprobe.drop_experiment(), and ingest its file again.";
+    stored::read(json).unwrap_or_else(|why| {
+        let hint = "Find it in the view benchprobe.experiments, and use drop_experiment().";
         raise(
             ERRCODE_INVALID_PARAMETER_VALUE,
             format!("a stored value cannot be judged: {why}"),
@@ -97,6 +96,7 @@ fn _judging_step(
     // SAFETY: the call is this one, and the state is only ever made here.
     let judging = unsafe { aggregate::state::<Judging>(&mut state, fcinfo) };
     judging.bytes += [about, run].into_iter().flatten().map(<[u8]>::len).sum::<usize>();
+    judging.bytes += size_of::<StoredRun>();
     judging.runs.extend(run.map(|run| parsed(run, judging.bytes)));
     if let Some(about) = about {
         judging.about = Some(parsed(about, judging.bytes));

@@ -13,6 +13,7 @@ mod live;
 mod probe;
 mod record;
 mod released;
+mod stored;
 
 pgrx::pg_module_magic!();
 
@@ -46,4 +47,5 @@ extension_sql_file!("../schema/ingest.sql", name = "ingest", requires = ["gather
 extension_sql_file!("../schema/import.sql", name = "import", requires = ["ingest"]);
 extension_sql_file!("../schema/views.sql", name = "views", requires = ["import"]);
 extension_sql_file!("../schema/reports.sql", name = "reports", requires = ["views"]);
+extension_sql_file!("../schema/released.sql", name = "released", requires = ["reports"]);
 extension_sql_file!("../schema/finish.sql", finalize);

@@ -129,12 +129,10 @@ fn a_private_store_of_another_build_is_taken_over_without_a_word() {
         let mut copy = Command::new("cp");
         copy.arg("-r").args([command, &command.with_file_name("stage"), &old.path("")]);
         assert!(copy.status().unwrap().success());
-        let (folder, version) = (scripts_in(&old.path("stage")), version(&release));
+        // Under the current version's name, or this command would not use it.
+        let name = concat!("benchprobe--", env!("CARGO_PKG_VERSION"), ".sql");
         let script = unpacked(&release.join("benchprobe.sql.gz")) + SPOILER;
-        fs::write(folder.join(format!("benchprobe--{version}.sql")), script).unwrap();
-        let control = folder.join("benchprobe.control");
-        let settings = fs::read_to_string(&control).unwrap();
-        fs::write(control, format!("{settings}\ndefault_version = '{version}'\n")).unwrap();
+        fs::write(scripts_in(&old.path("stage")).join(name), script).unwrap();
 
         let mut list = Command::new(old.path("benchprobe"));
         list.args(["list", "--format", "json"]).env("BENCHPROBE_HOME", sandbox.path("home"));

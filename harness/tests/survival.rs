@@ -269,3 +269,12 @@ $$",
     assert_eq!(server.sql("SELECT iterations FROM benchprobe.backend_timing"), "5");
     assert_no_crash(&server);
 }
+
+#[test]
+fn a_byte_that_is_no_text_hides_no_report() {
+    let server = Server::start();
+    server.sql("CREATE DATABASE raw ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0");
+    let sql = "CREATE EXTENSION benchprobe; DO $$BEGIN PERFORM benchprobe.import(E'transaction type: x\\ntps = 5', 'e', 'a', 'w'); END$$;
+               UPDATE benchprobe.cell SET workload = E'caf\\xe9'; SELECT benchprobe.report('e')";
+    assert!(server.sql_in("raw", sql).contains("caf\u{fffd}"));
+}

@@ -16,9 +16,15 @@ CREATE AGGREGATE _judging(about bytea, run bytea) (
     sfunc = _judging_step, stype = internal, finalfunc = _judging_end, finalfunc_modify = read_write);
 COMMENT ON AGGREGATE _judging(bytea, bytea) IS 'Internal: the answer to a question about an experiment.';
 
+CREATE FUNCTION _encoding() RETURNS name
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name
+$$;
+COMMENT ON FUNCTION _encoding IS 'Internal: the encoding to give Rust, in which no stored text is refused.';
+
 CREATE FUNCTION _ask(question json) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT convert_from(benchprobe._answer(convert_to(question::text, 'UTF8')), 'UTF8')
+    SELECT convert_from(benchprobe._answer(convert_to(question::text, benchprobe._encoding())), 'UTF8')
 $$;
 COMMENT ON FUNCTION _ask IS 'Internal: _answer(), in this database''s encoding.';
 
@@ -38,7 +44,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 COMMENT ON FUNCTION _history IS 'Internal: the experiments of this one''s name, up to it.';
 
-CREATE FUNCTION _stored(e experiment, depth text) RETURNS json
+CREATE FUNCTION _stored(e experiment, want text) RETURNS json
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT to_json(x) FROM (SELECT e.*,
         benchprobe._status(e) AS outcome, to_char(e.started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') AS started_utc,
@@ -47,35 +53,38 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT v FROM benchprobe.visit v WHERE experiment_id = e.id ORDER BY visit) AS visits,
         ARRAY(SELECT a FROM benchprobe.answer a WHERE experiment_id = e.id) AS answers,
         ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
-        ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND depth <> 'plan') AS soaks,
-        ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND depth <> 'plan') AS explanations,
-        ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND depth <> 'plan') AS plan_shapes,
-        ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE depth = 'all') AS histograms,
-        ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE depth = 'all' ORDER BY probe, detail) AS probes,
+        ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND (is_report OR want IN ('leaks', 'gate'))) AS soaks,
+        ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND (is_report OR want = 'causes')) AS explanations,
+        ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND is_report) AS plan_shapes,
+        ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE is_report OR want = 'results') AS histograms,
+        ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
         ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s
-              WHERE experiment_id = e.id AND depth = 'all') AS statements,
-        CASE depth WHEN 'all' THEN benchprobe._history(e) ELSE '[]' END AS history) x
+              WHERE experiment_id = e.id AND is_report) AS statements,
+        CASE WHEN is_report OR want = 'steps' THEN benchprobe._history(e) ELSE '[]' END AS history
+        FROM (SELECT want IN ('text', 'markdown', 'html', 'json') AS is_report) w) x
 $$;
 COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment, but for its runs.';
 
-CREATE FUNCTION _about(name text, baseline text, want text, depth text, charts json DEFAULT NULL) RETURNS text
+CREATE FUNCTION _about(name text, baseline text, want text, charts json DEFAULT NULL) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET extra_float_digits = 1 AS $$
     WITH e AS MATERIALIZED (SELECT benchprobe._experiment($1) AS e),
     piece (about, run) AS (
         SELECT json_build_object('want', want, 'baseline', benchprobe._baseline((e).id, baseline), 'charts', charts,
-                                 'experiment', benchprobe._stored(e, depth)), NULL::json FROM e
+                                 'experiment', benchprobe._stored(e, want)), NULL::json FROM e
         UNION ALL
         SELECT NULL, to_json(r) FROM (
             SELECT cell, round, variant, visit, status, message, tps, transactions, seconds, round_seconds, errors, latency_ms,
                    p50_ms, p95_ms, p99_ms, latency_left_out, progress_seconds, progress_tps, server_cpu_us, metrics, source
-            FROM benchprobe.run WHERE experiment_id = (SELECT (e).id FROM e) AND depth <> 'plan') r)
-    SELECT convert_from(benchprobe._judging(convert_to(about::text, 'UTF8'), convert_to(run::text, 'UTF8')), 'UTF8') FROM piece
+            FROM benchprobe.run WHERE experiment_id = (SELECT (e).id FROM e)
+             AND want NOT IN ('titles', 'compares_kernels', 'differences', 'leaks')) r)
+    SELECT convert_from(benchprobe._judging(convert_to(about::text, encoding), convert_to(run::text, encoding)), 'UTF8')
+    FROM piece, benchprobe._encoding() AS encoding
 $$;
 COMMENT ON FUNCTION _about IS 'Internal: a report on an experiment, or one list of its JSON report.';
 
 CREATE OR REPLACE FUNCTION _cells(id text) RETURNS TABLE (cell integer, label text, title text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_to_recordset(benchprobe._about(id, NULL, 'titles', 'plan')::json) AS t (cell integer, label text, title text)
+    SELECT * FROM json_to_recordset(benchprobe._about(id, NULL, 'titles')::json) AS t (cell integer, label text, title text)
 $$;
 
 CREATE FUNCTION _probe_memory() RETURNS json
@@ -158,7 +167,7 @@ BEGIN
         VALUES (this, (record->>'visit')::integer, record->>'variant', record->>'boot', record->>'kernel_boot', record->'environment');
         -- Once it is kernels that are compared, a new server on an old boot is no new sample.
         UPDATE benchprobe.visit SET boot = kernel_boot
-        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT benchprobe._about(this, NULL, 'compares_kernels', 'plan')::boolean);
+        WHERE experiment_id = this AND kernel_boot IS NOT NULL AND (SELECT benchprobe._about(this, NULL, 'compares_kernels')::boolean);
     WHEN 'departure' THEN
         UPDATE benchprobe.visit SET is_whole = true WHERE (experiment_id, visit) = (this, (record->>'visit')::integer);
     WHEN 'answers' THEN
@@ -255,7 +264,7 @@ END $$;
 CREATE OR REPLACE VIEW results AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest,
        c.workload, c.clients, c.threads, c.protocol, c.scale, c.size, c.rate, c.schedule, r.*
-FROM experiments e CROSS JOIN json_to_recordset(_about(e.id, NULL, 'results', 'all')::json) AS r (
+FROM experiments e CROSS JOIN json_to_recordset(_about(e.id, NULL, 'results')::json) AS r (
          cell integer, variant text, runs bigint, failed bigint, message text, tps float8,
          tps_min float8, tps_max float8, errors bigint, latency_ms float8, p50_ms float8,
          p95_ms float8, p99_ms float8, latency_left_out float8, server_cpu_us float8,
@@ -266,39 +275,39 @@ FROM experiments e CROSS JOIN json_to_recordset(_about(e.id, NULL, 'results', 'a
 
 CREATE OR REPLACE FUNCTION compare(name text, baseline text DEFAULT NULL) RETURNS SETOF comparison
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_populate_recordset(NULL::benchprobe.comparison, benchprobe._about($1, $2, 'comparisons', 'runs')::json)
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.comparison, benchprobe._about($1, $2, 'comparisons')::json)
 $$;
 
 CREATE OR REPLACE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.*
-FROM experiments e, json_to_recordset(_about(e.id, NULL, 'geometric_means', 'runs')::json)
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'geometric_means')::json)
      AS g (baseline text, variant text, queries bigint, left_out bigint, ratio float8, low float8, high float8);
 
 CREATE OR REPLACE VIEW differences AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, d.*
-FROM experiments e, json_to_recordset(_about(e.id, NULL, 'differences', 'plan')::json) AS d (name text, "values" jsonb, known boolean);
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'differences')::json) AS d (name text, "values" jsonb, known boolean);
 
 CREATE OR REPLACE VIEW warnings AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, w.*
-FROM experiments e, json_to_recordset(_about(e.id, NULL, 'warnings', 'runs')::json) AS w (code text, message text);
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'warnings')::json) AS w (code text, message text);
 
 CREATE OR REPLACE FUNCTION find_causes(name text, baseline text DEFAULT NULL)
 RETURNS TABLE (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
                baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_to_recordset(benchprobe._about($1, $2, 'causes', 'runs')::json)
+    SELECT * FROM json_to_recordset(benchprobe._about($1, $2, 'causes')::json)
          AS c (cell integer, workload text, clients integer, threads integer, protocol text, scale integer,
                baseline text, variant text, rank bigint, cause text, change_us float8, share float8, detail text)
 $$;
 
 CREATE OR REPLACE FUNCTION find_steps(name text) RETURNS SETOF step
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_populate_recordset(NULL::benchprobe.step, benchprobe._about($1, NULL, 'steps', 'all')::json)
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.step, benchprobe._about($1, NULL, 'steps')::json)
 $$;
 
 CREATE OR REPLACE FUNCTION find_leaks(name text, baseline text DEFAULT NULL) RETURNS SETOF leak
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM json_populate_recordset(NULL::benchprobe.leak, benchprobe._about($1, $2, 'leaks', 'runs')::json)
+    SELECT * FROM json_populate_recordset(NULL::benchprobe.leak, benchprobe._about($1, $2, 'leaks')::json)
 $$;
 
 CREATE OR REPLACE VIEW leaks AS
@@ -317,17 +326,17 @@ $$;
 
 CREATE OR REPLACE FUNCTION report(name text, baseline text DEFAULT NULL) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'text', 'all'), E'\n'))
+    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'text'), E'\n'))
 $$;
 
 CREATE OR REPLACE FUNCTION report_markdown(name text, baseline text DEFAULT NULL) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'markdown', 'all'), E'\n'))
+    SELECT unnest(string_to_array(benchprobe._about(name, baseline, 'markdown'), E'\n'))
 $$;
 
 CREATE OR REPLACE FUNCTION report_json(name text, baseline text DEFAULT NULL) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT benchprobe._about(name, baseline, 'json', 'all')::jsonb
+    SELECT benchprobe._about(name, baseline, 'json')::jsonb
 $$;
 
 CREATE FUNCTION _charts(name text, baseline text) RETURNS json
@@ -350,7 +359,7 @@ COMMENT ON FUNCTION _charts IS 'Internal: the charts that an experiment has data
 
 CREATE OR REPLACE FUNCTION report_html(name text, baseline text DEFAULT NULL) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT benchprobe._about(name, baseline, 'html', 'all', benchprobe._charts(name, baseline))
+    SELECT benchprobe._about(name, baseline, 'html', benchprobe._charts(name, baseline))
 $$;
 
 CREATE OR REPLACE FUNCTION _list_experiments(md boolean) RETURNS SETOF text
@@ -359,13 +368,24 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         'as_markdown', md, 'experiments', ARRAY(SELECT e FROM benchprobe.experiments e ORDER BY started_at))))
 $$;
 
+CREATE OR REPLACE FUNCTION _findings(id text, baseline text DEFAULT NULL, known comparison[] DEFAULT NULL) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT json_array_elements_text(benchprobe._about(id, baseline, 'gate')::json->'findings'))
+$$;
+
+CREATE OR REPLACE FUNCTION _next_boot(e experiment) RETURNS TABLE (variant text, boots bigint, wanted integer)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT next, NULL::bigint, NULL::integer
+    FROM json_extract_path_text(benchprobe._about(e.id, NULL, 'json')::json, 'next_variant') AS next WHERE next IS NOT NULL
+$$;
+
 DROP FUNCTION _find_steps, _judge, _judge_leak, _number, _count, _scaled, _duration, _bytes, _plain, _table, _wrap,
     _note, _heading, _section, _command, _percent, _change, _list, _results, _samples, _differences, _behind_rate,
-    _idle_settings, _kernels, _obstacles, _compared, _geometric_means, _boots, _next_boot, _step_notes, _leak_place,
-    _own_leaks, _describe_leak, _per_transaction, _changed_waits, _evidence, _plan_changes, _split, _causes,
-    _warnings, _findings, _report_comparisons, _report_relative, _report_results, _report_capacity,
-    _report_probe_results, _cause_notes, _leak_notes, _notes, _headline, _report_tables, _report, _html,
-    _markdown_to_html, _html_table, _html_charts, _html_appendix;
+    _idle_settings, _kernels, _obstacles, _compared, _geometric_means, _boots, _step_notes, _leak_place, _own_leaks,
+    _describe_leak, _per_transaction, _changed_waits, _evidence, _plan_changes, _split, _causes, _warnings,
+    _report_comparisons, _report_relative, _report_results, _report_capacity, _report_probe_results, _cause_notes,
+    _leak_notes, _notes, _headline, _report_tables, _report, _html, _markdown_to_html, _html_table, _html_charts,
+    _html_appendix;
 
 -- Whoever could read reports before may call the new functions too. PostgreSQL would take such a grant
 -- for the extension's own, and pg_dump would leave it out, so the initial privileges are put back.
@@ -375,7 +395,7 @@ DECLARE
     initial aclitem[];
     reader  text;
 BEGIN
-    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_ask,_history,_stored,_about,_probe_memory,_charts}'::regproc[] LOOP
+    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_charts}'::regproc[] LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', added);
         SELECT proacl INTO initial FROM pg_proc WHERE oid = added;
         FOR reader IN

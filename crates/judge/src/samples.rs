@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use benchprobe_model::experiment::{Cell, CellId, Experiment, Variant, Visit};
-use benchprobe_model::run::StoredRun;
+use benchprobe_model::experiment::{Cell, CellId, Earlier, Experiment, Variant};
 
 use crate::figures::Figures;
 
@@ -27,22 +26,40 @@ pub type Side<'e> = BTreeMap<Occasion<'e>, Sample>;
 pub struct Samples<'e>(BTreeMap<(CellId, &'e str), Side<'e>>);
 
 /// At a fixed rate every variant has the same tps, and the faster one answers sooner.
-pub fn pace(cell: &Cell, run: &StoredRun) -> Option<f64> {
-    let pace = if cell.axes.rate.is_some() { 1.0 / run.latency_ms? } else { run.tps? };
-    (run.is_ok() && pace > 0.0 && pace.is_finite()).then_some(pace)
+fn speed(cell: &Cell, tps: Option<f64>, latency_ms: Option<f64>) -> Option<f64> {
+    let pace = if cell.axes.rate.is_some() { 1.0 / latency_ms? } else { tps? };
+    Some(pace.ln()).filter(|speed| speed.is_finite())
+}
+
+fn by_number(cells: &[Cell]) -> HashMap<CellId, &Cell> {
+    cells.iter().map(|cell| (cell.cell, cell)).collect()
 }
 
 impl<'e> Samples<'e> {
-    pub fn of(e: &'e Experiment) -> Self {
-        Self::from_runs(&e.cells, &e.runs, &e.visits)
+    pub fn of_earlier(earlier: &'e Earlier) -> Self {
+        let (cells, mut sides) = (by_number(&earlier.cells), BTreeMap::<_, Side>::new());
+        for run in &earlier.runs {
+            if let Some(speed) =
+                cells.get(&run.cell).and_then(|cell| speed(cell, run.tps, run.latency_ms))
+            {
+                let sample = Sample { speed, cpu_speed: None, round_seconds: None };
+                sides
+                    .entry((run.cell, run.variant.as_str()))
+                    .or_default()
+                    .insert(Occasion::Round(run.round), sample);
+            }
+        }
+        Self(sides)
     }
 
-    pub fn from_runs(cells: &[Cell], runs: &'e [StoredRun], visits: &'e [Visit]) -> Self {
-        let cells: HashMap<_, _> = cells.iter().map(|cell| (cell.cell, cell)).collect();
-        let boots: HashMap<_, _> = visits.iter().map(|v| (v.visit, v.boot.as_str())).collect();
+    pub fn of(e: &'e Experiment) -> Self {
+        let cells = by_number(&e.cells);
+        let boots: HashMap<_, _> = e.visits.iter().map(|v| (v.visit, v.boot.as_str())).collect();
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for run in runs {
-            let Some(pace) = cells.get(&run.cell).and_then(|cell| pace(cell, run)) else {
+        for run in e.runs.iter().filter(|run| run.is_ok()) {
+            let Some(speed) =
+                cells.get(&run.cell).and_then(|cell| speed(cell, run.tps, run.latency_ms))
+            else {
                 continue;
             };
             let boot = run.visit.and_then(|visit| boots.get(&visit));
@@ -50,13 +67,13 @@ impl<'e> Samples<'e> {
             groups
                 .entry(((run.cell, run.variant.as_str()), occasion))
                 .or_default()
-                .push((run, pace));
+                .push((run, speed));
         }
         let mut sides = BTreeMap::<_, Side>::new();
         for ((side, occasion), runs) in groups {
             let cpu = runs.iter().filter_map(|(run, _)| run.server_cpu_us).filter(|&us| us > 0.0);
             let sample = Sample {
-                speed: runs.iter().map(|(_, pace)| pace.ln()).sum::<f64>() / runs.len() as f64,
+                speed: runs.iter().map(|(_, speed)| speed).sum::<f64>() / runs.len() as f64,
                 cpu_speed: cpu.map(|us| -us.ln()).average(),
                 round_seconds: runs.iter().filter_map(|(run, _)| run.round_seconds).average(),
             };

@@ -41,7 +41,7 @@ pub fn find<'e>(e: &'e Experiment, samples: &Samples<'e>, may_cancel: &dyn Fn())
     }
 
     let nights = e.history.iter().filter(|earlier| has_same_shape(earlier, e));
-    let nights = Vec::from_iter(nights.map(|x| (x, Samples::from_runs(&x.cells, &x.runs, &[]))));
+    let nights = Vec::from_iter(nights.map(|x| (x, Samples::of_earlier(x))));
     let mut by_name = members.clone();
     by_name.sort_by_key(|variant| &variant.name);
     for (cell, member) in

@@ -86,7 +86,17 @@ pub struct Earlier {
     pub id: String,
     pub variants: Vec<Variant>,
     pub cells: Vec<Cell>,
-    pub runs: Vec<StoredRun>,
+    pub runs: Vec<EarlierRun>,
+}
+
+/// A run that did not fail. A history can have very many.
+#[derive(Debug, Deserialize)]
+pub struct EarlierRun {
+    pub cell: CellId,
+    pub variant: String,
+    pub round: i32,
+    pub tps: Option<f64>,
+    pub latency_ms: Option<f64>,
 }
 
 #[derive(Debug, Default, Deserialize)]

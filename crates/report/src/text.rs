@@ -29,6 +29,7 @@ fn wrap(lead: &str, body: &str) -> Vec<String> {
     let options = options.break_words(false).word_splitter(WordSplitter::NoHyphenation);
     textwrap::wrap(one_line(body).trim_matches(' '), options)
         .into_iter()
+        .filter(|line| !line.is_empty())
         .map(String::from)
         .collect()
 }

@@ -158,7 +158,7 @@ impl Store {
     }
 
     pub fn gate(&self, name: &str, baseline: Option<&str>) -> Result<Gate> {
-        self.value("SELECT benchprobe._about($1, $2, 'gate', 'runs')", &[Some(name), baseline])
+        self.value("SELECT benchprobe._about($1, $2, 'gate')", &[Some(name), baseline])
     }
 
     /// The messages of an experiment's warnings, but for some.
@@ -180,7 +180,7 @@ impl Store {
         holds: fn(&Standing) -> bool,
     ) -> Result<Vec<String>> {
         let all: Vec<Standing> =
-            self.value("SELECT benchprobe._about($1, NULL, 'standings', 'runs')", &[Some(id)])?;
+            self.value("SELECT benchprobe._about($1, NULL, 'standings')", &[Some(id)])?;
         Ok(all.into_iter().filter(|s| s.cell == cell && holds(s)).map(|s| s.variant).collect())
     }
 
