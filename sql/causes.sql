@@ -2,7 +2,7 @@
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
 BEGIN;
-SELECT plan(7);
+SELECT plan(8);
 
 -- 1,000 transactions of `cpu` microseconds each on the server.
 CREATE FUNCTION pg_temp.run(cpu float8, counters jsonb DEFAULT '{}', waits jsonb DEFAULT '{"CPU": 20}')
@@ -26,6 +26,10 @@ SELECT is(pg_temp.first('chance', 950, pg_temp.run(800, '{}', '{"CPU": 19, "IO:W
           'a wait within sampling noise is not blamed');
 SELECT is_empty($$SELECT experiment FROM benchprobe.causes GROUP BY 1 HAVING abs(sum(share) - 1) > 1e-9$$, 'the parts add up');
 SELECT is(pg_temp.first('level', 1000, pg_temp.run(800)), NULL, 'no change has no cause');
+
+SELECT pg_temp.pair('start', 50, 0.001, 6, pg_temp.run(800), pg_temp.run(800) || jsonb_build_object('transactions', 50,
+           'metrics', pg_temp.run(800)->'metrics' || '{"all_transactions": 50, "counters": {"statements.calls": 50, "database.blks_hit": 4000}}')) \g /dev/null
+SELECT is(cause, 'server_cpu', 'what a backend reads as it starts is no cause') FROM benchprobe.find_causes('start') WHERE rank = 1;
 
 SELECT * FROM finish();
 ROLLBACK;

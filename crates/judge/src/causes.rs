@@ -10,14 +10,27 @@ use benchprobe_model::run::{Counts, Metrics};
 
 use crate::figures::{Figures, ratio};
 
-/// The counters that can speak for a change in CPU time, the most telling first: the figures that
-/// are summed, their unit, and the least factor and the least step by which they must move.
-const COUNTERS: [(Counter, &[&str], f64, f64, f64); 5] = [
-    (Counter::TempFiles, &["database.temp_bytes"], 1024.0, 1.5, 8.0),
-    (Counter::Statements, &["statements.calls"], 1.0, 1.02, 0.02),
-    (Counter::Buffers, &["database.blks_hit", "database.blks_read"], 1.0, 1.5, 2.0),
-    (Counter::BufferMisses, &["database.blks_read"], 1.0, 2.0, 0.2),
-    (Counter::Wal, &["progress.wal_bytes"], 1.0, 1.2, 40.0),
+/// When a counter can speak for a change in CPU time.
+struct Sign {
+    counter: Counter,
+    /// The figures that are summed, and their unit.
+    names: &'static [&'static str],
+    unit: f64,
+    /// The least factor and the least step by which it must move.
+    factor: f64,
+    step: f64,
+    /// The most that a backend counts once, as it starts. That is no part of a transaction.
+    at_start: f64,
+}
+
+/// The most telling is first.
+#[rustfmt::skip]
+const SIGNS: [Sign; 5] = [
+    Sign { counter: Counter::TempFiles, names: &["database.temp_bytes"], unit: 1024.0, factor: 1.5, step: 8.0, at_start: 0.0 },
+    Sign { counter: Counter::Statements, names: &["statements.calls"], unit: 1.0, factor: 1.02, step: 0.02, at_start: 0.0 },
+    Sign { counter: Counter::Buffers, names: &["database.blks_hit", "database.blks_read"], unit: 1.0, factor: 1.5, step: 2.0, at_start: 3000.0 },
+    Sign { counter: Counter::BufferMisses, names: &["database.blks_read"], unit: 1.0, factor: 2.0, step: 0.2, at_start: 300.0 },
+    Sign { counter: Counter::Wal, names: &["progress.wal_bytes"], unit: 1.0, factor: 1.2, step: 40.0, at_start: 65536.0 },
 ];
 const JIT_MS: [&str; 4] = [
     "statements.jit_generation_time",
@@ -30,6 +43,8 @@ const EXECUTING_MS: [&str; 2] = ["statements.total_plan_time", "statements.total
 /// What one transaction of one variant took and did. Times are in microseconds.
 struct Transaction<'e> {
     time: f64,
+    /// Its share of the backends that started, the harness's own included.
+    starts: f64,
     figures: BTreeMap<&'e str, f64>,
     /// Of its runs, and of the one that explains them.
     metrics: Vec<&'e Metrics>,
@@ -56,7 +71,14 @@ impl<'e> Transaction<'e> {
         let instrumented = each(explaining.iter().map(|m| &m.counters), all_of(&explaining));
         figures
             .extend(instrumented.into_iter().filter(|(name, _)| name.starts_with("statements.")));
-        Some(Self { time: time.geometric_mean()?, figures, metrics: [timed, explaining].concat() })
+        let backends = timed.len() as f64 * (f64::from(cell.axes.clients.unwrap_or(1)) + 1.0);
+        let starts = ratio(Some(backends), all_of(&timed)).unwrap_or(0.0);
+        Some(Self {
+            time: time.geometric_mean()?,
+            starts,
+            figures,
+            metrics: [timed, explaining].concat(),
+        })
     }
 
     fn get(&self, name: &str) -> Option<f64> {
@@ -134,11 +156,15 @@ fn changed_waits<'e>(old: &Transaction<'e>, new: &Transaction<'e>) -> Vec<(&'e s
 fn evidence(old: &Transaction, new: &Transaction, moved_us: f64) -> Option<Evidence> {
     let cpu = ratio(new.get("cpu_us"), old.get("cpu_us")).filter(|&ratio| ratio > 0.0);
     let size = if moved_us == 0.0 { 0.0 } else { cpu.unwrap_or(new.time / old.time).ln().abs() };
-    COUNTERS.into_iter().find_map(|(counter, names, unit, factor, step)| {
+    SIGNS.into_iter().find_map(|Sign { counter, names, unit, factor, step, at_start }| {
         let [before, after] = [old, new].map(|side| side.sum(names) / unit);
+        let (less, more) = match after > before {
+            true => (before, after - at_start * new.starts),
+            false => (after, before - at_start * old.starts),
+        };
         let fits = (after > before) == (moved_us * size > 0.0)
-            && (after - before).abs() >= step
-            && before.max(after) >= factor.max((size / 2.0).exp()) * before.min(after);
+            && more - less >= step
+            && more >= factor.max((size / 2.0).exp()) * less;
         fits.then_some(Evidence { counter, values: [before, after] })
     })
 }
