@@ -121,6 +121,10 @@ BEGIN
         INSERT INTO benchprobe.explanation
         VALUES (this, (record->>'cell')::integer, record->>'variant', record->'metrics')
         ON CONFLICT DO NOTHING;
+    WHEN 'work' THEN
+        INSERT INTO benchprobe.work
+        SELECT * FROM jsonb_populate_record(NULL::benchprobe.work, record || jsonb_build_object('experiment_id', this))
+        ON CONFLICT DO NOTHING;
     WHEN 'plans' THEN
         INSERT INTO benchprobe.plan_shape
         SELECT this, (record->>'cell')::integer, record->>'variant', plan->>'statement', plan->>'shape'

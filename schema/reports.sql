@@ -50,9 +50,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION report_html IS 'An experiment''s report, as one offline page with its charts.';
 
+-- Each command of an experiment with --only ends as done, but the experiment is not while it lacks boots.
+CREATE FUNCTION _listed() RETURNS SETOF experiments
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT id, name, started_at,
+           CASE WHEN status <> 'done' OR id NOT IN (SELECT id FROM benchprobe.experiment WHERE unit = 'boot') THEN status
+                WHEN (benchprobe._about(id, NULL, 'gate')::jsonb->'lacks_boots')::boolean THEN 'incomplete' ELSE status END,
+           latest, variants, runs
+    FROM benchprobe.experiments ORDER BY started_at
+$$;
+COMMENT ON FUNCTION _listed IS 'Internal: the rows of "benchprobe list".';
+
 CREATE FUNCTION _list_experiments(md boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT benchprobe._ask(json_build_object('list', json_build_object(
-        'as_markdown', md, 'experiments', ARRAY(SELECT e FROM benchprobe.experiments e ORDER BY started_at))))
+        'as_markdown', md, 'experiments', ARRAY(SELECT e FROM benchprobe._listed() e))))
 $$;
 COMMENT ON FUNCTION _list_experiments IS 'Internal: the table that "benchprobe list" prints.';

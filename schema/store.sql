@@ -174,6 +174,19 @@ CREATE TABLE explanation (
 );
 COMMENT ON TABLE explanation IS 'A run with costly instruments, which counts towards no verdict.';
 
+CREATE TABLE work (
+    experiment_id text,
+    cell          integer,
+    variant       text,
+    connections   float8 NOT NULL,
+    transactions  float8 NOT NULL,
+    xids          float8 NOT NULL,
+    rows_written  float8 NOT NULL,
+    statements    jsonb NOT NULL,  -- the calls and rows of each, batch by batch
+    PRIMARY KEY (experiment_id, cell, variant)
+);
+COMMENT ON TABLE work IS 'What a script did on fresh data, before it was timed.';
+
 CREATE TABLE plan_shape (
     experiment_id text,
     cell          integer,
@@ -252,7 +265,7 @@ DECLARE
     part   text;
 BEGIN
     DELETE FROM benchprobe.experiment WHERE id = doomed;
-    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,plan_shape,notice}'::text[] LOOP
+    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,notice}'::text[] LOOP
         EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
     END LOOP;
 END $$;

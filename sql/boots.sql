@@ -1,7 +1,7 @@
 \set ECHO none
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
-SELECT plan(14);
+SELECT plan(15);
 BEGIN;
 
 CREATE FUNCTION pg_temp.apart(id text, variants text[] DEFAULT '{old,new}') RETURNS void LANGUAGE sql AS $$
@@ -61,6 +61,9 @@ SELECT pg_temp.runs('many', 'v' || n, 1050 - 50 * n, 0.0001 * n, 8, c) FROM gene
 SELECT ok(EXISTS (SELECT FROM benchprobe.report('many') l WHERE l ~ '^v3 +90.0% S +90.0% S'), 'many variants stand in percent of the baseline');
 SELECT is((SELECT count(*) FROM benchprobe.report('many') l WHERE l ~ '^v3 '), 2::bigint, 'in as many tables as the cells need');
 SELECT is_empty($$SELECT * FROM benchprobe.report('many') l WHERE length(l) > 72$$, 'within 72 columns');
+
+SELECT is(ARRAY(SELECT status FROM benchprobe._listed() WHERE id IN ('k', 'forgot') ORDER BY id), '{incomplete,done}',
+          'the list does not call an experiment done while it lacks boots');
 
 SELECT * FROM finish();
 ROLLBACK;

@@ -70,6 +70,8 @@ SELECT is(ARRAY(SELECT name FROM benchprobe.differences WHERE experiment = 'doub
 
 SELECT is(ARRAY(SELECT benchprobe.report('slower')), ARRAY[
     'FAIL  new vs old: 1 of 1 slower',
+    'Judged: throughput.',
+    'Not judged: leaks, tail latency, peak memory, results.',
     '',
     'workload  clients  old tps  new tps  change [95% CI]    verdict',
     'w1              1    1,000      950  -5.0% [-6.0,-4.0]  SLOWER',

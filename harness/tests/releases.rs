@@ -135,7 +135,7 @@ fn a_private_store_of_another_build_is_taken_over_without_a_word() {
         fs::write(scripts_in(&old.path("stage")).join(name), script).unwrap();
 
         let mut list = Command::new(old.path("benchprobe"));
-        list.args(["list", "--format", "json"]).env("BENCHPROBE_HOME", sandbox.path("home"));
+        list.arg("list").env("BENCHPROBE_HOME", sandbox.path("home"));
         Ran::from(list.output().unwrap()).exits(0);
         assert!(Sandbox::holds_text(&sandbox.path("home/store"), "of another build"));
         assert_reports_hold(&release, &sandbox, "");

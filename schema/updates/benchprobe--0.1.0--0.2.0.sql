@@ -3,6 +3,34 @@
 
 ALTER TABLE notice ADD cell integer, ADD variant text;
 
+CREATE TABLE work (
+    experiment_id text,
+    cell          integer,
+    variant       text,
+    connections   float8 NOT NULL,
+    transactions  float8 NOT NULL,
+    xids          float8 NOT NULL,
+    rows_written  float8 NOT NULL,
+    statements    jsonb NOT NULL,  -- the calls and rows of each, batch by batch
+    PRIMARY KEY (experiment_id, cell, variant)
+);
+COMMENT ON TABLE work IS 'What a script did on fresh data, before it was timed.';
+SELECT pg_extension_config_dump('work', '');
+
+-- It gets the grants of the table run. See the end of this file for why the initial privileges are put back.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
+        FROM pg_class, aclexplode(relacl) WHERE oid = 'run'::regclass AND grantee <> relowner
+    LOOP
+        EXECUTE format('GRANT %s ON work TO %s', given.privilege_type, given.role);
+    END LOOP;
+    DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'work'::regclass);
+END $$;
+
 CREATE FUNCTION _answer(question bytea) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_answer_wrapper';
 CREATE FUNCTION _judging_step(state internal, about bytea, run bytea) RETURNS internal
@@ -28,6 +56,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION _ask IS 'Internal: _answer(), in this database''s encoding.';
 
+CREATE OR REPLACE FUNCTION drop_experiment(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    doomed text := (benchprobe._experiment(name)).id;
+    part   text;
+BEGIN
+    DELETE FROM benchprobe.experiment WHERE id = doomed;
+    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,notice}'::text[] LOOP
+        EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
+    END LOOP;
+END $$;
+
 CREATE FUNCTION _history(e experiment) RETURNS json
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH earlier AS (
@@ -52,9 +92,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT c FROM benchprobe.cell c WHERE experiment_id = e.id ORDER BY cell) AS cells,
         ARRAY(SELECT v FROM benchprobe.visit v WHERE experiment_id = e.id ORDER BY visit) AS visits,
         ARRAY(SELECT a FROM benchprobe.answer a WHERE experiment_id = e.id) AS answers,
+        ARRAY(SELECT w FROM benchprobe.work w WHERE experiment_id = e.id) AS work,
         ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
         ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND (is_report OR want IN ('leaks', 'gate'))) AS soaks,
-        ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id AND (is_report OR want = 'causes')) AS explanations,
+        ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id) AS explanations,
         ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND is_report) AS plan_shapes,
         ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE is_report OR want = 'results') AS histograms,
         ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
@@ -185,6 +226,10 @@ BEGIN
     WHEN 'explanation' THEN
         INSERT INTO benchprobe.explanation
         VALUES (this, (record->>'cell')::integer, record->>'variant', record->'metrics')
+        ON CONFLICT DO NOTHING;
+    WHEN 'work' THEN
+        INSERT INTO benchprobe.work
+        SELECT * FROM jsonb_populate_record(NULL::benchprobe.work, record || jsonb_build_object('experiment_id', this))
         ON CONFLICT DO NOTHING;
     WHEN 'plans' THEN
         INSERT INTO benchprobe.plan_shape
@@ -362,10 +407,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT benchprobe._about(name, baseline, 'html', benchprobe._charts(name, baseline))
 $$;
 
+CREATE FUNCTION _listed() RETURNS SETOF experiments
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT id, name, started_at,
+           CASE WHEN status <> 'done' OR id NOT IN (SELECT id FROM benchprobe.experiment WHERE unit = 'boot') THEN status
+                WHEN (benchprobe._about(id, NULL, 'gate')::jsonb->'lacks_boots')::boolean THEN 'incomplete' ELSE status END,
+           latest, variants, runs
+    FROM benchprobe.experiments ORDER BY started_at
+$$;
+COMMENT ON FUNCTION _listed IS 'Internal: the rows of "benchprobe list".';
+
 CREATE OR REPLACE FUNCTION _list_experiments(md boolean) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT benchprobe._ask(json_build_object('list', json_build_object(
-        'as_markdown', md, 'experiments', ARRAY(SELECT e FROM benchprobe.experiments e ORDER BY started_at))))
+        'as_markdown', md, 'experiments', ARRAY(SELECT e FROM benchprobe._listed() e))))
 $$;
 
 CREATE OR REPLACE FUNCTION _findings(id text, baseline text DEFAULT NULL, known comparison[] DEFAULT NULL) RETURNS text[]
@@ -395,7 +450,7 @@ DECLARE
     initial aclitem[];
     reader  text;
 BEGIN
-    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_charts}'::regproc[] LOOP
+    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_charts,_listed}'::regproc[] LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', added);
         SELECT proacl INTO initial FROM pg_proc WHERE oid = added;
         FOR reader IN

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use procfs::process::{Process, Stat};
+use procfs::process::{Process, Stat, Status};
 
 fn stat(pid: i32) -> Option<Stat> {
     Process::new(pid).and_then(|process| process.stat()).ok()
@@ -76,6 +76,8 @@ pub struct Usage {
     pub switches: f64,
     pub minor_faults: f64,
     pub major_faults: f64,
+    /// The most private bytes that one of them has had: its peak RSS, less what it shares now.
+    pub peak_private: f64,
 }
 
 impl Usage {
@@ -106,6 +108,9 @@ impl Usage {
             sum.queued += threads.iter().map(|thread| thread.run_delay as f64 / 1e9).sum::<f64>();
             sum.switches += threads.iter().map(|thread| thread.pcount as f64).sum::<f64>();
             sum.minor_faults += (stat.minflt + stat.cminflt) as f64;
+            let private = |s: Status| Some(s.vmhwm?.saturating_sub(s.rssshmem? + s.rssfile?));
+            let peak_kb = process.status().ok().and_then(private).unwrap_or(0);
+            sum.peak_private = sum.peak_private.max(peak_kb as f64 * 1024.0);
             sum.major_faults += (stat.majflt + stat.cmajflt) as f64;
         }
         sum
@@ -121,6 +126,7 @@ impl Usage {
             switches: rise(|u| u.switches),
             minor_faults: rise(|u| u.minor_faults),
             major_faults: rise(|u| u.major_faults),
+            peak_private: self.peak_private,
         }
     }
 }

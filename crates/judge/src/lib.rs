@@ -19,9 +19,11 @@ mod means;
 mod method;
 mod obstacles;
 mod samples;
+mod scope;
 mod steps;
 mod totals;
 mod warnings;
+mod work;
 
 pub use method::Method;
 
@@ -36,13 +38,17 @@ pub fn judge<'e>(
     let samples = samples::Samples::of(experiment);
     let differences = differences::find(experiment);
     let boots = boots::count(experiment);
-    let comparisons =
+    let mut comparisons =
         compare::all(experiment, method, baseline, &samples, &differences, may_cancel);
+    work::withhold(experiment, baseline, &mut comparisons);
     let mut judged = Judged {
         experiment,
         baseline,
         outcome: Outcome::Unsure,
         findings: Vec::new(),
+        not_looked_for: Vec::new(),
+        scope: Default::default(),
+        observations: Vec::new(),
         totals: totals::all(experiment),
         means: means::geometric(experiment, baseline, &samples, &comparisons),
         soaks: leaks::of_soaks(experiment, baseline),
@@ -56,6 +62,9 @@ pub fn judge<'e>(
         boots,
     };
     judged.findings = findings::all(&judged);
+    judged.not_looked_for = scope::not_looked_for(&judged);
+    judged.scope = scope::of(&judged);
+    judged.observations = scope::observations(&judged);
     judged.outcome = findings::outcome(&judged);
     judged
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::notice::Notice;
 use crate::run::{Explanation, Histogram, PlanShape, ProbeResult, Statement, StoredRun};
 use crate::soak::StoredSoak;
+use crate::work::Work;
 
 words! {
     Status { Incomplete, Done, Failed, Interrupted }
@@ -66,6 +67,7 @@ pub struct Experiment {
     pub cells: Vec<Cell>,
     pub visits: Vec<Visit>,
     pub answers: Vec<Answer>,
+    pub work: Vec<Work>,
     pub notices: Vec<Notice>,
     /// By cell, variant and round; see [`Self::set_runs`].
     #[serde(skip)]

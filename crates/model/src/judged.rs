@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::cause::Explained;
 use crate::experiment::{Cell, CellId, Experiment, Variant};
 use crate::leak::SoakVerdict;
+use crate::scope::{Observation, Scope};
 use crate::verdict::{Finding, Gate, Outcome, Standing, Verdict};
 use crate::warning::Warning;
 
@@ -13,6 +14,10 @@ pub struct Judged<'e> {
     pub baseline: &'e Variant,
     pub outcome: Outcome,
     pub findings: Vec<Finding>,
+    /// The findings that could not have come up for some variant.
+    pub not_looked_for: Vec<Finding>,
+    pub scope: Scope,
+    pub observations: Vec<Observation<'e>>,
     /// For each cell and variant that has a run.
     pub totals: BTreeMap<(CellId, &'e str), Totals<'e>>,
     /// By variant, and then by cell.
@@ -67,6 +72,7 @@ impl<'e> Judged<'e> {
         Gate {
             status: self.experiment.outcome,
             findings: self.findings.clone(),
+            not_looked_for: self.not_looked_for.clone(),
             judged: !self.comparisons.is_empty() || !self.soaks.is_empty(),
             lacks_boots: self.next_boot.is_some(),
         }
@@ -169,6 +175,13 @@ pub enum Reason<'e> {
         event: RareEvent,
     },
     RateNotReached,
+    DriedUp {
+        variant: &'e str,
+    },
+    NothingWritten {
+        variant: &'e str,
+    },
+    OtherRows,
     ControlDiffers,
     CpuDisagrees,
     OneSample,

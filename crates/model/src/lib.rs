@@ -32,9 +32,11 @@ pub mod leak;
 pub mod notice;
 pub mod record;
 pub mod run;
+pub mod scope;
 pub mod soak;
 pub mod verdict;
 pub mod warning;
+pub mod work;
 
 /// The version of experiment files and JSON reports.
 pub const FORMAT: u32 = 1;

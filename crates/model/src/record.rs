@@ -9,6 +9,7 @@ use crate::import::{ImportedRun, ImportedSoak};
 use crate::notice::Notice;
 use crate::run::Metrics;
 use crate::soak::Soak;
+use crate::work::Work;
 
 /// A line, without the `format`, `experiment` and `seq` that the file adds.
 #[derive(Debug, Serialize)]
@@ -78,6 +79,7 @@ pub enum Record<'a> {
         variant: &'a str,
         metrics: &'a Metrics,
     },
+    Work(&'a Work),
     Plans {
         cell: CellId,
         variant: &'a str,

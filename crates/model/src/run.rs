@@ -29,6 +29,9 @@ pub struct Metrics {
     pub steal: Option<f64>,
     /// Of the server's processes and of pgbench, in the measured time.
     pub usage: Counts,
+    /// The most private memory that a process of the server has had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_private_bytes: Option<f64>,
     /// How often a backend was seen in each wait event, over `wait_samples` looks.
     pub waits: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]

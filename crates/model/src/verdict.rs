@@ -49,6 +49,7 @@ pub struct Standing {
 pub struct Gate {
     pub status: Status,
     pub findings: Vec<Finding>,
+    pub not_looked_for: Vec<Finding>,
     /// There is a comparison or a soak.
     pub judged: bool,
     pub lacks_boots: bool,

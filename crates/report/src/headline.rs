@@ -1,12 +1,14 @@
 //! The first line of a report.
 
 use benchprobe_model::experiment::Status;
-use benchprobe_model::judged::Judged;
+use benchprobe_model::judged::{Judged, Reason};
 use benchprobe_model::leak::LeakChange;
+use benchprobe_model::scope::Aspect;
 use benchprobe_model::verdict::{LeakVerdict, Outcome, Verdict};
 use itertools::Itertools;
 
 use crate::numbers::{count, percent};
+use crate::scope;
 
 pub struct Headline {
     pub word: &'static str,
@@ -44,7 +46,11 @@ pub fn of(judged: &Judged) -> Headline {
         }
         unfinished => Some(unfinished.to_string()),
     };
-    let parts = state.into_iter().chain(of_speed(judged)).chain(of_memory(judged));
+    let parts = state
+        .into_iter()
+        .chain(of_speed(judged))
+        .chain(of_memory(judged))
+        .chain(scope::largest(judged));
     Headline { word, sentence: format!("{subject}: {}", parts.format("; ")) }
 }
 
@@ -65,10 +71,21 @@ fn of_speed(judged: &Judged) -> Vec<String> {
     let counts = words
         .iter()
         .filter_map(|(verdict, word)| Some(format!("{} of {total} {word}", counts.get(verdict)?)));
+    let speeds = judged
+        .scope
+        .judged
+        .iter()
+        .filter(|a| matches!(a, Aspect::Throughput | Aspect::MeanLatency));
+    let clear =
+        format!("no regression beyond {} in {}", percent(e.margin), scope::aspects(speeds, " or "));
+    let is_idle =
+        |reason: &Reason| matches!(reason, Reason::DriedUp { .. } | Reason::NothingWritten { .. });
+    let ran_out = judged.counted().filter_map(|c| c.reason.as_ref()).any(is_idle);
     is_clear
-        .then(|| format!("no regression beyond {}", percent(e.margin)))
+        .then_some(clear)
         .into_iter()
         .chain(counts)
+        .chain(ran_out.then(|| "the work ran out".into()))
         .collect()
 }
 

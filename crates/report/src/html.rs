@@ -13,7 +13,7 @@ use crate::notes::{self, Label};
 use crate::numbers::{change, number, percent};
 use crate::table::{Entry, Room, Row, Table, one_line};
 use crate::titles::Titles;
-use crate::{headline, tables};
+use crate::{headline, scope, tables};
 
 const MOST_ROWS: usize = 1000;
 /// Longer tables would push the limits off the first screen.
@@ -47,7 +47,7 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
         let part = match (label, *seen.entry(label).and_modify(|count| *count += 1).or_insert(1)) {
             (Differs | Unseen | Server, _) => &mut differences,
             (Warning | Untested | Needs | Next | Method, _) => &mut limits,
-            (Error | Overall | Step | History | Why | Memory, ..=3) => &mut findings,
+            (Error | Overall | Step | History | Why | Memory | Seen, ..=3) => &mut findings,
             _ => &mut more,
         };
         part.push((label, one_line(&body)));
@@ -55,7 +55,7 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
     let page = Environment::new().render_named_str("page.html", include_str!("page.html"), context! {
         name => e.name, started => e.started_utc, command => e.command,
         margin => percent(e.margin), confidence => percent(e.confidence),
-        word => headline.word, headline => headline.to_string(),
+        scope => scope::lines(judged).join(" "), word => headline.word, headline => headline.to_string(),
         tables, tables_first => lines <= SHORT_LINES, charts, findings, limits, more, differences,
         texts => texts(e), figures => [each_comparison(judged, &titles), each_run(e, &titles)],
     })?;

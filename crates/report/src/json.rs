@@ -32,6 +32,7 @@ pub enum List {
     Differences,
     Steps,
     Warnings,
+    Observations,
 }
 
 pub fn report(judged: &Judged) -> String {
@@ -50,6 +51,7 @@ pub fn report(judged: &Judged) -> String {
         "format": FORMAT, "experiment": e.name, "id": e.id, "started_at": e.started_at, "status": e.outcome,
         "message": e.message, "margin": e.margin, "confidence": e.confidence, "command": e.command, "unit": e.unit,
         "headline": headline::of(judged).to_string(), "findings": judged.findings,
+        "scope": judged.scope, "not_looked_for": judged.not_looked_for,
         "next_variant": judged.next_boot.map(|next| &next.variant.name),
     });
     let lists = [
@@ -66,6 +68,7 @@ pub fn report(judged: &Judged) -> String {
         Differences,
         Steps,
         Warnings,
+        Observations,
     ];
     text(&Report {
         head,
@@ -178,6 +181,10 @@ pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
                 Series::History { variant } => json!({"series": "history", "variant": variant}),
             };
             joined([place(step.cell), series, json!({"before": step.before, "after": step.after, "ratio": step.ratio})])
+        })),
+        List::Observations => Vec::from_iter(judged.observations.iter().map(|seen| {
+            let [before, after] = seen.values;
+            joined([place(seen.cell), json!({"variant": seen.variant.name, "measure": seen.measure, "baseline_value": before, "value": after})])
         })),
         List::Warnings => {
             let titles = Titles::of(e);

@@ -13,6 +13,7 @@ pub mod markdown;
 mod notes;
 mod numbers;
 pub mod probes;
+mod scope;
 mod table;
 mod tables;
 pub mod text;

@@ -6,11 +6,12 @@ use itertools::Itertools;
 
 use crate::table::{Room, Table, one_line};
 use crate::titles::Titles;
-use crate::{headline, notes, tables};
+use crate::{headline, notes, scope, tables};
 
 pub fn report(judged: &Judged) -> Vec<String> {
     let titles = Titles::of(judged.experiment);
     let mut lines = vec![format!("## {}", escaped(&headline::of(judged).to_string()))];
+    lines.extend([String::new(), scope::lines(judged).join(" ")]);
     for each in tables::all(judged, &titles, Room::Wide) {
         lines.push(String::new());
         lines.extend(

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::numbers::{change, count, from, list, microseconds, number, ratio, seconds};
 use crate::titles::Titles;
-use crate::{leak_words, words};
+use crate::{leak_words, scope, words};
 
 /// Of one kind, where there can be many.
 const MOST_NOTES: usize = 12;
@@ -25,6 +25,7 @@ const MOST_ERRORS: usize = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Label {
     Error,
+    Seen,
     Overall,
     Step,
     History,
@@ -65,6 +66,7 @@ fn grouped<K: Hash + Eq, V>(items: impl IntoIterator<Item = (K, V)>) -> IndexMap
 pub fn all(judged: &Judged, titles: &Titles) -> Vec<Note> {
     let mut notes = Notes { judged, e: judged.experiment, titles, all: Vec::new() };
     notes.errors();
+    notes.observations();
     notes.means();
     notes.steps();
     notes.causes();
@@ -103,6 +105,13 @@ impl Notes<'_, '_> {
             .filter_map(|t| Some(((&t.variant.name, t.message.as_ref()?), t.cell)));
         for ((variant, message), cells) in grouped(failures).into_iter().take(MOST_ERRORS) {
             self.add(Label::Error, [format!("{variant} in {}: {message}", self.cells(cells))]);
+        }
+    }
+
+    fn observations(&mut self) {
+        for seen in self.judged.observations.iter().take(MOST_NOTES) {
+            let (whose, title) = (self.whose(seen.variant, " in "), self.titles.title(seen.cell));
+            self.add(Label::Seen, [format!("{whose}{title}: {}", scope::observation(seen))]);
         }
     }
 

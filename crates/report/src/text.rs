@@ -7,11 +7,12 @@ use textwrap::{Options, WordSplitter};
 use crate::notes::{self, Note};
 use crate::table::{COLUMNS, Room, Table, one_line, width};
 use crate::titles::Titles;
-use crate::{headline, tables};
+use crate::{headline, scope, tables};
 
 pub fn report(judged: &Judged) -> Vec<String> {
     let (titles, headline) = (Titles::of(judged.experiment), headline::of(judged));
     let mut lines = wrap(&format!("{}  ", headline.word), &headline.sentence);
+    lines.extend(scope::lines(judged));
     for each in tables::all(judged, &titles, Room::Narrow) {
         lines.push(String::new());
         lines.extend(table(&each));

@@ -14,7 +14,7 @@ use crate::spec::units::{Count, Percent, Scale, Size, Span};
 use crate::store::queries::Format;
 
 const EXIT_CODES: &str = "\
-Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed.
+Exit codes: 0 done; 1 a --fail-on finding; 2 bad input; 3 the run failed, or did not test what --fail-on names.
 BENCHPROBE_HOME moves the experiment files, the private store and the clusters.";
 
 /// Did this change make PostgreSQL slower or make it leak, by how much, and how sure are we?
@@ -303,7 +303,7 @@ pub enum Generate {
 pub struct Output {
     #[arg(long, default_value = "text")]
     pub format: Format,
-    /// Exit with 1 on any of these findings
+    /// Exit with 1 on any of these findings, and with 3 if one could not be looked for. In a run, leak adds soaks
     #[arg(long, value_name = "FINDINGS", value_delimiter = ',', value_parser = finding())]
     pub fail_on: Vec<Finding>,
     /// A shared store (a database with the extension), in place of the private one

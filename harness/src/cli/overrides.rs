@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use benchprobe_model::experiment::Measure;
+use benchprobe_model::verdict::Finding;
 
 use super::args::Run;
 use crate::spec::file::{Experiment, Variant, Workload};
@@ -45,6 +46,9 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
         refuse!(
             "a soak is one client at full speed, so --clients, --rate and --duration do not apply; --iterations and --budget set its length"
         );
+    }
+    if flags.output.fail_on.contains(&Finding::Leak) {
+        add_soaks(flags, &mut experiment.workloads);
     }
     apply_to_variants(flags, &mut experiment.variants)?;
     let (costs, variants) = (&flags.cost_per_hour, &mut experiment.variants);
@@ -112,6 +116,28 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
         if flags.duration.is_some() || flags.iterations.is_some() {
             (workload.duration, workload.iterations) = (flags.duration, flags.iterations);
         }
+    }
+}
+
+/// A gate on leaks needs soaks. An experiment that has none gets one for each workload that pgbench sends.
+fn add_soaks(flags: &Run, workloads: &mut Vec<Workload>) {
+    let soak = |model: &Workload| Workload {
+        measure: Measure::Leak,
+        clients: Axis::default(),
+        threads: Axis::default(),
+        rate: Axis::default(),
+        scale: Axis(model.scale.0.iter().take(1).copied().collect()),
+        duration: None,
+        warmup: None,
+        iterations: None,
+        memory_cap: flags.memory_cap,
+        ..model.clone()
+    };
+    if workloads.iter().all(|workload| workload.measure != Measure::Leak) {
+        let soaks = Vec::from_iter(
+            workloads.iter().filter(|workload| workload.sysbench.is_none()).map(soak),
+        );
+        workloads.extend(soaks);
     }
 }
 

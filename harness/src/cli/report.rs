@@ -38,19 +38,28 @@ pub fn execute(flags: &args::Report) -> Result<Exit> {
 pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) -> Result<Exit> {
     print(&store.report(name, baseline, output.format)?)?;
     let mut gate = store.gate(name, baseline)?;
-    if !gate.judged && !output.fail_on.is_empty() {
-        progress::warn(
-            "note: with one variant nothing is compared, which --fail-on takes for not_tested",
-        );
-        gate.findings.push(Finding::NotTested);
-    }
-    Ok(match gate.status {
-        Status::Failed => Exit::Failed,
-        _ if gate.findings.iter().any(|finding| output.fail_on.contains(finding)) => Exit::Finding,
+    // With one variant and no soak, there was nothing to test.
+    gate.findings.extend((!gate.judged).then_some(Finding::NotTested));
+    let named = |findings: &[Finding]| {
+        findings.iter().copied().find(|finding| output.fail_on.contains(finding))
+    };
+    Ok(if gate.status == Status::Failed {
+        Exit::Failed
+    } else if named(&gate.findings).is_some() {
+        Exit::Finding
+    } else if (gate.status != Status::Done || gate.lacks_boots) && !output.fail_on.is_empty() {
         // What did not finish cannot pass a gate.
-        status if (status != Status::Done || gate.lacks_boots) && !output.fail_on.is_empty() => {
-            Exit::Failed
-        }
-        _ => Exit::Done,
+        Exit::Failed
+    } else if let Some(finding) = named(&gate.not_looked_for) {
+        let need = match finding {
+            Finding::Leak => "a soak of each variant and of the baseline",
+            _ => "each variant to be compared with the baseline in some cell",
+        };
+        progress::warn(format_args!(
+            "error: --fail-on {finding} cannot pass, since it was not tested; that needs {need}"
+        ));
+        Exit::Failed
+    } else {
+        Exit::Done
     })
 }

@@ -9,7 +9,7 @@ use benchprobe_model::record::{Record, Timing};
 use super::context::RunContext;
 use super::method::Method;
 use super::outcome::Run;
-use super::{answers, plans, round, soak};
+use super::{answers, plans, round, soak, work};
 use crate::plan::cell::Cell;
 use crate::store::queries::{CellPast, Past};
 use crate::store::recorder::Recorder;
@@ -245,6 +245,10 @@ impl<'plan> Driver<'_, 'plan, '_> {
 
     fn advance(&mut self, state: &mut CellState<'plan>, rng: &mut fastrand::Rng) -> Result<()> {
         if !std::mem::replace(&mut state.begun, true) {
+            if self.context.plan.pairs() {
+                let conditions = self.context.conditions(state.cell, rng.u32(..));
+                work::record(self.targets, &state.order, conditions, self.recorder)?;
+            }
             self.choose_method(state, rng.u32(..))?;
             if state.closed {
                 return Ok(());

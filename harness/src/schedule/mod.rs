@@ -14,6 +14,7 @@ mod round;
 mod session;
 mod soak;
 mod switch;
+mod work;
 
 use anyhow::Result;
 use benchprobe_model::experiment::Status;

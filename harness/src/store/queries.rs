@@ -133,7 +133,7 @@ impl Store {
 
     /// The stored experiments, as a table or as JSON.
     pub fn list(&self, format: Format) -> Result<String> {
-        let json = "SELECT jsonb_pretty(to_jsonb(ARRAY(SELECT e FROM benchprobe.experiments e ORDER BY started_at)))";
+        let json = "SELECT jsonb_pretty(to_jsonb(ARRAY(SELECT e FROM benchprobe._listed() e)))";
         let table = "SELECT benchprobe._list_experiments($1)";
         let lines = match format {
             Format::Json => self.lines(json, &[]),

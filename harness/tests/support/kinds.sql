@@ -96,6 +96,7 @@ SELECT pg_temp.visit('wrong boot', 'old', 'a', '{"kernel": "6.1", "cpu": "x"}', 
 SELECT benchprobe.import(pg_temp.output(tps::float8[], header), 'imports', v)
 FROM (VALUES ('master', '{1000,1010,990}', E'pgbench (16.1)\n'), ('before', '{800,1308,792}', E'pgbench (16.2)\n'),
              ('patched', '{700}', ''), ('copy', '{1000,1010,990}', '')) AS t (v, tps, header);
+UPDATE benchprobe.experiment SET method = 1;
 
 -- Soaks.
 SELECT pg_temp.plan('soaks', '{old,new,same,fixed,short}', 2, '{"measure": "leak"}');

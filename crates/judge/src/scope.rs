@@ -1,0 +1,133 @@
+//! Keeps "we looked and found nothing" apart from "we did not look".
+
+use benchprobe_model::experiment::{Family, Schedule, Variant};
+use benchprobe_model::judged::{Comparison, Judged};
+use benchprobe_model::leak::SoakVerdict;
+use benchprobe_model::run::StoredRun;
+use benchprobe_model::scope::{Aspect, Observation, Observed, Scope};
+use benchprobe_model::verdict::{Finding, LeakVerdict, Verdict};
+
+use crate::figures::Figures;
+use crate::work;
+
+/// A rise by this factor is large.
+const LARGE: f64 = 1.5;
+/// Two runs in three must show this much of it, so that a few stalls are not enough.
+const TYPICAL: f64 = 1.3;
+const LARGE_BYTES: f64 = 8.0 * 1024.0 * 1024.0;
+
+fn is_measured(soak: &SoakVerdict) -> bool {
+    soak.leak.growth.is_some()
+}
+
+pub fn of(judged: &Judged) -> Scope {
+    let tested = || judged.counted().filter(|c| c.verdict != Verdict::NotTested).map(|c| c.cell);
+    let is_judged = |aspect: &Aspect| match aspect {
+        Aspect::Throughput => tested().any(|cell| cell.axes.rate.is_none()),
+        Aspect::MeanLatency => tested().any(|cell| cell.axes.rate.is_some()),
+        Aspect::Leaks => judged.soaks.iter().any(is_measured),
+        Aspect::Results => {
+            !judged.experiment.answers.is_empty()
+                && tested().all(|cell| cell.family == Some(Family::Tpch))
+        }
+        Aspect::TailLatency | Aspect::PeakMemory => false,
+    };
+    let (judged, mut not_judged): (Vec<_>, Vec<_>) =
+        Aspect::ALL.iter().copied().partition(is_judged);
+    // Without a fixed rate, it follows from the throughput.
+    not_judged.retain(|&aspect| aspect != Aspect::MeanLatency);
+    Scope { judged, not_judged }
+}
+
+/// The findings that could not have come up for some variant, whatever it did.
+pub fn not_looked_for(judged: &Judged) -> Vec<Finding> {
+    let variants = Vec::from_iter(judged.others().filter(|variant| !variant.is_control));
+    let is_alone = variants.is_empty();
+    let is_compared = |variant: &Variant| {
+        judged.counted().any(|c| c.variant.name == variant.name && c.verdict != Verdict::NotTested)
+    };
+    // A leak that cannot be set against the baseline's may or may not be new.
+    let is_soaked = |variant: &Variant| {
+        let soaks = || judged.soaks.iter().filter(|soak| soak.variant.name == variant.name);
+        let is_unplaced = |soak: &SoakVerdict| {
+            soak.leak.verdict == LeakVerdict::Leak && soak.leak.change.is_none()
+        };
+        soaks().any(is_measured) && (is_alone || !soaks().any(is_unplaced))
+    };
+    let (speed, leaks) = match is_alone {
+        // With a control, the baseline is compared with itself.
+        true => (judged.others().any(is_compared), is_soaked(judged.baseline)),
+        false => (variants.iter().all(|v| is_compared(v)), variants.iter().all(|v| is_soaked(v))),
+    };
+    let looked =
+        [(Finding::Inconclusive, speed || leaks), (Finding::Leak, leaks), (Finding::Slower, speed)];
+    looked.into_iter().filter(|(_, looked)| !looked).map(|(finding, _)| finding).collect()
+}
+
+pub fn observations<'e>(judged: &Judged<'e>) -> Vec<Observation<'e>> {
+    let of = |c: &Comparison<'e>| {
+        let rows = work::other_rows(judged.experiment, c.cell, judged.baseline, c.variant);
+        let tail = tail(judged, c, |run| run.p99_ms).map(|values| (Observed::P99Ms, values));
+        let tail =
+            tail.or_else(|| Some((Observed::P95Ms, self::tail(judged, c, |run| run.p95_ms)?)));
+        let memory = peak_memory(judged, c).map(|values| (Observed::PeakMemoryBytes, values));
+        let seen = [rows.map(|values| (Observed::Rows, values)), tail, memory];
+        let (cell, variant) = (c.cell, c.variant);
+        seen.into_iter().flatten().map(move |(measure, values)| Observation {
+            cell,
+            variant,
+            measure,
+            values,
+        })
+    };
+    judged.comparisons.iter().filter(|c| !c.is_control).flat_map(of).collect()
+}
+
+/// Each side's figure in its typical run.
+fn medians(
+    judged: &Judged,
+    c: &Comparison,
+    figure: fn(&StoredRun) -> Option<f64>,
+) -> Option<[f64; 2]> {
+    let [before, after] = [judged.baseline, c.variant].map(|variant| {
+        judged.experiment.good_runs(c.cell.cell, &variant.name).filter_map(figure).median()
+    });
+    Some([before?, after?])
+}
+
+/// A percentile that rose by much more than the mean did.
+fn tail(
+    judged: &Judged,
+    c: &Comparison,
+    figure: fn(&StoredRun) -> Option<f64>,
+) -> Option<[f64; 2]> {
+    let is_sliced = c.cell.schedule == Some(Schedule::Sliced);
+    let is_mostly_paused =
+        medians(judged, c, |run| run.latency_left_out).is_some_and(|shares| shares[0] > 0.25);
+    let [before, after] =
+        medians(judged, c, figure).filter(|_| !(is_sliced && is_mostly_paused))?;
+    let slowdown = if c.verdict == Verdict::Slower { 1.0 / c.estimate?.ratio } else { 1.0 };
+    let runs = judged.experiment.good_runs(c.cell.cell, &c.variant.name).filter_map(figure);
+    let is_steady =
+        runs.clone().filter(|&value| value > TYPICAL * before).count() * 3 >= runs.count() * 2;
+    (before > 0.0 && after > LARGE * slowdown * before && is_steady).then_some([before, after])
+}
+
+/// Of the largest process, as the kernel or the probes saw it.
+fn peak_memory(judged: &Judged, c: &Comparison) -> Option<[f64; 2]> {
+    let [before, after] = [judged.baseline, c.variant].map(|variant| {
+        let probes = judged
+            .experiment
+            .probes
+            .iter()
+            .filter(|p| p.cell == c.cell.cell && p.variant == variant.name);
+        probes.filter_map(|probe| probe.summary.private_bytes).most()
+    });
+    let seen = [
+        medians(judged, c, |run| run.metrics.peak_private_bytes),
+        before.zip(after).map(<[_; 2]>::from),
+    ];
+    seen.into_iter()
+        .flatten()
+        .find(|&[before, after]| after > LARGE * before && after - before > LARGE_BYTES)
+}

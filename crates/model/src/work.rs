@@ -1,0 +1,34 @@
+//! What a script did on fresh data, before it was timed. Each variant ran the same batches of
+//! transactions, with the same random values and a new connection for each batch.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::experiment::CellId;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Work {
+    pub cell: CellId,
+    pub variant: String,
+    /// In all batches together.
+    pub connections: f64,
+    pub transactions: f64,
+    pub xids: f64,
+    pub rows_written: f64,
+    /// By their text; empty without pg_stat_statements.
+    pub statements: BTreeMap<String, StatementWork>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StatementWork {
+    /// It is an INSERT, an UPDATE, a DELETE or a MERGE.
+    pub writes: bool,
+    pub calls: Vec<f64>,
+    /// Returned or changed. Like `calls`, it has a figure for each batch.
+    pub rows: Vec<f64>,
+}
+
+/// The server's counters whose sum is `rows_written`.
+pub const ROWS_WRITTEN: [&str; 3] =
+    ["database.tup_inserted", "database.tup_updated", "database.tup_deleted"];

@@ -1,0 +1,60 @@
+//! A pass says what was tested, and rests on the same work.
+
+mod support;
+
+use serde_json::{Value, json};
+use support::{Sandbox, column};
+
+const QUICK: &str = "--rounds 1 --duration 100ms --format json";
+
+fn reasons(report: &Value) -> String {
+    assert_eq!(column(&report["comparisons"], "verdict"), ["not_tested"], "{report}");
+    report["comparisons"][0]["reason"].to_string()
+}
+
+#[test]
+fn a_variant_that_returns_fewer_rows_passes_no_gate() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "rows.sql",
+        "SELECT generate_series(1, current_setting('extra_float_digits')::integer);",
+    );
+    let ran = sandbox.run(&format!(
+        "run --script rows.sql --set extra_float_digits=3,1 --fail-on slower {QUICK}"
+    ));
+    let report = ran.exits(3).complains("--fail-on slower cannot pass").json();
+    assert!(reasons(&report).contains("other numbers of rows"));
+    let seen = report["observations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|seen| seen["measure"] == "rows")
+        .unwrap();
+    assert_eq!([&seen["baseline_value"], &seen["value"]], [3, 1]);
+}
+
+#[test]
+fn a_queue_that_runs_empty_is_not_tested() {
+    let sandbox = Sandbox::new();
+    sandbox.write("setup.sql", "CREATE TABLE job AS SELECT 1 AS id;");
+    sandbox.write("take.sql", "DELETE FROM job WHERE id = 1 RETURNING :work;");
+    let report = sandbox
+        .run(&format!("run --script take.sql --setup setup.sql -D work=1,2 {QUICK}"))
+        .exits(0)
+        .json();
+    reasons(&report);
+    assert!(report["headline"].as_str().unwrap().contains("the work ran out"));
+}
+
+#[test]
+fn a_gate_on_leaks_soaks_or_does_not_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.sql", "SELECT 1;");
+    let run = format!("run --script one.sql --set jit=on,off --budget 4s {QUICK}");
+    let report = sandbox.run(&format!("{run} --fail-on leak")).json();
+    assert_eq!(column(&report["leaks"], "variant"), ["jit=on", "jit=off"]);
+
+    let report = sandbox.run(&run).exits(0).json();
+    assert_eq!((&report["leaks"], &report["not_looked_for"]), (&json!([]), &json!(["leak"])));
+    sandbox.run("report --fail-on leak").exits(3).complains("needs a soak");
+}
