@@ -4,6 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
+use indexmap::IndexSet;
+use regex_lite::{Captures, Regex};
 
 use super::Plan;
 use super::variant::Variant;
@@ -73,6 +75,21 @@ impl Plan {
         })
     }
 
+    /// A file as it is written, and with each set of variables put in.
+    fn spellings(&self, text: &str) -> IndexSet<String> {
+        let variable = Regex::new(r"::|:(\w+)").expect("the pattern is valid");
+        let pairs = self.workloads.iter().flat_map(|w| self.remotes().map(move |v| (w, v)));
+        let filled = pairs.map(|(workload, variant)| {
+            let value = |found: &Captures| {
+                let given = [&variant.spec.variables.0, &workload.variables.0];
+                let value = given.iter().find_map(|values| values.get(found.get(1)?.as_str()));
+                value.map_or(found[0].to_owned(), ToString::to_string)
+            };
+            variable.replace_all(text, value).into_owned()
+        });
+        std::iter::once(text.to_owned()).chain(filled).collect()
+    }
+
     pub fn check_remote(&self) -> Result<()> {
         let Some(remote) = self.remotes().next() else { return Ok(()) };
         let name = &remote.spec.name;
@@ -97,12 +114,14 @@ impl Plan {
         let scripts = workloads().flat_map(|w| w.source()).map(|script| (script, false));
         for (source, is_setup) in setups.map(|setup| (setup, true)).chain(scripts) {
             let file = source.path.display();
-            if let Some(words) = reading::reconfigures(&source.text) {
+            let texts = self.spellings(&source.text);
+            let find = |read: fn(&str) -> Option<String>| texts.iter().find_map(|text| read(text));
+            if let Some(words) = find(reading::reconfigures) {
                 refuse!(
                     "{file} has \"{words}\", which benchprobe never sends to {name}; do that yourself beforehand"
                 );
             }
-            if let Some(words) = reading::leaves_its_schema(&source.text).filter(|_| is_setup) {
+            if let Some(words) = is_setup.then(|| find(reading::leaves_its_schema)).flatten() {
                 refuse!(
                     "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema; name its tables without a schema, and keep it in one file"
                 );

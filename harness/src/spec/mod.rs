@@ -1,6 +1,7 @@
 //! What the user asks for: experiment files, suites, workloads and their datasets.
 
 pub mod checks;
+mod code;
 pub mod dataset;
 pub mod file;
 pub mod keywords;
@@ -9,6 +10,7 @@ mod resolve;
 pub mod source;
 pub mod suite;
 pub mod sweep;
+pub mod tokens;
 pub mod tpch;
 pub mod units;
 pub mod workload;
