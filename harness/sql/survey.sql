@@ -4,7 +4,10 @@ SELECT json_build_object(
     'free_connections', least(
         current_setting('max_connections')::integer
             - current_setting('superuser_reserved_connections')::integer
-            - coalesce(current_setting('reserved_connections', true)::integer, 0) - count(*),
+            - coalesce(current_setting('reserved_connections', true)::integer, 0) - count(*)
+            -- Amazon RDS holds back more.
+            - (SELECT coalesce(sum(substring(current_setting(name, true), '^[0-9]{1,6}$')::integer), 0)
+               FROM unnest('{rds.rds_superuser_reserved_connections, rds.rds_reserved_connections}'::text[]) AS name),
         (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user)
             - count(*) FILTER (WHERE usename = session_user),
         (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())

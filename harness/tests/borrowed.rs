@@ -236,7 +236,7 @@ fn a_dry_run_keeps_the_servers_order_and_says_what_would_be_refused() {
     let (dsn, pg) = (server.dsn("postgres"), Server::pg_config());
     let line =
         format!("run --script s.sql --dsn '{dsn}' --pg {pg} --set shared_buffers=20MB --dry-run");
-    let text = sandbox.write("s.sql", "SELECT 1;").run(&line).exits(0).stdout;
+    let text = sandbox.write("s.sql", "SELECT 1;").run(&line).exits(2).stdout;
     assert!(text.find("Refused").unwrap() < text.find("a throwaway cluster").unwrap(), "{text}");
 }
 
@@ -258,4 +258,141 @@ fn a_dry_run_leaves_the_schema_of_an_earlier_run() {
     server.sql(&format!("CREATE SCHEMA {name}; COMMENT ON SCHEMA {name} IS '{mark}'"));
     assert!(preview().contains("(reused)"));
     assert_eq!(server.sql(&format!("SELECT to_regnamespace('{name}')")), name);
+}
+
+#[test]
+fn tables_are_not_loaded_where_a_publication_would_take_them_in() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    sandbox.write("s.sql", "SELECT 1;").write("t.sql", "CREATE TABLE t (n int);");
+    let run = |flags: &str| {
+        let dsn = server.dsn("postgres");
+        sandbox.run(&format!("run --script s.sql --dsn '{dsn}' --iterations 1 --rounds 1 {flags}"))
+    };
+    server.sql("CREATE PUBLICATION everything FOR ALL TABLES");
+    for flags in ["--allow-writes", "--allow-writes --dry-run", "--dry-run"] {
+        run(&format!("--setup t.sql {flags}")).exits(2).complains("publication everything");
+    }
+    run("--dry-run").exits(0);
+
+    server.sql(
+        "DROP PUBLICATION everything; CREATE PUBLICATION each;
+         CREATE FUNCTION publish() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN
+             EXECUTE (SELECT 'ALTER PUBLICATION each ADD TABLE ' || object_identity
+                      FROM pg_event_trigger_ddl_commands() WHERE object_type = 'table' LIMIT 1);
+         END$$;
+         CREATE EVENT TRIGGER publish ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION publish()",
+    );
+    assert!(run("--setup t.sql --dry-run").exits(0).stdout.contains("event trigger publish"));
+    let ran = run("--setup t.sql --allow-writes");
+    assert!(ran.code != Some(0) && (ran.stdout + &ran.stderr).contains("publication each"));
+    assert_eq!(server.sql("SELECT count(*) FROM pg_namespace WHERE nspname ~ 'benchprobe'"), "0");
+}
+
+#[test]
+fn what_a_setup_file_does_out_of_sight_is_rolled_back() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql(
+        "CREATE TABLE payroll AS SELECT 1 AS id; COMMENT ON TABLE payroll IS 'ours'; CREATE ROLE clerk;
+         CREATE FUNCTION spare() RETURNS int LANGUAGE sql AS 'SELECT 1';
+         CREATE TABLE chores (chore text);
+         CREATE FUNCTION chore() RETURNS void LANGUAGE plpgsql AS $$BEGIN
+             EXECUTE (TABLE public.chores); EXCEPTION WHEN division_by_zero THEN END$$",
+    );
+    let dump = || {
+        let text = Ran::from(server.client("pg_dumpall").output().unwrap()).exits(0).stdout;
+        Vec::from_iter(text.lines().filter(|line| !line.starts_with('\\')).map(String::from))
+    };
+    let dsn = server.dsn("postgres");
+    let line = format!(
+        "run --script s.sql --setup t.sql --dsn '{dsn}' --allow-writes --iterations 1 --rounds 1"
+    );
+    let run = |setup: &str| sandbox.write("s.sql", "SELECT 1;").write("t.sql", setup).run(&line);
+    run("GRANT SELECT ON public.payroll TO PUBLIC;").exits(2).complains("own schema");
+
+    let before = dump();
+    let ways = [
+        "SELECT public.chore()",
+        "TABLE public.chores \\gexec",
+        "BEGIN; SELECT public.chore(); COMMIT;",
+    ];
+    let chores = [
+        "GRANT SELECT ON public.payroll TO PUBLIC",
+        "GRANT SELECT (id) ON public.payroll TO clerk",
+        "COMMENT ON TABLE public.payroll IS NULL",
+        "ALTER FUNCTION public.spare OWNER TO clerk",
+        "DROP FUNCTION public.spare",
+        "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO clerk",
+        "ALTER ROLE clerk SET jit = off",
+        "CREATE TABLE public.more ()",
+        "DELETE FROM public.payroll",
+    ];
+    for (chore, way) in chores.iter().zip(ways.iter().cycle()) {
+        server.sql(&format!("INSERT INTO chores VALUES ('{chore}')"));
+        let ran = run(way);
+        let said = ran.stdout + &ran.stderr;
+        assert!(ran.code != Some(0) && said.contains("reaches"), "{chore}: {said}");
+        server.sql("DELETE FROM chores");
+    }
+    run("CREATE TABLE t AS TABLE public.payroll; GRANT SELECT ON t TO clerk; COMMENT ON TABLE t IS 'x';
+         CREATE TEMP TABLE scratch (words text); CREATE TYPE span AS RANGE (subtype = float8);
+         CREATE INDEX CONCURRENTLY ON t (id); VACUUM t; SELECT 2 AS n \\gset \\\\ INSERT INTO t VALUES (:n);
+         COPY t FROM stdin;\n3\n\\.\n\\copy t from stdin\n4\n\\.
+         BEGIN; SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; DELETE FROM t; ROLLBACK;
+         SELECT 1 / (sum(id) = 10)::int FROM t; DROP TABLE t")
+        .exits(0);
+    assert_eq!(dump(), before);
+}
+
+#[test]
+fn a_statement_that_a_variable_spells_is_refused_too() {
+    let line = "run --script s.sql -D what=CHECKPOINT --dsn host=/absent --dry-run";
+    Sandbox::new().write("s.sql", ":what;").run(line).exits(2).complains("never sends");
+}
+
+#[test]
+fn connections_that_rds_holds_back_are_not_free() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let line =
+        format!("run --script s.sql --dsn '{}' --clients 60 --dry-run", server.dsn("postgres"));
+    sandbox.write("s.sql", "SELECT 1;").run(&line).exits(0);
+    server.sql("ALTER DATABASE postgres SET rds.rds_superuser_reserved_connections = 40");
+    sandbox.run(&line).exits(2).complains("free connections");
+}
+
+/// Passes connections on to `server`, but for those with a setting that Windows refuses.
+fn act_as_windows(socket: &std::path::Path, server: String) {
+    use std::io::{Read, Write, copy};
+    use std::os::unix::net::{UnixListener, UnixStream};
+    let relay = |mut from: UnixStream, mut to: UnixStream| {
+        std::thread::spawn(move || {
+            (copy(&mut from, &mut to), to.shutdown(std::net::Shutdown::Write))
+        })
+    };
+    let listener = UnixListener::bind(socket).unwrap();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut start = [0; 4096];
+            let length = client.read(&mut start).unwrap();
+            if String::from_utf8_lossy(&start).contains("client_connection_check_interval") {
+                _ = client.write_all(b"E\0\0\0\x10SFATAL\0Mno\0\0");
+                continue;
+            }
+            let mut backend = UnixStream::connect(&server).unwrap();
+            backend.write_all(&start[..length]).unwrap();
+            relay(backend.try_clone().unwrap(), client.try_clone().unwrap());
+            relay(client, backend);
+        }
+    });
+}
+
+#[test]
+fn a_server_that_refuses_one_guard_keeps_the_others() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    act_as_windows(&sandbox.path(".s.PGSQL.5432"), format!("{}/.s.PGSQL.5432", server.host));
+    let guarded = "current_setting('statement_timeout') <> '0' AND current_setting('transaction_read_only')::bool";
+    let dsn = format!("{} host={}", server.dsn("postgres"), sandbox.path("").display());
+    sandbox
+        .write("s.sql", format!("SELECT 1 / ({guarded})::int;"))
+        .run(&format!("run --script s.sql --dsn '{dsn}' --iterations 1 --rounds 1"))
+        .exits(0);
 }

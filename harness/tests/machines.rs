@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::{Value, json};
-use support::{Sandbox, Server, await_that, column};
+use support::{Ran, Sandbox, Server, await_that, column};
 
 const BRIEF: &str = "[[workload]]\nbuiltin = 'select-1'\nduration = '100ms'\n";
 
@@ -185,4 +185,44 @@ fn a_lost_host_fails_the_run_and_leaves_no_pgbench() {
             "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()",
         ) == "0"
     });
+}
+
+#[test]
+fn pgbench_is_told_all_that_a_service_holds_here_and_on_a_load_host() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let terms = "sslmode=require\nsslrootcert=ca.pem\nssl_min_protocol_version=TLSv1.3\n\
+                 target_session_attrs=read-write\nsslpassword=hunter2";
+    let service = server.dsn("postgres").replace(' ', "\n");
+    let folder = sandbox.path("").display().to_string();
+    sandbox.write("services", format!("[s]\n{service}\n{terms}\n")).write("ca.pem", "").write(
+        "s.sql",
+        format!("\\shell cat /proc/$PPID/cmdline >{folder}argv; cat $PGSERVICEFILE >{folder}seen\nSELECT 1;"),
+    );
+    let pgbench = server.client("pgbench").get_program().to_owned();
+    let hosts = format!(
+        "load_hosts = ['one']\nlauncher = 'env -u PGSERVICEFILE HOST={{host}}'\nload_pgbench = {pgbench:?}"
+    );
+    for (hosts, mode) in [("", "require"), (&hosts, "verify-ca")] {
+        let file =
+            format!("rounds = 1\n{hosts}\n[[workload]]\nscript = 's.sql'\nduration = '300ms'");
+        let mut command =
+            sandbox.write("e.toml", file).command("run e.toml --dsn service=s --allow-writes");
+        command
+            .env("PGSERVICEFILE", sandbox.path("services"))
+            .env("PGHOST", sandbox.path("absent"));
+        Ran::from(command.output().unwrap()).exits(0);
+        let argv = sandbox.read("argv");
+        for words in [
+            &format!("host='{}'", server.host),
+            "port='5432'",
+            "user='postgres'",
+            &format!("sslmode='{mode}'"),
+            &format!("sslrootcert='{folder}ca.pem'"),
+            "ssl_min_protocol_version='TLSv1.3'",
+            "target_session_attrs='read-write'",
+        ] {
+            assert!(argv.contains(words), "no {words} in {argv}");
+        }
+        assert!(!argv.contains("hunter2") && sandbox.read("seen").contains("sslpassword=hunter2"));
+    }
 }

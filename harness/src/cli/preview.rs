@@ -12,6 +12,7 @@ use crate::load::pgbench;
 use crate::pg::connection::Endpoint;
 use crate::plan::Plan;
 use crate::plan::cell::{Cell, most_clients};
+use crate::plan::guard::Guards;
 use crate::plan::layout::Layout;
 use crate::plan::variant::{Site, Variant};
 use crate::schedule::method::Method;
@@ -114,14 +115,20 @@ pub fn outline(plan: &Plan) -> Result<String> {
     Ok(text)
 }
 
-/// The outline, each target with what the plan would take from it, and the statements.
-pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<String> {
+/// The outline, each target with what the plan would take from it, and the statements. With it
+/// comes the first refusal that a run would meet, once it had any leave to write that it needs.
+pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<(String, Option<anyhow::Error>)> {
     let mut text = outline(plan)?;
+    let guards =
+        Guards { allow_writes: allow_writes || plan.remote_writes().is_some(), ..plan.guards() };
+    let mut refusal = None;
     for variant in plan.variants.iter().filter(|variant| !variant.is_control) {
         writeln!(text, "\nVariant {}", variant.spec.name)?;
-        for (label, value) in target(plan, variant)? {
+        let (lines, refused) = target(plan, variant, guards);
+        for (label, value) in lines {
             writeln!(text, "  {label:<17}{value}")?;
         }
+        refusal = refusal.or(refused.map(|why| why.context(variant.spec.name.clone())));
     }
     let mut show = |title: String, script: &str| {
         writeln!(text, "\n{title}")?;
@@ -157,10 +164,14 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<String> {
     if let Some(deed) = plan.remote_writes().filter(|_| !allow_writes) {
         writeln!(text, "\nThis needs --allow-writes: {deed}.")?;
     }
-    Ok(secret::redact(&text))
+    Ok((secret::redact(&text), refusal))
 }
 
-fn target(plan: &Plan, variant: &Variant) -> Result<Vec<(&'static str, String)>> {
+/// Labels with their values.
+type Lines = Vec<(&'static str, String)>;
+
+fn target(plan: &Plan, variant: &Variant, guards: Guards) -> (Lines, Option<anyhow::Error>) {
+    let mut refusal = None;
     let (clients, disk) = (
         count(most_clients(&plan.cells), "client"),
         bytes(Layout::of(plan, variant).disk_bytes(variant)),
@@ -186,7 +197,20 @@ fn target(plan: &Plan, variant: &Variant) -> Result<Vec<(&'static str, String)>>
                     ("Disk", format!("about {disk}")),
                 ]
             };
-            lines.extend(remote(plan, variant, endpoint).unwrap_or_else(unseen));
+            // A server that is not up may be one that the experiment starts, so that is no refusal.
+            match remote(plan, variant, endpoint) {
+                Err(error) => lines.extend(unseen(error)),
+                Ok(seen) => {
+                    lines.extend(seen);
+                    match Borrowed::create(Layout::of(plan, variant), guards, endpoint) {
+                        Ok(server) => lines.extend(
+                            server.notices.iter().map(|notice| ("Warning", notice.message.clone())),
+                        ),
+                        Err(why) => refusal = Some(why),
+                    }
+                    lines.extend(refusal.iter().map(|why| ("Refused", format!("{why:#}"))));
+                }
+            }
             lines
         }
     };
@@ -203,15 +227,11 @@ fn target(plan: &Plan, variant: &Variant) -> Result<Vec<(&'static str, String)>>
     lines.extend((!hosts.is_empty()).then(|| ("Load hosts", hosts.join(", "))));
     lines.extend((!launcher.is_empty()).then(|| ("Launcher", launcher.0.join(" "))));
     lines.extend((!settings.is_empty()).then(|| ("Settings", settings.join(", "))));
-    Ok(lines)
+    (lines, refusal)
 }
 
 /// It connects, and only reads.
-fn remote(
-    plan: &Plan,
-    variant: &Variant,
-    endpoint: &Endpoint,
-) -> Result<Vec<(&'static str, String)>> {
+fn remote(plan: &Plan, variant: &Variant, endpoint: &Endpoint) -> Result<Lines> {
     let connection = endpoint.connect()?;
     let survey = Survey::take(&connection)?;
     let mut lines = vec![
@@ -256,11 +276,5 @@ fn remote(
         ),
     };
     lines.extend([("Disk", disk), ("Transaction ids", ids)]);
-    drop(connection);
-    lines.extend(
-        Borrowed::create(layout, plan.guards(), endpoint)
-            .err()
-            .map(|why| ("Refused", format!("{why:#}"))),
-    );
     Ok(lines)
 }

@@ -48,7 +48,9 @@ pub fn execute(flags: &args::Run) -> Result<Exit> {
         );
     }
     if flags.dry_run {
-        return print(&preview::in_full(&plan, flags.allow_writes)?).map(|()| Exit::Done);
+        let (text, refusal) = preview::in_full(&plan, flags.allow_writes)?;
+        print(&text)?;
+        return refusal.map_or(Ok(Exit::Done), Err);
     }
     let journal = earlier.map(|(path, _)| Journal::reopen(&path)).transpose()?;
     measure_and_show(&plan, Start { journal, visits }, flags.out.as_deref(), &flags.output)

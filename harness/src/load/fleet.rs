@@ -40,6 +40,8 @@ impl Fleet {
         let settings = variant.session_settings(&cell.workload, request.with_extension);
         // Another machine has other defaults, and must still reach this very database.
         let endpoint = request.endpoint.with_settings(&settings).spelt_out()?;
+        let secrets = endpoint.secret_lines();
+        let endpoint = if secrets.is_empty() { endpoint } else { endpoint.with("service", "own") };
         let script = pgbench::script(request)?;
         let parts = tools.hosts.len().min(cell.clients.min(cell.rate.unwrap_or(u32::MAX)) as usize);
 
@@ -55,6 +57,10 @@ impl Fleet {
             // These are the shell's own commands, so they show on no command line.
             if let Some(password) = endpoint.password() {
                 host.send(&format!("export PGPASSWORD={}", quoted([password])?))?;
+            }
+            if !secrets.is_empty() {
+                let file = quoted([format!("[own]\n{secrets}")])?;
+                host.send(&format!("printf %s {file} >service; export PGSERVICEFILE=service"))?;
             }
             if let Some(script) = &script {
                 host.send(&format!("printf %s {} >script.sql", quoted([script])?))?;

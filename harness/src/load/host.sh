@@ -4,6 +4,8 @@
 folder=$(mktemp -d) && cd "$folder" || exit
 LC_ALL=C
 export LC_ALL
+# These could send pgbench to another server than its connection string names.
+unset PGHOSTADDR PGSERVICE
 
 end_pgbench() { [ -e status ] || [ ! -s pid ] || kill -KILL "$(cat pid)"; }
 trap 'trap "" HUP INT PIPE TERM; end_pgbench; rm -rf "$folder"' EXIT

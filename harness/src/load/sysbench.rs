@@ -57,12 +57,18 @@ pub fn command(
         None => command.arg(test),
     };
     // libpq takes a connection string for a database's name, but lets a port or a user beside it win.
-    let port = endpoint.connect()?.port();
+    let port = endpoint.get("port").unwrap_or("5432");
     command.args(["--db-driver=pgsql", "--pgsql-host=", "--pgsql-user="]);
     command
         .arg(format!("--pgsql-port={port}"))
-        .arg(format!("--pgsql-db={}", endpoint.for_clients()));
+        .arg(format!("--pgsql-db={}", padded(&endpoint.for_clients())));
     Ok(command)
+}
+
+/// sysbench 1.0 hands libpq its `--pgsql-db` as it is, but 1.1 as `dbname=VALUE sslmode=prefer`. So
+/// the first keyword here is one that may be lost, and the last takes what follows as its value.
+fn padded(conninfo: &str) -> String {
+    format!("fallback_application_name=sysbench {conninfo} fallback_application_name=")
 }
 
 /// Its first error, which is on either stream. It goes on after some, and crashes after others.
@@ -171,6 +177,17 @@ fn count(run: &Summary, (from, to): (u64, u64)) -> Result<Totals> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_keyword_reaches_libpq_through_either_version() {
+        let given = "user='u' host='h' dbname='a b' sslmode='verify-full' service='s'";
+        for sent in [padded(given), format!("dbname={} sslmode=prefer", padded(given))] {
+            let (given, sent) = (Endpoint::parse(given).unwrap(), Endpoint::parse(&sent).unwrap());
+            for keyword in ["user", "host", "dbname", "sslmode", "service"] {
+                assert_eq!(sent.get(keyword), given.get(keyword));
+            }
+        }
+    }
 
     #[test]
     fn only_the_measured_seconds_count_even_if_a_line_is_missing() {

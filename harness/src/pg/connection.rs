@@ -1,8 +1,9 @@
 //! Connections through libpq, so that a connection string means what it means to psql.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString, c_char, c_void};
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
@@ -15,6 +16,12 @@ use serde::de::DeserializeOwned;
 use super::failure::{Failure, Fault};
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::interrupt;
+
+/// Keywords that, unlike `password`, no environment variable can carry.
+const SECRETS: [&str; 4] =
+    ["sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key"];
+/// Keywords that name a file or a folder.
+const PATHS: [&str; 6] = ["passfile", "sslcert", "sslkey", "sslrootcert", "sslcrl", "sslcrldir"];
 
 /// Where to connect.
 #[derive(Clone)]
@@ -72,9 +79,7 @@ impl Endpoint {
         })?;
         let given = options.into_iter().filter_map(|option| Some((option.keyword, option.val?)));
         let keywords: IndexMap<_, _> = given.collect();
-        let secrets =
-            ["sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key"];
-        if let Some(secret) = secrets.iter().find(|&&secret| keywords.contains_key(secret)) {
+        if let Some(secret) = SECRETS.iter().find(|&&secret| keywords.contains_key(secret)) {
             refuse!("{secret} would show on pgbench's command line; put it in a service file");
         }
         Ok(Self { keywords, private: false })
@@ -110,7 +115,9 @@ impl Endpoint {
 
     pub fn without_password(&self) -> String {
         let mut public = self.clone();
-        public.keywords.retain(|keyword, _| !keyword.ends_with("password"));
+        public
+            .keywords
+            .retain(|keyword, _| keyword != "password" && !SECRETS.contains(&keyword.as_str()));
         public.conninfo()
     }
 
@@ -126,24 +133,68 @@ impl Endpoint {
         self.with("client_encoding", "UTF8").without_password()
     }
 
-    /// With all that libpq found for it here, in a service file, `.pgpass` or the environment.
-    pub fn spelt_out(&self) -> Result<Self> {
-        let connection = self.connect()?.0;
-        let found =
-            connection.info().map_err(|_| anyhow!("cannot read the connection's options"))?;
-        let kept = ["host", "hostaddr", "port", "user", "dbname", "password", "sslmode", "options"];
-        let found = found.into_iter().filter(|(keyword, _)| kept.contains(&keyword.as_str()));
-        let mut keywords: IndexMap<_, _> = found
-            .filter_map(|(keyword, option)| {
-                Some((keyword, option.val.filter(|value| !value.is_empty())?))
-            })
-            .collect();
-        keywords
-            .extend(self.keywords.clone().into_iter().filter(|(keyword, _)| keyword != "service"));
-        if let Ok(Some(password)) = connection.pass() {
-            keywords.extend((!password.is_empty()).then(|| ("password".into(), password)));
+    /// With what libpq found for `connection` in a service file, the environment or its own build,
+    /// since another program may look elsewhere, or in another order. Secrets stay where they are.
+    pub fn resolved(&self, connection: &Connection) -> Result<Self> {
+        let mut resolved = self.clone();
+        for (keyword, option) in connection.keywords()? {
+            let Some(value) = option.val.filter(|value| !value.is_empty()) else { continue };
+            let is_passed = match keyword.as_str() {
+                "port" | "sslmode" => true,
+                "password" | "passfile" | "service" | "servicefile" => false,
+                // The harness gives its own connections these.
+                "application_name" | "client_encoding" | "connect_timeout" => false,
+                "sslcertmode" => value != "allow",
+                // An older libpq refuses a keyword that it does not know, even at its default.
+                other => !SECRETS.contains(&other) && option.compiled.as_ref() != Some(&value),
+            };
+            resolved.keywords.extend(is_passed.then_some((keyword, value)));
         }
-        Ok(Self { keywords, private: false })
+        if !["host", "hostaddr"].iter().any(|keyword| resolved.get(keyword).is_some()) {
+            // .pgpass takes only a build's own socket folder for localhost.
+            resolved = resolved.with("host", &connection.0.host()?).with_password_of(connection);
+        }
+        // A program may run in another folder, and libpq passes over a missing certificate.
+        for (keyword, value) in &mut resolved.keywords {
+            if PATHS.contains(&keyword.as_str()) && value != "system" && Path::new(value).exists() {
+                *value = std::path::absolute(&value)?.display().to_string();
+            }
+        }
+        Ok(resolved)
+    }
+
+    fn with_password_of(self, connection: &Connection) -> Self {
+        match connection.0.pass() {
+            Ok(Some(password)) if !password.is_empty() => self.with("password", &password),
+            _ => self,
+        }
+    }
+
+    /// For another machine, which has none of this one's service files, passwords and environment.
+    pub fn spelt_out(&self) -> Result<Self> {
+        let connection = self.connect()?;
+        let mut whole = self.resolved(&connection)?.with_password_of(&connection);
+        whole.keywords.retain(|keyword, _| !keyword.starts_with("service"));
+        let secrets = connection.keywords()?.into_iter().filter_map(|(keyword, option)| {
+            SECRETS.contains(&keyword.as_str()).then_some((keyword, option.val?))
+        });
+        whole.keywords.extend(secrets);
+        // With `require`, libpq checks the server's certificate only if it finds the root's.
+        let usual = || Some(std::env::home_dir()?.join(".postgresql/root.crt"));
+        let root = whole.get("sslrootcert").map(PathBuf::from).or_else(usual);
+        if whole.get("sslmode") == Some("require") && root.is_some_and(|root| root.exists()) {
+            whole = whole.with("sslmode", "verify-ca");
+        }
+        Ok(Self { private: false, ..whole })
+    }
+
+    /// The lines of a service file that carry its secrets, but for the password.
+    pub fn secret_lines(&self) -> String {
+        SECRETS.iter().filter_map(|name| Some(format!("{name}={}\n", self.get(name)?))).collect()
+    }
+
+    pub fn get(&self, keyword: &str) -> Option<&str> {
+        self.keywords.get(keyword).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     pub fn password(&self) -> Option<&str> {
@@ -209,11 +260,6 @@ impl Connection {
         self.0.server_version()
     }
 
-    /// The `options` in force, from wherever libpq found them.
-    pub fn options(&self) -> String {
-        self.0.options().ok().flatten().unwrap_or_default()
-    }
-
     pub fn pid(&self) -> i32 {
         self.0.backend_pid() as i32
     }
@@ -223,8 +269,10 @@ impl Connection {
         Ok(self.value::<i32>("SELECT pg_backend_pid()", &[])? == self.pid())
     }
 
-    pub fn port(&self) -> String {
-        self.0.port().ok().filter(|port| !port.is_empty()).unwrap_or("5432".into())
+    /// Every keyword that libpq knows, with its value here.
+    fn keywords(&self) -> Result<BTreeMap<String, libpq::connection::Info>> {
+        let all = self.0.info().map_err(|_| anyhow!("cannot read the connection's options"))?;
+        Ok(all.into_iter().collect())
     }
 
     /// Runs one statement or several.

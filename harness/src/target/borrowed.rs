@@ -13,6 +13,7 @@ use benchprobe_model::notice::{Notice, NoticeCode};
 use serde::Deserialize;
 
 use super::access::Access;
+use super::followers::Followers;
 use super::schema::{self, State};
 use crate::instrument::{Instruments, environment};
 use crate::pg::connection::{Connection, Endpoint};
@@ -80,14 +81,17 @@ pub struct Borrowed<'plan> {
     pub notices: Vec<Notice>,
 }
 
+/// So that a statement ends when its client has been killed. PostgreSQL 13 lacks it, and some
+/// platforms, such as Windows, refuse it.
+const CHECK_CLIENT: &str = "client_connection_check_interval=1000";
+
 fn guard_settings(guards: Guards, version: i32) -> Vec<String> {
     let limit = guards.patience.as_millis().min(i32::MAX as u128);
     let mut settings = vec![
         format!("statement_timeout={limit}"),
         format!("idle_in_transaction_session_timeout={limit}"),
     ];
-    // So that a statement ends when its client has been killed.
-    settings.extend((version >= 140000).then(|| "client_connection_check_interval=1000".into()));
+    settings.extend((version >= 140000).then(|| CHECK_CLIENT.into()));
     settings.extend((!guards.allow_writes).then(|| "default_transaction_read_only=on".into()));
     settings
 }
@@ -131,17 +135,33 @@ impl<'plan> Borrowed<'plan> {
         let survey = Survey::take(&connection)?;
         // One more holds the locks on its schemas.
         survey.check_room(most_clients(layout.cells) + 1, &connection)?;
+        let schemas: Vec<_> = layout
+            .slots
+            .iter()
+            .map(|slot| schema::name(&layout, slot.dataset, &survey.role))
+            .collect();
         let mut notices = Vec::new();
+        for schema in schemas.iter().flatten() {
+            let followers = Followers::of(&connection, schema)?;
+            followers.check()?;
+            notices.extend(followers.notice(name).filter(|notice| !notices.contains(notice)));
+        }
 
         // The user's own options, from wherever libpq found them, stay in force.
-        let base = given.with("options", &connection.options());
+        let base = given.resolved(&connection)?;
         let mut guarding = guard_settings(guards, connection.version());
         guarding.retain(|guard| {
             !variant.settings.keys().any(|name| guard.starts_with(&format!("{name}=")))
         });
-        let guarded = connect_with(&base, &guarding);
+        let guarded = connect_with(&base, &guarding).or_else(|_| {
+            guarding.retain(|guard| guard != CHECK_CLIENT);
+            connect_with(&base, &guarding)
+        });
         let takes_settings = guarded.is_ok();
         let mut endpoint = guarded.or_else(|error| {
+            if connection.is_direct()? {
+                return Err(error.context("cannot connect with time limits"));
+            }
             if !guards.allow_writes && layout.any_workload(|workload| workload.source().is_some()) {
                 refuse!("connections cannot be made read-only ({error}); connect without the pooler, or give --allow-writes");
             }
@@ -175,11 +195,6 @@ impl<'plan> Borrowed<'plan> {
             })?;
         }
         let last_xid = survey.next_xid + survey.xid_allowance(guards);
-        let schemas = layout
-            .slots
-            .iter()
-            .map(|slot| schema::name(&layout, slot.dataset, &survey.role))
-            .collect();
         Ok(Self {
             layout,
             loader,

@@ -3,8 +3,10 @@
 pub mod access;
 pub mod borrowed;
 mod cache;
+mod fence;
 pub mod fill;
 mod fingerprint;
+mod followers;
 pub mod generate;
 mod owned;
 pub mod schema;

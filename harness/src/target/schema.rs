@@ -9,7 +9,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{fill, fingerprint};
+use super::followers::Followers;
+use super::{fence, fill, fingerprint};
 use crate::pg::connection::{Connection, Endpoint};
 use crate::plan::layout::Layout;
 use crate::spec::dataset::Dataset;
@@ -127,15 +128,15 @@ pub fn provide(
         Some(found) => found.remove(holder)?,
         None => {}
     }
-    holder
-        .execute(&format!("CREATE SCHEMA {name}; {}", mark(name, State::Empty)))
-        .context("cannot make a schema; the role needs the CREATE privilege on the database")?;
+    create(holder, name)?;
     let loading = endpoint.with("application_name", "benchprobe loading");
-    let loaded = dataset
-        .map_or(Ok(()), |dataset| fill::dataset(layout, &loading, Some(name), dataset, scratch))
+    let loaded = Followers::try_a_table(holder, name)
         .and_then(|()| {
-            fill::setups(layout, &loading.with_settings(&[format!("search_path={name}")]))
-        });
+            dataset.map_or(Ok(()), |dataset| {
+                fill::dataset(layout, &loading, Some(name), dataset, scratch)
+            })
+        })
+        .and_then(|()| set_up(layout, (&loading, holder), name));
     if loaded.is_err() {
         // It may be what has filled the disk.
         discard(endpoint, Some(holder), name);
@@ -143,6 +144,29 @@ pub fn provide(
     loaded
         .and_then(|()| endpoint.connect()?.execute(&mark(name, State::Loaded)))
         .map(|()| State::Empty)
+}
+
+fn create(connection: &Connection, name: &str) -> Result<()> {
+    connection
+        .execute(&format!("CREATE SCHEMA {name}; {}", mark(name, State::Empty)))
+        .context("cannot make a schema; the role needs the CREATE privilege on the database")
+}
+
+/// Runs the setup files within a fence. That has a schema of its own, where they cannot meet it.
+fn set_up(layout: &Layout, (endpoint, holder): (&Endpoint, &Connection), name: &str) -> Result<()> {
+    if layout.setups.is_empty() {
+        return Ok(());
+    }
+    let own = format!("benchprobe_fence_{}", name.rsplit('_').next().unwrap_or(name));
+    Schema::find(holder, &own)?.map_or(Ok(()), |left| left.remove(holder))?;
+    create(holder, &own)?;
+    let fenced: Vec<_> = layout.setups.iter().map(|setup| fence::around(setup, &own)).collect();
+    let layout = Layout { setups: fenced.iter().collect(), ..layout.clone() };
+    let done = fence::build(holder, &own, name).and_then(|()| {
+        fill::setups(&layout, &endpoint.with_settings(&[format!("search_path={name}")]))
+    });
+    discard(endpoint, Some(holder), &own);
+    done
 }
 
 /// Behind a pooler there are no locks, and only clients that are at work can be seen.
