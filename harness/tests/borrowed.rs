@@ -314,6 +314,8 @@ fn what_a_setup_file_does_out_of_sight_is_rolled_back() {
         "SELECT public.chore()",
         "TABLE public.chores \\gexec",
         "BEGIN; SELECT public.chore(); COMMIT;",
+        "DO $$BEGIN PERFORM public.chore(); COMMIT; END$$;",
+        "DO $x$DECLARE BEGIN COMMIT; PERFORM public.chore(); END;$x$",
     ];
     let chores = [
         "GRANT SELECT ON public.payroll TO PUBLIC",
@@ -338,7 +340,8 @@ fn what_a_setup_file_does_out_of_sight_is_rolled_back() {
          CREATE INDEX CONCURRENTLY ON t (id); VACUUM t; SELECT 2 AS n \\gset \\\\ INSERT INTO t VALUES (:n);
          COPY t FROM stdin;\n3\n\\.\n\\copy t from stdin\n4\n\\.
          BEGIN; SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; DELETE FROM t; ROLLBACK;
-         SELECT 1 / (sum(id) = 10)::int FROM t; DROP TABLE t")
+         DO $$BEGIN INSERT INTO t VALUES (5); COMMIT; END$$;
+         SELECT 1 / (sum(id) = 15)::int FROM t; DROP TABLE t")
         .exits(0);
     assert_eq!(dump(), before);
 }

@@ -205,8 +205,7 @@ fn pgbench_is_told_all_that_a_service_holds_here_and_on_a_load_host() {
     for (hosts, mode) in [("", "require"), (&hosts, "verify-ca")] {
         let file =
             format!("rounds = 1\n{hosts}\n[[workload]]\nscript = 's.sql'\nduration = '300ms'");
-        let mut command =
-            sandbox.write("e.toml", file).command("run e.toml --dsn service=s --allow-writes");
+        let mut command = sandbox.write("e.toml", file).command("run e.toml --dsn service=s");
         command
             .env("PGSERVICEFILE", sandbox.path("services"))
             .env("PGHOST", sandbox.path("absent"));
@@ -219,7 +218,7 @@ fn pgbench_is_told_all_that_a_service_holds_here_and_on_a_load_host() {
             &format!("sslmode='{mode}'"),
             &format!("sslrootcert='{folder}ca.pem'"),
             "ssl_min_protocol_version='TLSv1.3'",
-            "target_session_attrs='read-write'",
+            "target_session_attrs='primary'",
         ] {
             assert!(argv.contains(words), "no {words} in {argv}");
         }

@@ -14,11 +14,13 @@ pub enum Fault {
     PreparedStatement,
     Timeout,
     ReadOnly,
+    /// A procedure ended a transaction that was not its own.
+    CommitInside,
     Other,
 }
 
 /// What PostgreSQL, libpq and pgbench say. Their output has no SQLSTATE.
-const SIGNS: [(&str, Fault); 10] = [
+const SIGNS: [(&str, Fault); 11] = [
     ("terminating connection", Fault::Lost),
     ("server closed the connection", Fault::Lost),
     ("backend died", Fault::Lost),
@@ -29,6 +31,7 @@ const SIGNS: [(&str, Fault); 10] = [
     ("prepared statement \"", Fault::PreparedStatement),
     ("statement timeout", Fault::Timeout),
     ("read-only transaction", Fault::ReadOnly),
+    ("invalid transaction termination", Fault::CommitInside),
 ];
 
 #[derive(Debug)]

@@ -98,16 +98,6 @@ impl Plan {
                 "{name} cannot be sliced: a paused client would keep its locks; use --schedule blocks"
             );
         }
-        if let Some(deed) = self.remote_writes().filter(|_| !self.allow_writes) {
-            let own = if let RemoteWrite::Workload { change: Change::LoadsTables, .. } = deed {
-                ". A script that is to read your own pgbench tables must name their schema, as in public.pgbench_accounts"
-            } else {
-                ""
-            };
-            refuse!(
-                "{deed}, which is not benchprobe's own server; see what it would do with run --dry-run, and give --allow-writes if it may{own}"
-            );
-        }
         let workloads = || self.workloads.iter();
         let setups =
             workloads().map(|w| &w.setup).chain(self.remotes().map(|v| &v.spec.setup)).flatten();
@@ -126,6 +116,16 @@ impl Plan {
                     "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema; name its tables without a schema, and keep it in one file"
                 );
             }
+        }
+        if let Some(deed) = self.remote_writes().filter(|_| !self.allow_writes) {
+            let own = if let RemoteWrite::Workload { change: Change::LoadsTables, .. } = deed {
+                ". A script that is to read your own pgbench tables must name their schema, as in public.pgbench_accounts"
+            } else {
+                ""
+            };
+            refuse!(
+                "{deed}, which is not benchprobe's own server; see what it would do with run --dry-run, and give --allow-writes if it may{own}"
+            );
         }
         Ok(())
     }

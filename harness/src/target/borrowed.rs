@@ -115,6 +115,16 @@ fn connect_with(base: &Endpoint, settings: &[String]) -> Result<Endpoint> {
     Ok(endpoint)
 }
 
+/// Once connections are read-only, libpq would find no server `read-write`, and every one
+/// `read-only`. This asks instead for the role of the server that it has chosen.
+fn by_role(base: &Endpoint, chosen: &Connection) -> Result<Endpoint> {
+    if !matches!(base.get("target_session_attrs"), Some("read-write" | "read-only")) {
+        return Ok(base.clone());
+    }
+    let is_standby = chosen.value("SELECT to_json(pg_is_in_recovery())", &[])?;
+    Ok(base.with("target_session_attrs", if is_standby { "standby" } else { "primary" }))
+}
+
 /// Built-in statements are rewritten to name their schema. The user's, and the queries', are not.
 fn needs_search_path(layout: &Layout, cell: &Cell) -> bool {
     let workload = &cell.workload;
@@ -153,9 +163,10 @@ impl<'plan> Borrowed<'plan> {
         guarding.retain(|guard| {
             !variant.settings.keys().any(|name| guard.starts_with(&format!("{name}=")))
         });
-        let guarded = connect_with(&base, &guarding).or_else(|_| {
+        let aimed = if guards.allow_writes { base.clone() } else { by_role(&base, &connection)? };
+        let guarded = connect_with(&aimed, &guarding).or_else(|_| {
             guarding.retain(|guard| guard != CHECK_CLIENT);
-            connect_with(&base, &guarding)
+            connect_with(&aimed, &guarding)
         });
         let takes_settings = guarded.is_ok();
         let mut endpoint = guarded.or_else(|error| {

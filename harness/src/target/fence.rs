@@ -7,6 +7,7 @@
 use anyhow::{Context, Result};
 
 use crate::pg::connection::Connection;
+use crate::pg::failure::{Failure, Fault};
 use crate::spec::source::Source;
 use crate::spec::tokens::{self, Kind, Token};
 
@@ -37,6 +38,10 @@ pub fn around(setup: &Source, own: &str) -> Source {
         let has = |word| statement.iter().any(|token| token.is(&[word]));
         if first.is(&OPENERS) || first.is(&CLOSERS) {
             in_transaction = first.is(&OPENERS) || has("to") || has("chain") && !has("no");
+        } else if let Some(places) = places_in_block(&statement, text) {
+            for (at, before, after) in places {
+                insert(at, &format!("{before} PERFORM {own}.inspect(); {after} "));
+            }
         } else if stands_alone(&statement) {
         } else if last.kind == Kind::Meta {
             let (before, after) = if in_transaction { ("", "") } else { ("BEGIN; ", " COMMIT;") };
@@ -54,6 +59,43 @@ pub fn around(setup: &Source, own: &str) -> Source {
         }
     }
     Source { text: fenced + &text[copied..], ..setup.clone() }
+}
+
+/// A `DO` block that commits must be sent alone, so its inspections go inside it: before each
+/// `COMMIT`, and in a block around it. Each place comes with the words to put before and after.
+fn places_in_block(
+    statement: &[Token],
+    text: &str,
+) -> Option<Vec<(usize, &'static str, &'static str)>> {
+    let is_alone = statement[0].is(&["do"]) && !statement.iter().any(|token| token.is(&["\\;"]));
+    let body = statement.iter().find(|token| is_alone && token.kind == Kind::Text)?;
+    let start = body.span.start + text[body.span.clone()].strip_prefix('$')?.find('$')? + 2;
+    let inside = tokens::of(&body.text);
+    let has = |words| inside.iter().any(|token| token.is(words));
+    // A procedure could commit without an inspection.
+    if !has(&["commit", "rollback"]) || has(&["call"]) || !text[start..].starts_with(&body.text) {
+        return None;
+    }
+    let commits = inside.windows(3).filter(|around| {
+        around[0].is(&[";", "begin", "then", "else", "loop"])
+            && around[1].is(&["commit"])
+            && around[2].is(&[";", "and"])
+    });
+    let last = inside.last()?;
+    let mut places = vec![(start, "BEGIN", "")];
+    places.extend(commits.map(|around| (start + around[1].span.start, "", "")));
+    places.push((start + last.span.end, if last.is(&[";"]) { "" } else { ";" }, "END"));
+    Some(places)
+}
+
+/// A setup file's error, with the remedy if the fence is its cause.
+pub fn explain(error: anyhow::Error) -> anyhow::Error {
+    match Failure::read(error.to_string()).fault {
+        Fault::CommitInside => error.context(
+            "on a running server a setup file cannot call a procedure that commits; move its COMMIT into a DO block or into the file",
+        ),
+        _ => error,
+    }
 }
 
 fn stands_alone(statement: &[Token]) -> bool {
@@ -120,9 +162,12 @@ mod tests {
 
     #[test]
     fn any_text_can_be_fenced() {
-        let pieces = [";", "\n", "\\gset", "\\g ", "\\\\", "(", "'", "a ", "BEGIN ", "\\copy "];
+        let pieces = [
+            ";", "\n", "\\gset", "\\g ", "\\\\", "(", "'", "a ", "BEGIN ", "\\copy ", "DO $$",
+            "$$", "commit;", "\n'é'",
+        ];
         let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
+        for _ in 0..50_000 {
             let text: String = (0..8).map(|_| pieces[random.usize(..pieces.len())]).collect();
             assert!(fenced(&text).len() >= text.len());
         }

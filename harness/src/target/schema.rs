@@ -166,7 +166,7 @@ fn set_up(layout: &Layout, (endpoint, holder): (&Endpoint, &Connection), name: &
         fill::setups(&layout, &endpoint.with_settings(&[format!("search_path={name}")]))
     });
     discard(endpoint, Some(holder), &own);
-    done
+    done.map_err(fence::explain)
 }
 
 /// Behind a pooler there are no locks, and only clients that are at work can be seen.
