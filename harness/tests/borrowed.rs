@@ -399,3 +399,16 @@ fn a_server_that_refuses_one_guard_keeps_the_others() {
         .run(&format!("run --script s.sql --dsn '{dsn}' --iterations 1 --rounds 1"))
         .exits(0);
 }
+
+#[test]
+fn sysbench_reaches_the_server_that_was_chosen_from_a_list() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let dsn = format!("{} host={1},{1} port=1,5432", server.dsn("postgres"), server.host);
+    sandbox
+        .write(
+            "e.toml",
+            "[[workload]]\nsysbench = 'oltp_point_select'\nrows = 100\nduration = '1s'",
+        )
+        .run(&format!("run e.toml --dsn '{dsn}' --allow-writes --rounds 1"))
+        .exits(0);
+}

@@ -57,6 +57,7 @@ pub fn command(
         None => command.arg(test),
     };
     // libpq takes a connection string for a database's name, but lets a port or a user beside it win.
+    let endpoint = endpoint.with_one_port()?;
     let port = endpoint.get("port").unwrap_or("5432");
     command.args(["--db-driver=pgsql", "--pgsql-host=", "--pgsql-user="]);
     command

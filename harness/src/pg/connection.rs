@@ -188,6 +188,22 @@ impl Endpoint {
         Ok(Self { private: false, ..whole })
     }
 
+    /// Of several servers with ports of their own, only the one that libpq chooses now.
+    pub fn with_one_port(&self) -> Result<Self> {
+        let list = |keyword| Vec::from_iter(self.get(keyword).unwrap_or_default().split(','));
+        if list("port").len() == 1 {
+            return Ok(self.clone());
+        }
+        let connection = self.connect()?.0;
+        let (host, port) = (connection.host()?, connection.port()?);
+        let is_at = |keyword, value: &str, at: usize| list(keyword).get(at) == Some(&value);
+        let at = (0..list("port").len()).find(|&at| {
+            is_at("port", &port, at) && (is_at("host", &host, at) || is_at("hostaddr", &host, at))
+        });
+        let address = at.and_then(|at| list("hostaddr").get(at).copied()).unwrap_or_default();
+        Ok(self.with("host", &host).with("hostaddr", address).with("port", &port))
+    }
+
     /// The lines of a service file that carry its secrets, but for the password.
     pub fn secret_lines(&self) -> String {
         SECRETS.iter().filter_map(|name| Some(format!("{name}={}\n", self.get(name)?))).collect()
