@@ -3,11 +3,11 @@
 use benchprobe_model::experiment::{Cell, Experiment, Measure, Unit, Variant};
 use benchprobe_model::judged::{Comparison, Difference, Estimate, Reason};
 use benchprobe_model::verdict::Verdict;
-use benchprobe_stats::verdict::{self as stats, Judgement, Rule};
+use benchprobe_stats::verdict::{self as stats, Judgement};
 
 use crate::boots;
 use crate::figures::Figures;
-use crate::method::Method;
+use crate::method::{Method, Rules};
 use crate::obstacles::Pair;
 use crate::samples::{Samples, Side, paired};
 
@@ -20,7 +20,7 @@ struct Evidence {
     cpu_speed: Option<f64>,
 }
 
-fn weigh(rule: Rule, unit: Unit, base: &Side, other: &Side) -> Option<Evidence> {
+fn weigh(rules: Rules, unit: Unit, base: &Side, other: &Side) -> Option<Evidence> {
     let (judgement, samples, round_seconds, cpu_speed) = if unit == Unit::Round {
         let rounds = paired(base, other);
         let speed = Vec::from_iter(rounds.clone().map(|(_, b, v)| v.speed - b.speed));
@@ -28,12 +28,12 @@ fn weigh(rule: Rule, unit: Unit, base: &Side, other: &Side) -> Option<Evidence> 
             rounds.clone().filter_map(|(_, b, v)| Some(v.cpu_speed? - b.cpu_speed?)),
         );
         let seconds = rounds.filter_map(|(_, _, v)| v.round_seconds).average();
-        (rule.judge(&speed, &cpu)?, speed.len(), seconds, cpu.into_iter().average())
+        (rules.paired(&speed, &cpu)?, speed.len(), seconds, cpu.into_iter().average())
     } else {
         let speed = [base, other].map(|side| Vec::from_iter(side.values().map(|s| s.speed)));
         let cpu =
             [base, other].map(|side| Vec::from_iter(side.values().filter_map(|s| s.cpu_speed)));
-        let judgement = rule.judge_unpaired([&speed[0], &speed[1]], [&cpu[0], &cpu[1]])?;
+        let judgement = rules.unpaired([&speed[0], &speed[1]], [&cpu[0], &cpu[1]])?;
         let [before, after] = cpu.map(|side| side.into_iter().average());
         (judgement, base.len().min(other.len()), None, after.zip(before).map(|(a, b)| a - b))
     };
@@ -60,11 +60,13 @@ pub fn all<'e>(
     differences: &[Difference],
     may_cancel: &dyn Fn(),
 ) -> Vec<Comparison<'e>> {
-    let rule = method.rule(e);
-    let weigh =
-        |cell, other| weigh(rule, e.unit, samples.side(cell, base), samples.side(cell, other));
+    let rules = method.rules(e);
     let others = || e.variants.iter().filter(|variant| variant.name != base.name);
     let is_control = |variant: &Variant| variant.is_control && base.name == e.variants[0].name;
+    let weigh = |cell, other| {
+        let rules = if is_control(other) { rules.for_control() } else { rules };
+        weigh(rules, e.unit, samples.side(cell, base), samples.side(cell, other))
+    };
     // How far the baseline was proven to differ from itself in each cell.
     let drift = |cell| {
         let controls =
@@ -133,7 +135,7 @@ fn decide<'e>(
     if drift.is_some_and(|drift| at_least <= drift) {
         return (Inconclusive, Some(Reason::ControlDiffers));
     }
-    // Welch's interval does not allow for stopping at the first verdict.
+    // The interval for boots does not allow for stopping before the planned number.
     let lacks_boots = boots::wanted(e).filter(|wanted| samples < wanted);
     let reason = if judgement.witness_disagrees && *verdict == Inconclusive {
         Some(Reason::CpuDisagrees)

@@ -25,7 +25,7 @@ mod totals;
 mod warnings;
 mod work;
 
-pub use method::Method;
+pub use method::{Method, Rules};
 
 /// Judges an experiment by the rules of `method`, which should be those that it was recorded with.
 /// `may_cancel` is called now and then during long work.
@@ -54,7 +54,7 @@ pub fn judge<'e>(
         soaks: leaks::of_soaks(experiment, baseline),
         explained: causes::explain(experiment, baseline, &comparisons),
         plan_changes: causes::plan_changes(experiment, baseline, &comparisons),
-        steps: steps::find(experiment, &samples, may_cancel),
+        steps: steps::find(experiment, method, &samples, may_cancel),
         next_boot: boots::next(&boots),
         warnings: warnings::all(experiment, baseline, &comparisons, &boots),
         comparisons,

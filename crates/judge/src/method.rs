@@ -2,7 +2,10 @@
 //! an upgrade never rewrites an old verdict, except to correct a wrong one.
 
 use benchprobe_model::experiment::{Experiment, Measure, Unit};
-use benchprobe_stats::verdict::Rule;
+use benchprobe_stats::unpaired::{guarded, share_of_look};
+use benchprobe_stats::verdict::{Judgement, Rule};
+
+use crate::boots;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -16,14 +19,58 @@ impl Method {
         [Self::First, Self::Second].get(number.checked_sub(1)? as usize).copied()
     }
 
-    /// The rule for one comparison, with its share of the error rate.
-    pub(crate) fn rule(self, e: &Experiment) -> Rule {
+    /// The rules for each comparison of an experiment, with its share of the error rate.
+    pub fn rules(self, e: &Experiment) -> Rules {
         let cells = e.cells_of(Measure::Throughput).count();
         let variants = match (self, e.unit) {
             (Self::Second, _) | (Self::First, Unit::Round) => e.variants.len().saturating_sub(1),
             (Self::First, Unit::Boot | Unit::Run) => 1,
         };
-        shared_among(e, cells * variants)
+        Rules {
+            method: self,
+            rule: shared_among(e, cells * variants),
+            clearance: match self {
+                Self::First => 0.0,
+                Self::Second => 0.5,
+            },
+            planned: boots::wanted(e),
+        }
+    }
+}
+
+/// How one comparison is judged. A `witness` is transactions per CPU second, and may be empty.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    method: Method,
+    rule: Rule,
+    /// The share of the margin that the interval of a change must leave out.
+    clearance: f64,
+    /// The samples of a side, if their number was fixed beforehand.
+    planned: Option<usize>,
+}
+
+impl Rules {
+    /// A control that differs only takes verdicts away, so it gets no benefit of the doubt.
+    pub(crate) fn for_control(self) -> Self {
+        Self { clearance: 0.0, ..self }
+    }
+
+    /// Judges the logarithms of each round's ratio.
+    pub fn paired(&self, speed: &[f64], witness: &[f64]) -> Option<Judgement> {
+        self.rule.judge_clear_of(self.clearance, speed, witness)
+    }
+
+    /// Judges the logarithms of the baseline's samples and of the variant's.
+    pub fn unpaired(&self, speed: [&[f64]; 2], witness: [&[f64]; 2]) -> Option<Judgement> {
+        if self.method == Method::First {
+            return self.rule.judge_unpaired(speed, witness);
+        }
+        // Nothing records how often an import was looked at, so it pays for a look at every size.
+        let [base, other] = speed;
+        let is_as_planned = self.planned >= Some(base.len().max(other.len()));
+        let share = if is_as_planned { 1.0 } else { share_of_look(base.len().min(other.len())) };
+        let difference = guarded(base, other, share * self.rule.alpha)?;
+        Some(self.rule.judge_difference(self.clearance, difference, witness))
     }
 }
 

@@ -6,7 +6,7 @@ use benchprobe_model::judged::{Series, Step};
 use benchprobe_stats::steps::{self, Point};
 
 use crate::figures::Figures;
-use crate::method::shared_among;
+use crate::method::{Method, shared_among};
 use crate::samples::{Samples, paired};
 
 /// The search is quadratic.
@@ -16,43 +16,76 @@ const LEAST_POINTS: usize = 3;
 /// Each member of a series, with its samples.
 type Line<'e> = Vec<(&'e str, Vec<f64>)>;
 
-pub fn find<'e>(e: &'e Experiment, samples: &Samples<'e>, may_cancel: &dyn Fn()) -> Vec<Step<'e>> {
+pub fn find<'e>(
+    e: &'e Experiment,
+    method: Method,
+    samples: &Samples<'e>,
+    may_cancel: &dyn Fn(),
+) -> Vec<Step<'e>> {
     let cells = Vec::from_iter(e.cells_of(Measure::Throughput));
     let members = Vec::from_iter(e.real_variants());
-    let rule = shared_among(e, cells.len());
+    let names = Vec::from_iter(members.iter().map(|variant| &variant.name));
+    let order = version::series(&names).filter(|order| order.len() >= LEAST_POINTS);
+    let nights = e.history.iter().filter(|earlier| has_same_shape(earlier, e));
+    let nights = Vec::from_iter(nights.map(|x| (x, Samples::of_earlier(x))));
+    let has_history = nights.len() >= LEAST_POINTS;
+
+    // Among several variants, the baseline's history is its ratio to itself, which has no step.
+    let histories = if has_history { members.len().saturating_sub(1).max(1) } else { 0 };
+    let lines = match method {
+        Method::First => 1,
+        Method::Second => histories + usize::from(order.is_some()),
+    };
+    let rule = shared_among(e, cells.len() * lines);
+    let are_imported_nights = e.unit == Unit::Run && are_occasions(&names);
     let mut found = Vec::new();
     let mut search = |cell, series, mut line: Line<'e>| {
         may_cancel();
         line.retain(|(_, samples)| !samples.is_empty());
         let points =
             Vec::from_iter(line.iter().take(MOST_POINTS).map(|(_, samples)| Point::of(samples)));
-        for step in steps::find(&points, rule.alpha, rule.margin) {
+        let is_over_time = series != Series::Variants || are_imported_nights;
+        let find = match method {
+            Method::Second if is_over_time => steps::find_over_time,
+            Method::First | Method::Second => steps::find,
+        };
+        for step in find(&points, rule.alpha, rule.margin) {
             let (before, after) = (line[step.at - 1].0, line[step.at].0);
             found.push(Step { cell, series, before, after, ratio: step.change.exp() });
         }
     };
 
-    let names = Vec::from_iter(members.iter().map(|variant| &variant.name));
-    if let Some(order) = version::series(&names).filter(|order| order.len() >= LEAST_POINTS) {
+    if let Some(order) = order {
         let ordered = Vec::from_iter(order.into_iter().map(|place| members[place]));
         cells.iter().for_each(|cell| {
             search(cell, Series::Variants, of_variants(e, samples, cell, &ordered))
         });
     }
 
-    let nights = e.history.iter().filter(|earlier| has_same_shape(earlier, e));
-    let nights = Vec::from_iter(nights.map(|x| (x, Samples::of_earlier(x))));
     let mut by_name = members.clone();
     by_name.sort_by_key(|variant| &variant.name);
-    for (cell, member) in
-        itertools::iproduct!(&cells, by_name).filter(|_| nights.len() >= LEAST_POINTS)
-    {
+    for (cell, member) in itertools::iproduct!(&cells, by_name).filter(|_| has_history) {
         let line = nights
             .iter()
             .map(|(x, samples)| (x.id.as_str(), of_night(x, samples, cell, member, &members)));
         search(cell, Series::History { variant: &member.name }, line.collect());
     }
     found
+}
+
+/// Whether the names are dates or serial numbers, which say when a variant was measured, and not
+/// releases, which say what it is.
+fn are_occasions(names: &[&String]) -> bool {
+    let numbers = Vec::from_iter(names.iter().map(|name| {
+        Vec::from_iter(name.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty()))
+    }));
+    let is_date = |parts: &Vec<&str>| {
+        parts.iter().any(|part| part.len() >= 4 && ["19", "20"].contains(&&part[..2]))
+            || (parts.len() >= 3 && parts.iter().all(|part| part.len() == 2))
+    };
+    let is_major_release = |parts: &Vec<&str>| matches!(parts[0].parse(), Ok(9..=30 | 80..=96));
+    numbers.iter().all(is_date)
+        || (numbers.iter().all(|parts| parts.len() == 1) && !numbers.iter().all(is_major_release))
 }
 
 fn of_variants<'e>(

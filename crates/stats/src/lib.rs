@@ -1,6 +1,7 @@
 //! The arithmetic behind benchprobe's summaries and verdicts. `docs/method.md` explains the rules.
 #![forbid(unsafe_code)]
 
+mod carryover;
 pub mod histogram;
 pub mod leak;
 pub mod sequence;

@@ -5,6 +5,8 @@
 
 use statrs::distribution::{ContinuousCDF, FisherSnedecor};
 
+use crate::carryover;
+
 const MOST_STEPS: usize = 20;
 
 /// One place in a series: the mean and the squared deviations of its samples, which are logarithms.
@@ -73,8 +75,19 @@ pub fn median(values: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
-/// `margin` is a share, as in a verdict. A series without a step shows one with a chance under `alpha`.
+/// `margin` is a share, as in a verdict. A series of independent points without a step shows one
+/// with a chance under `alpha`.
 pub fn find(points: &[Point], alpha: f64, margin: f64) -> Vec<Step> {
+    search(points, false, alpha, margin)
+}
+
+/// As [`find`], for points that may each keep some of the last one's offset, as nights on one
+/// machine do.
+pub fn find_over_time(points: &[Point], alpha: f64, margin: f64) -> Vec<Step> {
+    search(points, true, alpha, margin)
+}
+
+fn search(points: &[Point], carries_over: bool, alpha: f64, margin: f64) -> Vec<Step> {
     let values: Vec<_> = points.iter().map(|point| point.mean).collect();
     let n = values.len();
     if n < 3 || !values.iter().all(|value| value.is_finite()) {
@@ -84,6 +97,11 @@ pub fn find(points: &[Point], alpha: f64, margin: f64) -> Vec<Step> {
     let fits = best_fits(&values, if n > 4 { 2 } else { 1 });
     let own_freedom: f64 = points.iter().map(|point| point.samples - 1.0).sum();
     let own_squares: f64 = points.iter().map(|point| point.squares / point.samples).sum();
+    // The chance that `more` cuts gain so much, at any of the places that they could have.
+    let chance = |more: usize, gain: f64, squares: f64, freedom: f64| {
+        let places = ((n - 1) as f64).powi(more as i32) / more as f64;
+        tail(gain.max(0.0) / more as f64 / (squares / freedom), [more as f64, freedom]) * places
+    };
     let is_better = |cuts: usize, more: usize| {
         let Some(&(left, _)) = fits.get(cuts + more) else { return false };
         let (mut squares, mut freedom) = (left.max(1e-12), (n - 1 - cuts - more) as f64);
@@ -96,13 +114,21 @@ pub fn find(points: &[Point], alpha: f64, margin: f64) -> Vec<Step> {
         {
             (squares, freedom) = (squares + own_squares, freedom + own_freedom);
         }
-        let gain = (fits[cuts].0 - left).max(0.0) / more as f64;
-        let places = ((n - 1) as f64).powi(more as i32) / more as f64;
-        tail(gain / (squares / freedom), [more as f64, freedom]) * places < alpha / 6.0
+        chance(more, fits[cuts].0 - left, squares, freedom) < alpha / 6.0
     };
-    // A dip, or a staircase, takes several cuts before the fit improves.
+    // Cuts take up some of the wandering, so a series of 10 to 30 points seems to keep less than
+    // it does. The stricter level makes up for that, and is set by simulation.
+    let is_no_wandering = |cuts: usize, more: usize| {
+        let [before, left] = [cuts, cuts + more].map(|k| carryover::error(&values, &fits[k].1));
+        chance(more, before - left, left.max(1e-12), (n - 1 - cuts - more) as f64) < alpha / 18.0
+    };
+    let is_called_for =
+        |cuts, more| is_better(cuts, more) && (!carries_over || is_no_wandering(cuts, more));
+    // A dip, or a staircase, takes several cuts before the fit improves. Steps that are not yet
+    // cut pass for wandering, so then it may take all of them.
+    let at_once = if carries_over { MOST_STEPS } else { 3 };
     let mut count = 0;
-    while let Some(more) = (1..=3).find(|&more| is_better(count, more)) {
+    while let Some(more) = (1..=at_once).find(|&more| is_called_for(count, more)) {
         count += more;
     }
 

@@ -61,10 +61,22 @@ impl Rule {
     /// A change needs an interval that leaves out zero and also a mean beyond the margin: machines
     /// have small fixed offsets, which enough rounds would otherwise prove to be changes.
     pub fn verdict(&self, mean: f64, half_width: Option<f64>) -> Verdict {
+        self.verdict_clear_of(0.0, mean, half_width)
+    }
+
+    /// The interval of a change must also leave out `share` of the margin. Then a true change
+    /// within that share is called one no more often than the interval is wrong.
+    pub(crate) fn verdict_clear_of(
+        &self,
+        share: f64,
+        mean: f64,
+        half_width: Option<f64>,
+    ) -> Verdict {
+        let least = share * self.band();
         match half_width {
             Some(h) if mean.abs() + h <= self.band() => Verdict::Equivalent,
-            Some(h) if mean + h < 0.0 && mean < -self.band() => Verdict::Slower,
-            Some(h) if mean - h > 0.0 && mean > self.band() => Verdict::Faster,
+            Some(h) if mean + h < -least && mean < -self.band() => Verdict::Slower,
+            Some(h) if mean - h > least && mean > self.band() => Verdict::Faster,
             _ => Verdict::Inconclusive,
         }
     }
@@ -72,9 +84,14 @@ impl Rule {
     /// Judges one value a round. `witness` is the same for transactions per CPU second of the
     /// server, and may be empty.
     pub fn judge(&self, rounds: &[f64], witness: &[f64]) -> Option<Judgement> {
+        self.judge_clear_of(0.0, rounds, witness)
+    }
+
+    /// As [`Self::judge`], but the interval of a change must leave out `share` of the margin.
+    pub fn judge_clear_of(&self, share: f64, rounds: &[f64], witness: &[f64]) -> Option<Judgement> {
         let sample = Moments::of(rounds)?;
         let half_width = sample.half_width(self.alpha);
-        let by_speed = self.verdict(sample.mean, half_width);
+        let by_speed = self.verdict_clear_of(share, sample.mean, half_width);
 
         // Doubt is cheap, so the witness gets the narrower t interval: it can only withhold a verdict.
         let witness = Moments::of(witness).filter(|w| w.n >= sequence::MIN_ROUNDS);
@@ -84,9 +101,9 @@ impl Rule {
         let witness_disagrees = by_speed.is_contradicted_by(suspected);
         let withheld = by_speed == Equivalent && witness_disagrees;
 
-        // The distance that the interval has to clear: to zero, or to the edge of the margin.
+        // The distance that the interval has to clear, for a change or for none.
         let size = sample.mean.abs();
-        let room = if size > self.band() { size } else { self.band() - size };
+        let room = if size > self.band() { size - share * self.band() } else { self.band() - size };
         Some(Judgement {
             mean: sample.mean,
             half_width,
@@ -133,6 +150,21 @@ mod tests {
     fn a_proven_change_inside_the_margin_is_no_regression() {
         assert_eq!(verdict(&around(-0.01, 0.001, 10)), Verdict::Equivalent);
         assert_eq!(verdict(&around(-0.019, 0.003, 10)), Verdict::Inconclusive);
+    }
+
+    #[test]
+    fn a_change_that_may_be_well_inside_the_margin_goes_on() {
+        // -2.1% [-4.1, -0.0]
+        let rounds = around(-0.021, 0.0155, 10);
+        assert_eq!(verdict(&rounds), Verdict::Slower);
+        let open = RULE.judge_clear_of(0.5, &rounds, &[]).unwrap();
+        assert_eq!((open.verdict, open.settled), (Verdict::Inconclusive, false));
+
+        let needed = open.rounds_needed.unwrap().next_multiple_of(2) as usize;
+        for (mean, expected) in [(-0.021, Verdict::Slower), (0.021, Verdict::Faster)] {
+            let later = RULE.judge_clear_of(0.5, &around(mean, 0.0155, needed), &[]).unwrap();
+            assert_eq!(later.verdict, expected);
+        }
     }
 
     #[test]

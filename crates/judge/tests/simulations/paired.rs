@@ -1,0 +1,94 @@
+//! Rounds, judged after each one and stopped at the first verdict.
+
+use benchprobe_judge::Method;
+use benchprobe_model::experiment::Unit;
+use benchprobe_model::judged::Reason;
+use benchprobe_model::verdict;
+use benchprobe_stats::verdict::Verdict::{self, *};
+
+use crate::made_up::*;
+
+const MOST_ROUNDS: usize = 200;
+
+struct Outcome {
+    /// Percentages of the trials.
+    changed: f64,
+    open: f64,
+    /// The median, and what nine trials in ten stay within.
+    rounds: [usize; 2],
+}
+
+/// Prints how a cell ends by each method, and returns the second's.
+fn outcome(change: f64, sd: f64, cells: usize) -> Outcome {
+    let e = planned(Unit::Round, cells);
+    let ends = simulate(1000, |method, noise| {
+        let (rules, rounds) = (method.rules(&e), noise.draw(MOST_ROUNDS, change.ln_1p(), sd));
+        let end = |n| rules.paired(&rounds[..n], &[]).filter(|j| j.settled).map(|j| (j.verdict, n));
+        (1..=MOST_ROUNDS).find_map(end).unwrap_or((Inconclusive, MOST_ROUNDS))
+    });
+    let [first, second] = ends.map(|mut ends: Vec<(Verdict, usize)>| {
+        ends.sort_by_key(|end| end.1);
+        Outcome {
+            changed: percent(&ends, |end| matches!(end.0, Slower | Faster)),
+            open: percent(&ends, |end| end.0 == Inconclusive),
+            rounds: [5, 9].map(|tenths| ends[ends.len() * tenths / 10].1),
+        }
+    });
+    let [a, b] = [&first, &second]
+        .map(|o| format!("{:.1}% changed, {:.1}% open, rounds {:?}", o.changed, o.open, o.rounds));
+    println!("change {change}, sd {sd}, {cells} cells: {a} by method 1; {b} by method 2");
+    second
+}
+
+#[test]
+fn a_change_of_up_to_half_the_margin_is_seldom_called_one() {
+    for (change, sd) in itertools::iproduct!([0.0, -0.005, -0.01, 0.01], [0.015, 0.03]) {
+        assert!(outcome(change, sd, 1).changed <= 5.0, "{change}, {sd}");
+    }
+    assert!(12.0 * outcome(-0.01, 0.03, 12).changed <= 5.0);
+}
+
+#[test]
+fn a_change_of_three_quarters_of_the_margin_is_called_one_in_under_a_fifth() {
+    for sd in [0.015, 0.03] {
+        assert!(outcome(-0.015, sd, 1).changed < 20.0, "{sd}");
+    }
+}
+
+#[test]
+fn a_change_just_beyond_the_margin_is_found() {
+    for (change, sd, least) in [(-0.021, 0.015, 90.0), (-0.025, 0.015, 99.0), (-0.025, 0.03, 95.0)]
+    {
+        assert!(outcome(change, sd, 1).changed >= least, "{change}, {sd}");
+    }
+}
+
+#[test]
+fn a_clear_change_is_found_soon() {
+    for (sd, rounds) in [(0.015, 8), (0.03, 20)] {
+        let clear = outcome(-0.048, sd, 1);
+        assert!(clear.changed == 100.0 && clear.rounds[1] <= rounds, "{sd}");
+    }
+}
+
+/// -2.1% [-4.1, -0.0] for each variant in `changed`.
+fn barely(place: usize, changed: usize, spread: f64) -> Vec<f64> {
+    let speeds = [-0.021 + spread, -0.021 - spread].repeat(5);
+    if place == changed { speeds } else { vec![0.0; speeds.len()] }
+}
+
+#[test]
+fn a_stored_experiment_keeps_a_verdict_for_which_a_new_one_goes_on() {
+    let e = experiment(Unit::Round, &letters(2), 1, |place| barely(place, 1, 0.0155));
+    let ends = METHODS
+        .map(|method| judge(&e, method).comparisons.remove(0))
+        .map(|c| (c.verdict, c.settled));
+    assert_eq!(ends, [(verdict::Verdict::Slower, true), (verdict::Verdict::Inconclusive, false)]);
+}
+
+#[test]
+fn a_control_that_barely_differs_still_takes_verdicts_away() {
+    let mut e = experiment(Unit::Round, &letters(3), 1, |place| barely(place, 2, 0.012));
+    e.variants[2].is_control = true;
+    assert_eq!(judge(&e, Method::Second).comparisons[0].reason, Some(Reason::ControlDiffers));
+}
