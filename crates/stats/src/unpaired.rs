@@ -50,8 +50,9 @@ pub fn guarded(base: &[f64], other: &[f64], alpha: f64) -> Option<Difference> {
 /// by the simulations in `benchprobe-judge`.
 pub fn share_of_look(samples: usize) -> f64 {
     match samples {
-        ..=2 => 0.2,
+        ..=2 => 0.15,
         3 => 0.5,
+        4 => 0.2,
         _ => 0.5 / samples as f64,
     }
 }

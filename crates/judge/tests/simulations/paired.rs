@@ -49,10 +49,11 @@ fn a_change_of_up_to_half_the_margin_is_seldom_called_one() {
 }
 
 #[test]
-fn a_change_of_three_quarters_of_the_margin_is_called_one_in_under_a_fifth() {
+fn a_change_nearer_to_the_margin_ends_either_way() {
     for sd in [0.015, 0.03] {
         assert!(outcome(-0.015, sd, 1).changed < 20.0, "{sd}");
     }
+    assert!((50.0..90.0).contains(&outcome(-0.019, 0.015, 1).changed));
 }
 
 #[test]

@@ -136,9 +136,10 @@ fn geometric_means_of_many_variants_seldom_leave_out_the_truth() {
 fn ordinary_imports_and_boots_are_decided() {
     use {Unit::*, Verdict::*};
     for (unit, samples, cells, change, sd, right, least) in [
-        (Run, 2, 1, -0.3, 0.005, Slower, 90.0),
+        (Run, 2, 1, -0.3, 0.005, Slower, 80.0),
         (Run, 3, 1, -0.1, 0.01, Slower, 95.0),
         (Run, 3, 1, -0.05, 0.01, Slower, 65.0),
+        (Run, 4, 1, -0.05, 0.01, Slower, 80.0),
         (Run, 5, 1, -0.05, 0.01, Slower, 88.0),
         (Run, 10, 1, -0.05, 0.02, Slower, 72.0),
         (Run, 3, 12, -0.1, 0.01, Slower, 55.0),
@@ -154,5 +155,27 @@ fn ordinary_imports_and_boots_are_decided() {
             judge(&e, method).comparisons[0].verdict == right
         });
         assert!(found >= least, "{name}");
+    }
+}
+
+#[test]
+fn three_steady_runs_a_side_are_enough() {
+    use Verdict::*;
+    let cases: [(&[[f64; 3]], &[Verdict]); 4] = [
+        (&[[200.4, 199.1, 201.0], [100.3, 99.6, 100.1]], &[Slower]),
+        (&[[9514.7, 9469.7, 9496.7], [8771.9, 8726.0, 8748.9]], &[Slower]),
+        (&[[1000.0, 1004.0, 997.0], [700.0, 703.0, 698.0]], &[Slower]),
+        (
+            &[[1000.0, 1002.0, 999.0], [1001.0, 998.0, 1003.0], [500.0, 502.0, 499.0]],
+            &[Equivalent, Slower],
+        ),
+    ];
+    for (tps, right) in cases {
+        let e =
+            experiment(Unit::Run, &letters(tps.len()), 1, |place| tps[place].map(f64::ln).into());
+        assert_eq!(
+            Vec::from_iter(judge(&e, Method::Second).comparisons.iter().map(|c| c.verdict)),
+            right
+        );
     }
 }
