@@ -1,4 +1,4 @@
-//! The arithmetic behind benchprobe's summaries and verdicts. `docs/method.md` explains the rules.
+//! The arithmetic behind benchprobe's summaries and verdicts. `docs/verdicts.md` explains the rules.
 #![forbid(unsafe_code)]
 
 mod carryover;
