@@ -1,7 +1,7 @@
 //! The rules: from a stored experiment to its verdicts, causes, steps and warnings.
 //!
 //! Everything here is a pure function of the experiment. The arithmetic is in `benchprobe-stats`,
-//! and `docs/method.md` explains both.
+//! and `docs/verdicts.md` explains both.
 #![forbid(unsafe_code)]
 
 use benchprobe_model::experiment::{Experiment, Variant};

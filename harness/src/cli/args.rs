@@ -161,7 +161,11 @@ pub struct Run {
     /// Stop after this long, set-up not counted [default: 5min]
     #[arg(long, value_name = "TIME", help_heading = "Method")]
     pub budget: Option<Span>,
-    /// Smaller differences count as equivalent [default: 2%]
+    /// The size of change that matters; up to half of it counts as equivalent [default: 2%]
+    ///
+    /// A change beyond the margin is slower or faster. One between half the margin and the margin
+    /// may end either way: at three quarters of it, about 15% are called slower or faster, and just
+    /// inside it most are. A change near the margin takes longest to decide.
     #[arg(long, value_name = "PERCENT", help_heading = "Method")]
     pub margin: Option<Percent>,
     /// How sure the verdicts are, all together [default: 95%]

@@ -31,10 +31,14 @@ pub struct Options {
     /// Compare with this variant in place of the first
     #[arg(long, value_name = "VARIANT")]
     pub baseline: Option<String>,
-    /// Smaller differences count as equivalent [default: 2%]
+    /// The size of change that matters; up to half of it counts as equivalent [default: 2%]
+    ///
+    /// A change beyond the margin is slower or faster. One between half the margin and the margin
+    /// may end either way: at three quarters of it, about 15% are called slower or faster, and just
+    /// inside it most are. A change near the margin takes longest to decide.
     #[arg(long, value_name = "PERCENT")]
     pub margin: Option<Percent>,
-    /// How sure each variant's verdicts are, all together [default: 95%]
+    /// How sure the verdicts are, all together [default: 95%]
     #[arg(long, value_name = "PERCENT")]
     pub confidence: Option<Percent>,
 }
