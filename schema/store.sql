@@ -180,8 +180,7 @@ CREATE TABLE work (
     variant       text,
     connections   float8 NOT NULL,
     transactions  float8 NOT NULL,
-    xids          float8 NOT NULL,
-    rows_written  float8 NOT NULL,
+    counters      jsonb NOT NULL,  -- as in a run's metrics
     statements    jsonb NOT NULL,  -- the calls and rows of each, batch by batch
     PRIMARY KEY (experiment_id, cell, variant)
 );

@@ -2,7 +2,7 @@
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
 BEGIN;
-SELECT plan(18);
+SELECT plan(21);
 
 CREATE FUNCTION pg_temp.of(id text, key text) RETURNS jsonb LANGUAGE sql AS $$SELECT benchprobe.report_json(id)->key$$;
 
@@ -37,10 +37,9 @@ CREATE FUNCTION pg_temp.work(id text, tps float8, rows float8[], xids float8 DEF
 RETURNS text LANGUAGE sql AS $$
     SELECT pg_temp.pair(id, tps, 0.001, 6, run, run)
     FROM jsonb_build_object('metrics', jsonb_build_object('all_transactions', 10000, 'counters', jsonb_build_object('progress.xids', later))) AS run;
-    SELECT pg_temp.add(id, 'work', jsonb_build_object('cell', 1, 'variant', v, 'connections', 7, 'transactions', 151, 'xids', xids, 'rows_written', xids,
+    SELECT pg_temp.add(id, 'work', jsonb_build_object('cell', 1, 'variant', v, 'connections', 6, 'transactions', 150, 'counters', jsonb_build_object('progress.xids', xids),
                'statements', jsonb_build_object('q', jsonb_build_object('writes', writes, 'calls', array_fill(25, '{6}'), 'rows', array_fill(r, '{6}')))))
     FROM unnest('{old,new}'::text[], rows) AS t (v, r);
-    UPDATE benchprobe.work SET rows_written = 0 WHERE experiment_id = id;
     SELECT pg_temp.done(id);
     SELECT pg_temp.headline(id);
 $$;
@@ -51,10 +50,16 @@ SELECT matches(pg_temp.work('worse', 500, '{250,25}'), '^FAIL.*rows differ', 'sl
 SELECT matches(pg_temp.work('same', 1500, '{25,25}'), '^PASS', 'the same rows keep the verdict');
 SELECT is(pg_temp.work('drained', 1000, '{8,8}', 50, 50, true), 'UNSURE  new vs old: 1 of 1 not tested; the work ran out',
           'a queue that ran empty is not equivalent');
-SELECT matches(pg_temp.work('half drained', 1000, '{25,25}', 151, 5000, true), 'ran out', 'nor one that lasted for half the run');
+SELECT matches(pg_temp.work('half drained', 1000, '{25,25}', 150, 5000, true), 'ran out', 'nor one that lasted for half the run');
 SELECT matches(pg_temp.work('empty', 1000, '{0,0}', 0, 0, true), 'ran out', 'nor one that was empty from the start');
 SELECT matches(pg_temp.work('lasting', 1000, '{8,8}', 50, 3000, true), '^PASS', 'work that lasts keeps the verdict');
-SELECT matches(pg_temp.work('once', 1000, '{25,25}', 7, 1), '^PASS', 'and so does what a connection does once');
+SELECT matches(pg_temp.work('once', 1000, '{25,25}', 6, 1), '^PASS', 'and so does what a connection does once');
+UPDATE benchprobe.work SET counters = counters || '{"database.tup_deleted": 150}' WHERE experiment_id = 'lasting';
+SELECT matches(pg_temp.headline('lasting'), 'ran out', 'deletes that stop are noticed beside writes that go on');
+SELECT pg_temp.add('level', 'warning', '{"code": "script_overrides", "message": "x", "cell": 1, "variant": "new"}'), pg_temp.done('level') \g /dev/null
+SELECT is(verdict, 'not_tested', 'a setting that the script overrides is not equivalent') FROM benchprobe.compare('level');
+SELECT matches(pg_temp.beside('paused', 1000, '{"p99_ms": 1, "metrics": {"awake_p99_ms": 1}}', '{"p99_ms": 1, "metrics": {"awake_p99_ms": 30}}'),
+               'p99 rose 30', 'a tail that is longer than a slice is seen');
 
 SELECT * FROM finish();
 ROLLBACK;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use benchprobe_model::experiment::{Cell, Experiment, Variant};
 use benchprobe_model::judged::{Difference, RareEvent, Reason};
-use benchprobe_model::notice::NoticeCode;
+use benchprobe_model::notice::{Notice, NoticeCode};
 use benchprobe_model::run::StoredRun;
 use itertools::{Itertools, iproduct};
 
@@ -82,19 +82,24 @@ impl<'e> Pair<'e> {
         let results = iproduct!(digests(self.base), digests(self.other))
             .filter(|(base, other)| base != other)
             .map(|(baseline_digest, digest)| Reason::ResultsDiffer { baseline_digest, digest });
-        let unfair = self.e.notices.iter().filter(|notice| {
-            (notice.is(NoticeCode::DataDiffers) || notice.is(NoticeCode::PlanByChance))
-                && notice.cell.is_none_or(|number| number == cell.cell)
-                && notice
-                    .variant
-                    .as_ref()
-                    .is_none_or(|name| [&self.base.name, &self.other.name].contains(&name))
-        });
+        let unfair = [NoticeCode::DataDiffers, NoticeCode::PlanByChance]
+            .into_iter()
+            .flat_map(|code| self.notices(cell, code));
         results
             .chain(unfair.map(|notice| Reason::Unfair { why: &notice.message }))
             .chain(self.are_copies(cell).then_some(Reason::Copies))
             .chain(self.anywhere.clone())
             .min()
+    }
+
+    /// Those about this cell and either variant.
+    fn notices(&self, cell: &Cell, code: NoticeCode) -> impl Iterator<Item = &'e Notice> + use<'e> {
+        let (cell, names) = (cell.cell, [&self.base.name, &self.other.name]);
+        self.e.notices.iter().filter(move |notice| {
+            notice.is(code)
+                && notice.cell.is_none_or(|number| number == cell)
+                && notice.variant.as_ref().is_none_or(|name| names.contains(&name))
+        })
     }
 
     /// Two imported runs can agree in every figure by chance, but not half of them.
@@ -130,7 +135,9 @@ impl<'e> Pair<'e> {
         });
         // Transactions that never started have no latency.
         let is_behind = both.iter().any(|variant| is_behind_rate(self.e, cell, variant));
-        idle.chain(is_behind.then_some(Reason::RateNotReached)).min()
+        let overridden =
+            self.notices(cell, NoticeCode::ScriptOverrides).map(|_| Reason::ScriptOverrides);
+        idle.chain(is_behind.then_some(Reason::RateNotReached)).chain(overridden).min()
     }
 }
 

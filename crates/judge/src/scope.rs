@@ -1,6 +1,6 @@
 //! Keeps "we looked and found nothing" apart from "we did not look".
 
-use benchprobe_model::experiment::{Family, Schedule, Variant};
+use benchprobe_model::experiment::{Family, Variant};
 use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::leak::SoakVerdict;
 use benchprobe_model::run::StoredRun;
@@ -67,9 +67,13 @@ pub fn not_looked_for(judged: &Judged) -> Vec<Finding> {
 pub fn observations<'e>(judged: &Judged<'e>) -> Vec<Observation<'e>> {
     let of = |c: &Comparison<'e>| {
         let rows = work::other_rows(judged.experiment, c.cell, judged.baseline, c.variant);
-        let tail = tail(judged, c, |run| run.p99_ms).map(|values| (Observed::P99Ms, values));
-        let tail =
-            tail.or_else(|| Some((Observed::P95Ms, self::tail(judged, c, |run| run.p95_ms)?)));
+        let tail = tail(judged, c, p99).map(|values| (Observed::P99Ms, values));
+        let tail = tail.or_else(|| {
+            Some((
+                Observed::P95Ms,
+                self::tail(judged, c, |run| run.p95_ms.filter(|_| run.p99_ms.is_none()))?,
+            ))
+        });
         let memory = peak_memory(judged, c).map(|values| (Observed::PeakMemoryBytes, values));
         let seen = [rows.map(|values| (Observed::Rows, values)), tail, memory];
         let (cell, variant) = (c.cell, c.variant);
@@ -95,17 +99,17 @@ fn medians(
     Some([before?, after?])
 }
 
+fn p99(run: &StoredRun) -> Option<f64> {
+    run.metrics.awake_p99_ms.or(run.p99_ms.filter(|_| run.latency_left_out <= Some(0.25)))
+}
+
 /// A percentile that rose by much more than the mean did.
 fn tail(
     judged: &Judged,
     c: &Comparison,
     figure: fn(&StoredRun) -> Option<f64>,
 ) -> Option<[f64; 2]> {
-    let is_sliced = c.cell.schedule == Some(Schedule::Sliced);
-    let is_mostly_paused =
-        medians(judged, c, |run| run.latency_left_out).is_some_and(|shares| shares[0] > 0.25);
-    let [before, after] =
-        medians(judged, c, figure).filter(|_| !(is_sliced && is_mostly_paused))?;
+    let [before, after] = medians(judged, c, figure)?;
     let slowdown = if c.verdict == Verdict::Slower { 1.0 / c.estimate?.ratio } else { 1.0 };
     let runs = judged.experiment.good_runs(c.cell.cell, &c.variant.name).filter_map(figure);
     let is_steady =

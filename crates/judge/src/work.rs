@@ -5,7 +5,7 @@ use benchprobe_model::experiment::{Cell, Experiment, Variant};
 use benchprobe_model::judged::{Comparison, Reason};
 use benchprobe_model::run::Counts;
 use benchprobe_model::verdict::Verdict;
-use benchprobe_model::work::{ROWS_WRITTEN, StatementWork, Work};
+use benchprobe_model::work::{StatementWork, Work};
 use benchprobe_stats::sequence::Moments;
 use itertools::Itertools;
 
@@ -16,10 +16,16 @@ use crate::figures::{Figures, ratio};
 const ROWS_APART: f64 = 1.05;
 const ROWS_ALPHA: f64 = 0.002;
 const LEAST_BATCHES: u64 = 4;
-/// The shares of its first rate under which work has dried up. Before PostgreSQL 15, the count of
-/// rows can lack a run's last half second.
-const XIDS_LEFT: f64 = 0.8;
-const ROWS_LEFT: f64 = 0.5;
+const XIDS: &[&str] = &["progress.xids"];
+/// Sums of counters, each with the share of its first rate under which work has dried up. Before
+/// PostgreSQL 15, a count of rows can lack a run's last half second. Inserts do not count alone,
+/// since an upsert that turns to updating still works.
+const WRITES: [(&[&str], f64); 4] = [
+    (XIDS, 0.8),
+    (&["database.tup_inserted", "database.tup_updated", "database.tup_deleted"], 0.5),
+    (&["database.tup_updated"], 0.5),
+    (&["database.tup_deleted"], 0.5),
+];
 
 fn work_of<'e>(e: &'e Experiment, cell: &Cell, variant: &Variant) -> Option<&'e Work> {
     e.work.iter().find(|work| work.cell == cell.cell && work.variant == variant.name)
@@ -99,24 +105,21 @@ fn lack_of_work<'e>(e: &'e Experiment, cell: &Cell, variant: &'e Variant) -> Opt
     let timed =
         |names: &[&str]| runs.clone().map(|metrics| sum(&metrics.counters, names)).sum::<f64>();
 
-    let has_dwindled = |first: f64, later: f64, left: f64| {
+    let has_dwindled = |&(names, left): &(&[&str], f64)| {
+        let (first, later) = (sum(&work.counters, names), timed(names));
         // What a connection does once, such as making a temporary table, is not the script's work.
         let is_once_each = distance(&[first / work.connections, later / connections]) < 1.5;
         let share = first / work.transactions;
         let noise = if share <= 1.0 { first * (1.0 - share) } else { first }.sqrt();
         !is_once_each && later / transactions < left * (first - 3.0 * noise) / work.transactions
     };
-    let xids = timed(&["progress.xids"]);
     let mut writers = work.statements.values().filter(|statement| statement.writes).peekable();
     let wrote_nothing =
         writers.peek().is_some() && writers.all(|s| s.rows.iter().all(|&rows| rows == 0.0));
-    if has_dwindled(work.xids, xids, XIDS_LEFT)
-        || has_dwindled(work.rows_written, timed(&ROWS_WRITTEN), ROWS_LEFT)
-        || reads_dried_up(e, work)
-    {
+    if WRITES.iter().any(has_dwindled) || reads_dried_up(e, work) {
         Some(Reason::DriedUp { variant: &variant.name })
     } else {
-        (wrote_nothing && xids <= connections)
+        (wrote_nothing && timed(XIDS) <= connections)
             .then_some(Reason::NothingWritten { variant: &variant.name })
     }
 }

@@ -175,6 +175,7 @@ pub enum Reason<'e> {
         event: RareEvent,
     },
     RateNotReached,
+    ScriptOverrides,
     DriedUp {
         variant: &'e str,
     },

@@ -8,7 +8,7 @@ words! {
     NoticeCode {
         // From a run.
         AgedData, NoMemoryLimit, NoStatements, NoTimeouts, NotRestored, OtherActivity, OutOfIds,
-        PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, SetupChanges, OwnStatistics,
+        PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, ScriptOverrides, SetupChanges, OwnStatistics,
         ClientsUnseen, CpuQuota, IoWorkers, MixedCores, PageImages,
         // These two make a comparison unfair, and so withhold its verdict.
         DataDiffers, PlanByChance,

@@ -29,6 +29,9 @@ pub struct Metrics {
     pub steal: Option<f64>,
     /// Of the server's processes and of pgbench, in the measured time.
     pub usage: Counts,
+    /// Unlike a run's p99, it counts the transactions that spanned a pause, less that pause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awake_p99_ms: Option<f64>,
     /// The most private memory that a process of the server has had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_private_bytes: Option<f64>,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::experiment::CellId;
+use crate::run::Counts;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Work {
@@ -14,8 +15,8 @@ pub struct Work {
     /// In all batches together.
     pub connections: f64,
     pub transactions: f64,
-    pub xids: f64,
-    pub rows_written: f64,
+    /// As a run's.
+    pub counters: Counts,
     /// By their text; empty without pg_stat_statements.
     pub statements: BTreeMap<String, StatementWork>,
 }
@@ -28,7 +29,3 @@ pub struct StatementWork {
     /// Returned or changed. Like `calls`, it has a figure for each batch.
     pub rows: Vec<f64>,
 }
-
-/// The server's counters whose sum is `rows_written`.
-pub const ROWS_WRITTEN: [&str; 3] =
-    ["database.tup_inserted", "database.tup_updated", "database.tup_deleted"];

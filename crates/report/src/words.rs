@@ -26,6 +26,7 @@ pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
         Reason::RateNotReached => "the rate was not reached; lower it, or add clients".into(),
         Reason::DriedUp { variant } => format!("the work ran out on {variant}: while it was timed, the script found or changed far fewer rows than at first; make more rows in the setup, or let the script put them back"),
         Reason::NothingWritten { variant } => format!("the script changed no row on {variant}; check that the setup makes the rows that it looks for"),
+        Reason::ScriptOverrides => "the script sets a setting in which the variants differ".into(),
         Reason::OtherRows => format!("a statement returns or changes other numbers of rows on {other} than on {base}, so they do not do the same work"),
         Reason::ControlDiffers => "the baseline differs from itself".into(),
         Reason::CpuDisagrees => "throughput is level, but server CPU per transaction is not".into(),

@@ -53,6 +53,8 @@ pub struct Totals {
     pub errors: u64,
     /// Ascending `(microseconds, count)` pairs.
     pub latencies: Vec<(u64, u64)>,
+    /// With the transactions that spanned a pause, less that pause.
+    pub awake_p99_us: Option<u64>,
     pub mean_latency_us: Option<f64>,
     /// The share of transactions that spanned a pause, and are not in the latencies.
     pub left_out: Option<f64>,

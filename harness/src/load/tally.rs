@@ -37,6 +37,8 @@ pub struct Tally {
     /// On the awake clock; `u64::MAX` until reached.
     window: (u64, u64),
     buckets: Vec<u64>,
+    /// Also those that spanned a pause, by their awake time.
+    awake_buckets: Vec<u64>,
     latency_sum: u64,
     spanned_a_pause: u64,
     /// Transactions in the window.
@@ -63,6 +65,7 @@ impl Tally {
             last_ends: vec![None; clients as usize],
             window: (u64::MAX, u64::MAX),
             buckets: vec![0; histogram::BUCKETS],
+            awake_buckets: vec![0; histogram::BUCKETS],
             latency_sum: 0,
             spanned_a_pause: 0,
             measured: 0.0,
@@ -138,6 +141,7 @@ impl Tally {
         }
         let is_timed = (from..to).contains(&start) || (self.is_paced && ended_inside);
         if is_timed {
+            self.awake_buckets[histogram::bucket_of(length)] += 1;
             if length == latency_us {
                 self.buckets[histogram::bucket_of(latency_us)] += 1;
                 self.latency_sum += latency_us;
@@ -176,6 +180,10 @@ impl Tally {
             done: self.done,
             errors: self.failed,
             latencies: histogram::occupied(self.buckets.iter().copied()),
+            awake_p99_us: histogram::percentile(
+                &histogram::occupied(self.awake_buckets.iter().copied()),
+                0.99,
+            ),
             mean_latency_us: (timed > 0).then(|| self.latency_sum as f64 / timed as f64),
             left_out: (all > 0).then(|| self.spanned_a_pause as f64 / all as f64),
             progress: (self.window.1 != u64::MAX && !series.is_empty())

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use benchprobe_model::experiment::{Measure, Schedule};
 use benchprobe_model::record::{Record, Timing};
+use benchprobe_model::verdict::Verdict;
 
 use super::context::RunContext;
 use super::method::Method;
@@ -157,11 +158,13 @@ impl<'plan> Driver<'_, 'plan, '_> {
         let workload = &cell.workload;
         let has_tables = workload.source().is_some() || cell.scale.is_some();
         let has_plans = has_tables || cell.workload.is_tpch();
-        let changed = !self
-            .recorder
-            .store
-            .variants_where(self.recorder.id(), cell.number, |s| s.verdict.is_change())?
-            .is_empty();
+        let (store, id) = (self.recorder.store, self.recorder.id());
+        let has =
+            |holds| store.variants_where(id, cell.number, holds).map(|found| !found.is_empty());
+        let changed = has(|s| s.verdict.is_change())?;
+        // It may show that a script's work has run out, which no pass should stand on.
+        let has_time =
+            has_time || (workload.source().is_some() && has(|s| s.verdict == Verdict::Equivalent)?);
         let is_sound = state.failures.iter().all(|&failures| failures == 0);
         if !(changed || (has_tables && has_time && is_sound && workload.iterations().is_none())) {
             return Ok(());

@@ -1,11 +1,13 @@
 //! Runs a script briefly on fresh data, untimed, so that the store can tell whether the variants do
 //! the same work and whether that work lasts.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use benchprobe_formats::pgbench_log::Outcome;
+use benchprobe_model::notice::{Notice, NoticeCode};
 use benchprobe_model::record::Record;
-use benchprobe_model::work::{ROWS_WRITTEN, Work};
+use benchprobe_model::work::Work;
 
 use super::conditions::Conditions;
 use crate::instrument::counters::Counters;
@@ -46,6 +48,25 @@ pub fn record(
     recorder: &mut Recorder,
 ) -> Result<()> {
     let workload = &conditions.cell.workload;
+    let baseline = &targets[0].variant.settings;
+    for variant in taking_part.iter().map(|&index| targets[index].variant) {
+        let differs = |name: &&String| variant.settings.get(*name) != baseline.get(*name);
+        if let Some(name) = variant
+            .settings
+            .keys()
+            .chain(baseline.keys())
+            .filter(differs)
+            .find(|name| workload.sets(name))
+        {
+            let message = format!(
+                "The variants differ in {name}, but the script sets it too. Take that SET out of the script."
+            );
+            let notice = Notice::new(NoticeCode::ScriptOverrides, message);
+            recorder.add(Record::Warning(
+                notice.about(Some(conditions.cell.number), &variant.spec.name),
+            ))?;
+        }
+    }
     // A fixed count is all that its user allows to run, and load hosts may be the only way in.
     if workload.source().is_none()
         || workload.iterations().is_some()
@@ -73,6 +94,10 @@ fn try_out(targets: &mut [&mut Target], conditions: Conditions) -> Result<Vec<Wo
         slowest = slowest.max(trial.run(conditions, 1)?);
     }
     ensure!(slowest < SLOWEST);
+    // What only the very first transaction does is not the script's work.
+    for trial in &mut trials {
+        trial.counters = Counters::read(trial.monitor.connection()?)?;
+    }
     let size = (BATCH_TIME.div_duration_f64(slowest) as u32).clamp(1, MOST_IN_A_BATCH);
     for batch in 0..BATCHES {
         // Variants on one server may share their tables, so none is always the first.
@@ -83,19 +108,18 @@ fn try_out(targets: &mut [&mut Target], conditions: Conditions) -> Result<Vec<Wo
             .try_for_each(|trial| trial.batch(Conditions { seed, ..conditions }, batch, size))?;
     }
     let found = trials.into_iter().map(Trial::end).collect::<Result<Vec<_>>>()?;
-    let wrote = found.iter().any(|work| work.xids > 0.0);
-    targets.iter_mut().try_for_each(|target| target.rest(wrote))?;
+    targets.iter_mut().try_for_each(|target| target.rest(true))?;
     Ok(found)
 }
 
 impl<'a> Trial<'a> {
     fn begin(target: &mut Target<'a>, conditions: Conditions) -> Result<Self> {
         let access = target.wake(conditions.cell, None, true)?;
-        let mut monitor = Monitor::connect(&access.watcher, access.last_xid)?;
+        let monitor = Monitor::connect(&access.watcher, access.last_xid)?;
         Ok(Self {
             variant: target.variant,
             patience: if target.cluster().is_some() { 3 * SLOWEST } else { conditions.patience },
-            counters: Counters::read(monitor.connection()?)?,
+            counters: Counters::default(),
             work: Work {
                 cell: conditions.cell.number,
                 variant: target.variant.spec.name.clone(),
@@ -108,13 +132,18 @@ impl<'a> Trial<'a> {
 
     fn run(&mut self, conditions: Conditions, transactions: u32) -> Result<Duration> {
         let request = conditions.request(self.variant, &self.access, &self.access.endpoint);
-        let start = Instant::now();
-        let status = Pgbench::launch(Request { iterations: Some(transactions), ..request })?
-            .wait(self.patience)?;
-        ensure!(status.is_some_and(|status| status.success()));
-        self.work.connections += 1.0;
-        self.work.transactions += f64::from(transactions);
-        Ok(start.elapsed())
+        let mut pgbench = Pgbench::launch(Request { iterations: Some(transactions), ..request })?;
+        ensure!(pgbench.wait(self.patience)?.is_some_and(|status| status.success()));
+        let mut took = Duration::ZERO;
+        let add = |outcome| {
+            if let Outcome::Done { latency_us } = outcome {
+                Duration::from_micros(latency_us)
+            } else {
+                Duration::ZERO
+            }
+        };
+        pgbench.drain(|transaction| took += add(transaction.outcome), None)?;
+        Ok(took)
     }
 
     fn statements(&mut self) -> Result<Statements> {
@@ -127,6 +156,8 @@ impl<'a> Trial<'a> {
     fn batch(&mut self, conditions: Conditions, number: usize, size: u32) -> Result<()> {
         let before = self.statements()?;
         self.run(conditions, size)?;
+        self.work.connections += 1.0;
+        self.work.transactions += f64::from(size);
         for (text, counts) in self.statements()?.since(&before, &mut Counters::default()) {
             let verb =
                 text.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
@@ -143,6 +174,6 @@ impl<'a> Trial<'a> {
 
     fn end(mut self) -> Result<Work> {
         let counted = Counters::read(self.monitor.connection()?)?.since(&self.counters);
-        Ok(Work { xids: counted.xids(), rows_written: counted.sum(&ROWS_WRITTEN), ..self.work })
+        Ok(Work { counters: counted.0, ..self.work })
     }
 }

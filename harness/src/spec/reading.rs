@@ -113,6 +113,15 @@ impl Workload {
         self.is_probe() || self.says(&[r"benchprobe\.\S+"])
     }
 
+    /// Whether the script gives this setting a value of its own.
+    pub fn sets(&self, setting: &str) -> bool {
+        let name = regex_lite::escape(&setting.to_lowercase());
+        self.says(&[
+            &format!(r#"^set( session| local)? "?{name}"?"#),
+            &format!("{} '{name}'", call("set_config")),
+        ])
+    }
+
     pub fn sleeps_in_client(&self) -> bool {
         self.says(&[r"^\\sleep"])
     }
@@ -191,6 +200,22 @@ mod tests {
     fn script(text: &str) -> Workload {
         let script = Some(Source { path: "s".into(), text: text.into(), is_loaded: true });
         file::Workload { script, ..Default::default() }.resolve().unwrap()
+    }
+
+    #[test]
+    fn a_setting_is_set_only_by_set() {
+        for text in [
+            "SET work_mem='8MB';",
+            "BEGIN; set local WORK_MEM to 64;",
+            "SELECT set_config('work_mem', '1MB', true);",
+        ] {
+            assert!(script(text).sets("work_mem"), "{text}");
+        }
+        for text in
+            ["SET maintenance_work_mem = 64;", "UPDATE t SET work_mem = 1;", "SHOW work_mem;"]
+        {
+            assert!(!script(text).sets("work_mem"), "{text}");
+        }
     }
 
     #[test]
