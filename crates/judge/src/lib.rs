@@ -20,6 +20,7 @@ mod method;
 mod obstacles;
 mod samples;
 mod scope;
+pub mod steadiness;
 mod steps;
 mod totals;
 mod warnings;
