@@ -6,6 +6,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION _axes IS 'Internal: what makes cells the same, but for their rate.';
 
+-- For the records of 0.1.0, whose runs have no claims. They get the cells that they had then.
 CREATE FUNCTION _import_runs(id text, runs jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -49,13 +50,68 @@ BEGIN
     SELECT r.* FROM numbered n, jsonb_populate_record(NULL::benchprobe.run,
         run || jsonb_build_object('experiment_id', id, 'cell', n.cell, 'round', n.round,
                                   'metrics', jsonb_strip_nulls(jsonb_build_object('version', run->'version')))) r;
-
-    UPDATE benchprobe.variant v SET environment = jsonb_build_object('version', version)
-    FROM (SELECT variant, string_agg(DISTINCT metrics->>'version', ', ') AS version
-          FROM benchprobe.run WHERE experiment_id = id GROUP BY variant) told
-    WHERE (experiment_id, name) = (id, variant) AND version IS NOT NULL;
 END $$;
 COMMENT ON FUNCTION _import_runs IS 'Internal: stores the imported runs that are not there yet.';
+
+-- A run's cell depends on the other runs, so each record may move earlier ones. Those without a
+-- claim stay, and others can join them.
+CREATE FUNCTION _place_runs(id text, runs jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    claimants jsonb;
+    places    jsonb;
+BEGIN
+    -- They wait in cell 0, which is none.
+    INSERT INTO benchprobe.run
+    SELECT r.* FROM jsonb_array_elements(runs) WITH ORDINALITY AS u (run, n), jsonb_populate_record(NULL::benchprobe.run,
+        run || jsonb_build_object('experiment_id', id, 'cell', 0, 'round', n, 'metrics', jsonb_strip_nulls(jsonb_build_object(
+            'version', run->'version', 'printed_by', run->'printed_by', 'is_measured', run->'is_measured', 'claim', run->'claim')))) r
+    ON CONFLICT DO NOTHING;
+
+    SELECT coalesce(jsonb_agg(jsonb_build_object('variant', variant, 'claim', claim)), '[]') INTO claimants FROM (
+        SELECT DISTINCT variant, coalesce(metrics->'claim', jsonb_build_object(
+            'family', family, 'workload', workload, 'scale', scale, 'protocol', protocol, 'clients', clients, 'threads', threads,
+            'is_paced', rate IS NOT NULL, 'pace', CASE WHEN rate IS NOT NULL THEN
+                jsonb_build_object('kind', 'stored', 'rate', rate, 'low', rate / 1.05, 'high', rate * 1.05) END)) AS claim
+        FROM benchprobe.run LEFT JOIN benchprobe.cell USING (experiment_id, cell) WHERE experiment_id = id) each_once;
+    places := benchprobe._ask(json_build_object('place', claimants));
+
+    WITH placed AS MATERIALIZED (
+        SELECT claimant->>'variant' AS variant, claimant->'claim' AS claim, benchprobe._axes(c) || jsonb_build_array(c.rate) AS axes, c
+        FROM ROWS FROM (jsonb_array_elements(claimants), jsonb_array_elements(places)) AS u (claimant, place),
+             jsonb_populate_record(NULL::benchprobe.cell, place) c),
+    known AS (
+        SELECT cell, benchprobe._axes(c) || jsonb_build_array(c.rate) AS axes
+        FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'),
+    fresh AS (
+        INSERT INTO benchprobe.cell AS made (experiment_id, cell, family, workload, scale, protocol, clients, threads, rate, measure)
+        SELECT id, (SELECT coalesce(max(cell), 0) FROM benchprobe.cell WHERE experiment_id = id)
+                   + row_number() OVER (ORDER BY family NULLS FIRST, workload, scale, protocol, clients, threads, rate DESC),
+               family, workload, scale, protocol, clients, threads, rate, 'throughput'
+        FROM (SELECT DISTINCT ON (axes) (c).* FROM placed WHERE axes NOT IN (SELECT axes FROM known)) wanted
+        RETURNING cell, benchprobe._axes(made) || jsonb_build_array(rate) AS axes),
+    -- One object serves as an index, since the planner knows nothing of rows that are so new.
+    homes AS MATERIALIZED (
+        SELECT jsonb_object_agg(jsonb_build_array(variant, claim)::text, cell) AS cells
+        FROM placed JOIN (TABLE known UNION ALL TABLE fresh) every_cell USING (axes)),
+    moved AS MATERIALIZED (
+        SELECT r.ctid AS address, cell, variant, round, home
+        FROM benchprobe.run r, CAST((TABLE homes)->jsonb_build_array(variant, metrics->'claim')::text AS integer) AS home
+        WHERE experiment_id = id AND home <> cell),
+    numbered AS (
+        SELECT address, home, row_number() OVER (PARTITION BY home, variant ORDER BY cell = 0, cell, round)
+               + coalesce((SELECT max(round) FROM benchprobe.run o WHERE (experiment_id, o.cell, o.variant) = (id, m.home, m.variant)), 0) AS round
+        FROM moved m)
+    UPDATE benchprobe.run r SET cell = home, round = n.round FROM numbered n WHERE r.ctid = address;
+
+    DELETE FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'
+        AND NOT EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.cell) = (id, c.cell));
+    IF (SELECT count(*) > 1000 FROM benchprobe.cell WHERE experiment_id = id) THEN
+        RAISE 'these are more than 1000 cells' USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Import fewer workloads, scales and client counts under one name.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION _place_runs IS 'Internal: stores the imported runs that are not there yet, and gives all their cells.';
 
 -- A variant has one soak in a cell, so its second of a name goes to "name #2".
 CREATE FUNCTION _import_soak(id text, soak jsonb) RETURNS void
@@ -96,7 +152,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT id, name, CASE WHEN name IN (TABLE earliest) THEN 0
                           ELSE (SELECT count(*) FROM known) + row_number() OVER (ORDER BY n) END, false
     FROM fresh;
-    SELECT benchprobe._import_runs(id, record->'runs') WHERE record ? 'runs';
+    SELECT benchprobe._import_runs(id, record->'runs') WHERE record ? 'runs' AND NOT record @? '$.runs[0].claim';
+    SELECT benchprobe._place_runs(id, record->'runs') WHERE record @? '$.runs[0].claim';
+    UPDATE benchprobe.variant v SET environment = jsonb_build_object('version', version)
+    FROM (SELECT variant, string_agg(DISTINCT metrics->>'version', ', ') AS version
+          FROM benchprobe.run WHERE experiment_id = id GROUP BY variant) told
+    WHERE (experiment_id, name) = (id, variant) AND version IS NOT NULL;
     SELECT count(benchprobe._import_soak(id, soak)) FROM jsonb_array_elements(record->'soaks') AS soak;
 $$;
 COMMENT ON FUNCTION _ingest_import IS 'Internal: stores a record of imported runs and soaks.';
@@ -144,6 +205,9 @@ BEGIN
         EXCEPT SELECT jsonb_path_query(parsed, '$.runs[*].import_key') #>> '{}') THEN
         RAISE '"%" has those warm-up runs already', name USING ERRCODE = 'invalid_parameter_value', HINT = 'Give another name.';
     END IF;
+    parsed := parsed || jsonb_build_object('runs', ARRAY(
+        SELECT item FROM jsonb_array_elements(parsed->'runs') AS item
+        WHERE NOT EXISTS (SELECT FROM benchprobe.run WHERE (experiment_id, import_key) = (e.id, item->>'former_key') AND NOT metrics ? 'claim')));
     SELECT count(*) INTO fresh FROM (
         SELECT jsonb_path_query(parsed, '$.*[*].import_key') #>> '{}'
         EXCEPT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id

@@ -1,7 +1,7 @@
 \set ECHO none
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
-SELECT plan(17);
+SELECT plan(27);
 BEGIN;
 
 CREATE FUNCTION pg_temp.output(tps float8[], extra text DEFAULT '') RETURNS text LANGUAGE sql AS $$
@@ -70,6 +70,50 @@ SELECT pg_temp.runs('turn ' || n, v, tps + n % 3, 0.002, 8)
 FROM generate_series(1, 8) n, (VALUES ('base', 1000), ('a', 1000), ('b', 800)) AS t (v, tps) \g /dev/null
 UPDATE benchprobe.experiment SET name = 'turns' WHERE id LIKE 'turn %';
 SELECT is_empty($$SELECT * FROM benchprobe.find_steps('turn 8')$$, 'variants that change places make no step');
+
+CREATE FUNCTION pg_temp.minute(tps float8[], ms float8 DEFAULT NULL, extra text DEFAULT '') RETURNS text LANGUAGE sql AS $$
+    SELECT string_agg(format(E'transaction type: a.sql\nscaling factor: 1\nquery mode: simple\nnumber of clients: 4\n'
+        'number of threads: 1\nduration: 60 s\nnumber of transactions actually processed: %s\n%slatency average = %s ms\n%s'
+        'tps = %s (without initial connection time)\n', 60 * x, extra, round(coalesce(ms + 2 + x::integer % 2 / 1e3, 4000 / x)::numeric, 3),
+        'rate limit schedule lag: avg ' || ms || E'\n', x), '')
+    FROM unnest(tps) AS x
+$$;
+CREATE FUNCTION pg_temp.progress(tps float8[]) RETURNS text LANGUAGE sql AS $$
+    SELECT string_agg(format(E'progress: %s0.0 s, %s tps, lat %s ms\n', n, x, 4000 / x), '' ORDER BY n)
+    FROM unnest(tps) WITH ORDINALITY AS u (x, n)
+$$;
+CREATE FUNCTION pg_temp.verdicts(id text, VARIADIC outputs text[]) RETURNS text[] LANGUAGE sql AS $$
+    SELECT benchprobe.import(outputs[n + 1], id, outputs[n]) FROM generate_series(1, cardinality(outputs), 2) n;
+    SELECT ARRAY(SELECT concat_ws(' @', verdict, rate) FROM benchprobe.compare(id, 'old') ORDER BY rate);
+$$;
+SELECT is(pg_temp.verdicts('missed', 'new', pg_temp.minute('{600,601}', 10000), 'old', pg_temp.minute('{999,1000}', 0.2),
+                           'old', pg_temp.minute('{500,501}', 0.2), 'new', pg_temp.minute('{499,502}', 0.2)),
+          '{equivalent @500,slower @1000}', 'a missed rate joins the runs that kept it, though they come later');
+SELECT is(pg_temp.verdicts('swamped', 'old', pg_temp.minute('{1000,1001}', 27000), 'new', pg_temp.minute('{900,901}', 27300)),
+          '{not_tested @10000}', 'latency that is all backlog does not pass');
+SELECT is(pg_temp.verdicts('lost', 'new', replace(pg_temp.minute('{700,701}'), E'query mode: simple\n', ''), 'old', pg_temp.minute('{1000,1001}')),
+          '{slower}', 'a lost line hides no slowdown');
+SELECT is(pg_temp.verdicts('failed ' || tps, 'old', pg_temp.minute('{1000,1001}'),
+                           'new', pg_temp.minute(ARRAY[tps, tps + 1], extra => E'number of failed transactions: 1\n')),
+          ARRAY[verdict], 'with a failed transaction in each run, it is ' || verdict)
+FROM (VALUES (700, 'slower'), (1002, 'not_tested')) AS t (tps, verdict);
+SELECT is(pg_temp.verdicts('cut ' || tps, 'old', pg_temp.minute('{1000,1001}'),
+                           'new', pg_temp.progress(array_fill(tps, '{4}')) || pg_temp.progress(array_fill(tps + 1, '{5}'))),
+          ARRAY[verdict], 'with only progress lines, it is ' || verdict)
+FROM (VALUES (700::float8, 'slower'), (1002, 'not_tested')) AS t (tps, verdict);
+
+SELECT benchprobe.import(pg_temp.progress('{400,400,400,40,40,40,40}'), 'slump') \g /dev/null
+SELECT alike((SELECT message FROM benchprobe.warnings WHERE (experiment, code) = ('slump', 'unsteady_run')),
+             '%about 400 tps, but 40.0 from 30 s to 70 s%', 'a collapse within a run is told');
+SELECT benchprobe.import(banner || pg_temp.minute(ARRAY[tps]), 'printers', 'v')
+FROM (VALUES (E'pgbench (16.1)\n', 1000), (E'pgbench (17.2, server 16.1)\n', 1001)) AS t (banner, tps) \g /dev/null
+SELECT alike((SELECT message FROM benchprobe.warnings WHERE (experiment, code) = ('printers', 'mixed_runs')),
+             '%printed by pgbench 16.1 and pgbench 17.2%', 'as are runs of different programs');
+
+SELECT benchprobe.import(pg_temp.minute('{999,1000}', 0.2), 'older', 'old') \g /dev/null
+UPDATE benchprobe.run SET metrics = '{}' WHERE experiment_id = (benchprobe._experiment('older'::text)).id;
+SELECT is(pg_temp.verdicts('older', 'new', pg_temp.minute('{600,601}', 12000)), '{slower @1000}',
+          'runs join those that were stored without claims');
 
 SELECT * FROM finish();
 ROLLBACK;

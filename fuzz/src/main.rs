@@ -3,7 +3,7 @@
 
 use benchprobe_formats::log_run::LogRun;
 use benchprobe_formats::record::{Batch, Labels};
-use benchprobe_formats::{context_log, pgbench, pidstat, reader, sysbench, version};
+use benchprobe_formats::{context_log, pgbench, pidstat, placing, reader, sysbench, version};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
@@ -28,4 +28,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     batch.add_soaks(reading.processes, &labels, "variant", "file");
     _ = batch.complete(true);
+    let claims = batch.runs.into_iter().map(|run| (run.variant, run.claim));
+    placing::place(&Vec::from_iter(
+        claims.map(|(variant, claim)| placing::Claimant { variant, claim }),
+    ));
 });

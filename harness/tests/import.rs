@@ -128,16 +128,75 @@ fn headings_name_variants_and_an_aborted_run_is_kept_but_never_passes() {
 }
 
 #[test]
+fn no_heading_gives_its_runs_to_the_one_before() {
+    let sandbox = Sandbox::new();
+    let variants = |first: &str, second: &str, flags: &str| {
+        sandbox.write("n.md", format!("{first}\n{}{second}\n{}", output(1000.0), output(500.0)));
+        sandbox.run(&format!("import n.md --dry-run --format json {flags}"))
+    };
+    let loading =
+        "sysbench 1.0.20\nInitializing worker threads...\n".to_owned() + &"Inserting\n".repeat(300);
+    for (first, second, flags, name) in [
+        ("## a", "## feature/lock", "--heading '## {variant}'", "feature/lock"),
+        ("Branch: a", "Branch: feature/lock", "", "feature/lock"),
+        ("## a", "## sysbench 1.0.20", "--heading '## {variant}'", "sysbench 1.0.20"),
+        ("## a", &format!("## b\n{loading}"), "--heading '## {variant}'", "b"),
+        ("## On a", "## Run 2", "--heading '## On {variant}'", "a"),
+    ] {
+        let preview = variants(first, second, flags).exits(0).json();
+        assert_eq!(column(&preview["runs"], "variant"), ["a", name]);
+    }
+    variants("## On a", "## With b", "--heading '## On {variant}'").exits(2).complains("With b");
+}
+
+#[test]
+fn what_an_earlier_release_stored_is_not_counted_again() {
+    let sandbox = Sandbox::new();
+    let killed = "pgbench (16.2)\nprogress: 1.0 s, 9.0 tps, lat 444.4 ms stddev 1\n";
+    sandbox.write("a.txt", format!("## x/y\n{PGBENCH}{killed}"));
+    let runs = |flags: &str| {
+        let report = sandbox.run(&format!("import a.txt --format json {flags}")).exits(0).json();
+        report["runs"].as_array().unwrap().len()
+    };
+    assert_eq!(runs("--name a"), 2);
+    // Rewrite it as 0.1.0 would have written it.
+    let path = &sandbox.journals()[0];
+    let lines = std::fs::read_to_string(path).unwrap();
+    let lines = lines.lines().map(|line| {
+        let mut record: serde_json::Value = serde_json::from_str(line).unwrap();
+        for run in record.get_mut("runs").and_then(|runs| runs.as_array_mut()).into_iter().flatten()
+        {
+            let run = run.as_object_mut().unwrap();
+            run.remove("claim");
+            if let Some(key) = run.remove("former_key") {
+                (run["import_key"], run["tps"]) = (key, json!(null));
+            }
+        }
+        format!("{record}\n")
+    });
+    std::fs::write(path, String::from_iter(lines)).unwrap();
+    assert_eq!(runs("--name a"), 2);
+    sandbox
+        .run("import a.txt --name a --heading '## {variant}'")
+        .exits(2)
+        .complains("another --name");
+    assert_eq!((runs(""), sandbox.journals().len()), (2, 2));
+}
+
+#[test]
 fn pidstat_gives_a_leak_in_bytes_a_second_with_a_warning() {
     let sandbox = Sandbox::new();
-    let rows = (0..200).map(|n| {
-        format!("{} 0 42 0.00 0.00 1 {} 0.1 postgres\n", 1_767_000_000 + 2 * n, 90_000 + 1000 * n)
-    });
-    sandbox.write(
-        "p.log",
+    let log = |allocated: u32| {
+        let rows = (0..200).map(|n| {
+            let (vsz, rss) = (400_000 + allocated * n, 90_000 + 1000 * n);
+            format!("{} 0 42 0.00 0.00 {vsz} {rss} 0.1 postgres\n", 1_767_000_000 + 2 * n)
+        });
         "# Time UID PID minflt/s majflt/s VSZ RSS %MEM Command\n".to_owned()
-            + &rows.collect::<String>(),
-    );
+            + &String::from_iter(rows)
+    };
+    sandbox.write("p.log", log(1000)).write("buffers.log", log(0));
+    let touched = sandbox.run("import buffers.log --format json").exits(0).json();
+    assert_eq!(column(&touched["leaks"], "verdict"), ["inconclusive"]);
     let report = sandbox.run("import p.log --fail-on leak --format json").exits(1).json();
     assert_eq!(
         (&report["leaks"][0]["bytes_per_second"], column(&report["warnings"], "code")),

@@ -45,6 +45,10 @@ pub struct LogRun {
     skipped: u64,
     latency_sum_us: f64,
     is_paced: bool,
+    /// Of the column that has the lag, or else the retries: its sum, its most, and how often it was not 0.
+    lag_sum_us: f64,
+    most_lag_us: f64,
+    lagging: u64,
     /// In microseconds since the epoch.
     extent: Option<(u64, u64)>,
     /// The most by which anything lay outside the extent so far.
@@ -130,8 +134,11 @@ impl LogRun {
                 });
                 (own.least, own.most) = (own.least.min(number), own.most.max(number));
                 own.ended_us = own.ended_us.max(transaction.ended_us);
-                // The next column is the lag, or else the retries, which are few.
-                self.is_paced |= seventh.is_some_and(|lag| lag > 100);
+                if let Some(lag @ 1..) = seventh {
+                    self.lagging += 1;
+                    self.lag_sum_us += lag as f64;
+                    self.most_lag_us = self.most_lag_us.max(lag as f64);
+                }
                 match transaction.outcome {
                     Outcome::Done { latency_us } => {
                         self.transactions += 1;
@@ -182,6 +189,8 @@ impl LogRun {
         self.transactions = self.transactions.saturating_add(count as u64);
         self.latency_sum_us += sum;
         self.is_paced |= rest.first().is_some_and(|&lag| lag > 0.0);
+        self.lag_sum_us += rest.first().unwrap_or(&0.0);
+        self.most_lag_us = self.most_lag_us.max(*rest.get(3).unwrap_or(&0.0));
         self.skipped = self.skipped.saturating_add(rest.get(4).map_or(0, |&n| n as u64));
         self.failed = self.failed.saturating_add(rest.iter().skip(7).sum::<f64>() as u64);
         Some(())
@@ -199,6 +208,9 @@ impl LogRun {
         self.last_start_us = self.last_start_us.max(other.last_start_us);
         self.latency_sum_us += other.latency_sum_us;
         self.is_paced |= other.is_paced;
+        self.lagging += other.lagging;
+        self.lag_sum_us += other.lag_sum_us;
+        self.most_lag_us = self.most_lag_us.max(other.most_lag_us);
         other.extent.into_iter().for_each(|extent| self.cover(extent));
         self.buckets.resize(self.buckets.len().max(other.buckets.len()), 0);
         self.buckets.iter_mut().zip(other.buckets).for_each(|(own, count)| *own += count);
@@ -233,12 +245,16 @@ impl LogRun {
         let histogram = histogram::occupied(self.buckets.iter().copied());
         let percentile =
             |fraction| histogram::percentile(&histogram, fraction).map(|us| us as f64 / 1e3);
+        // Nearly every transaction lags a little, but few are tried again, or very often.
+        let is_paced = self.is_paced || (self.most_lag_us > 100.0 && 2 * self.lagging > self.lines);
         let mut run = Summary {
             tool: Tool::PgbenchLog,
             line: 1,
             workload: Some(if is_aggregate { "aggregate log" } else { "log" }.into()),
             clients: (is_whole && !is_aggregate).then_some(self.clients.len() as u32),
-            is_paced: self.is_paced,
+            is_paced,
+            lag_ms: (is_paced && transactions > 0.0).then(|| self.lag_sum_us / transactions / 1e3),
+            most_lag_ms: is_paced.then_some(self.most_lag_us / 1e3),
             seconds,
             transactions: Some(transactions),
             tps: match is_aggregate {
@@ -257,14 +273,14 @@ impl LogRun {
             ..Summary::default()
         };
         if let Some(line) = self.damaged_at {
-            run.fail(&format!(
-                "line {line} of its log is damaged or cut off, as when pgbench is killed"
-            ));
-        } else if self.failed > 0 {
-            run.fail(&format!("{} transactions failed, by serialization or deadlock", self.failed));
-        } else if self.skipped > 0 {
-            run.fail_if_skipped(self.skipped as f64);
-        } else if self.transactions == 0 {
+            run.flaw(
+                self.lines >= 100,
+                &format!("line {line} of its log is damaged or cut off, as when pgbench is killed"),
+            );
+        }
+        run.fail_if_errors();
+        run.fail_if_skipped(self.skipped as f64);
+        if self.transactions == 0 {
             run.fail("no transaction ran");
         } else if let Some(count @ 1..) = is_whole.then(|| self.dropouts()) {
             run.fail(&format!(

@@ -4,6 +4,7 @@ use benchprobe_model::import::Doubt;
 use benchprobe_model::notice::NoticeCode;
 
 use crate::field::{count, number, value, whole};
+use crate::pace;
 use crate::summary::Summary;
 
 /// In the order in which pgbench prints them. One that comes too early starts another run.
@@ -26,6 +27,10 @@ const ABRIDGED: Doubt =
     (NoticeCode::Abridged, "Runs without a header were taken to repeat the run before them");
 const WITH_CONNECTING: Doubt =
     (NoticeCode::ConnectionTime, "The only tps includes the time to connect");
+const SLOW_CONNECTING: Doubt = (
+    NoticeCode::ConnectionTime,
+    "Runs spent so long connecting that they may have done so for each transaction, and their tps includes that time",
+);
 const SHORT: Doubt =
     (NoticeCode::ShortRun, "Runs lasted under half of their duration, and may have been aborted");
 const ANCIENT: Doubt = (
@@ -46,6 +51,12 @@ struct Draft {
     is_in_details: bool,
     tps_with_connecting: Option<f64>,
     has_final_tps: bool,
+    /// Its last tps leaves out every connection, as pgbench's did up to 13.
+    excludes_connecting: bool,
+    /// Its tps is worded as since 14.
+    has_modern_tps: bool,
+    /// Of the progress lines that give a latency: their tps, and their tps times their latency.
+    progress_sums: (f64, f64),
     planned: Option<f64>,
     skipped: f64,
     /// It names its workload as pgbench did before 9.6.
@@ -79,9 +90,30 @@ pub struct Parser {
     /// The last run's standard error stood before its summary, and that showed nothing amiss.
     last_looked_sound: bool,
     pub runs: Vec<Summary>,
-    /// Those that began, and then printed neither a summary nor an error.
+    /// Those that began, and then printed no summary.
     pub cut_off: Vec<Summary>,
-    pub progress_lines: u64,
+}
+
+/// The tps that the other lines of a summary give, if they agree.
+fn implied_tps(run: &Summary) -> Option<f64> {
+    let by_duration = run.transactions? / run.seconds.filter(|&seconds| seconds > 0.0)?;
+    let by_latency = f64::from(run.clients?) * 1e3 / run.latency_ms?;
+    Some(by_duration)
+        .filter(|&tps| tps > 0.0 && (run.is_paced || (tps / by_latency - 1.0).abs() < 0.1))
+}
+
+/// With `-C`, the tps "excluding connections" leaves out much of the work. Nothing but the gap
+/// between the two figures tells that it was given.
+fn count_reconnections(run: &mut Summary, including: f64) {
+    let Some(excluding) = run.tps else { return };
+    // Connecting once is much of a very short run too.
+    let seconds = run.transactions.map(|done| done / including - done / excluding);
+    let gap = excluding / including;
+    if gap > 1.02 && seconds.map_or(gap > 1.25, |seconds| seconds > 0.25) {
+        run.as_printed();
+        (run.tps, run.reconnects, run.may_reconnect) = (Some(including), gap > 1.25, gap <= 1.25);
+        run.doubts.extend(run.may_reconnect.then_some(SLOW_CONNECTING));
+    }
 }
 
 /// The same for every version.
@@ -153,17 +185,30 @@ impl Parser {
             }
             // The server's version is named only where it is not pgbench's own.
             let version = banner.split_once(", server ").map_or(banner, |(_, server)| server);
-            self.draft.run.server_version = version
-                .split([' ', ')', ','])
-                .next()
-                .map(|version| version.chars().take(40).collect());
+            let number = |text: &str| -> Option<String> {
+                Some(text.split([' ', ')', ',']).next()?.chars().take(40).collect())
+            };
+            self.draft.run.server_version = number(version);
+            self.draft.run.printed_by = number(banner).map(|own| format!("pgbench {own}"));
             self.draft.has_banner = true;
         } else if let Some(point) = value(lower, "progress")
             .and_then(|rest| number(rest).zip(number(rest.split_once(" s, ")?.1)))
         {
-            self.begin().run.add_progress(point);
-            (self.draft.has_started, self.progress_lines) = (true, self.progress_lines + 1);
+            if self.draft.run.progress.last().is_some_and(|last| point.0 < last.0) {
+                self.close();
+            }
+            let draft = self.begin();
+            draft.run.add_progress(point);
+            draft.run.is_paced |= lower.contains(", lag ");
+            draft.has_started = true;
+            if let Some(ms) = lower.split_once(", lat ").and_then(|(_, ms)| number(ms)) {
+                draft.progress_sums.0 += point.1;
+                draft.progress_sums.1 += point.1 * ms;
+            }
         } else if lower.contains("starting vacuum") {
+            if !self.draft.run.progress.is_empty() {
+                self.close();
+            }
             self.begin().has_started = true;
         } else if lower.contains("run was aborted") {
             self.draft.run.fail("the run was aborted, and its results are incomplete");
@@ -256,7 +301,10 @@ impl Parser {
             "number of failed transactions" => run.errors = whole(text),
             "number of transactions skipped" => self.draft.skipped = whole(text).unwrap_or(0.0),
             "latency average" => run.latency_ms = number(text).filter(|&ms| ms > 0.0),
-            "rate limit schedule lag" => run.is_paced = true,
+            "rate limit schedule lag" => {
+                let after = |word| text.split_once(word).and_then(|(_, ms)| number(ms));
+                (run.is_paced, run.lag_ms, run.most_lag_ms) = (true, after("avg"), after("max"));
+            }
             "tps" => {
                 // pgbench prints six decimals, so this was retyped, and may mean either.
                 if text
@@ -273,6 +321,8 @@ impl Parser {
                 run.tps = number(text).filter(|&tps| tps > 0.0 && !is_cut);
                 run.reconnects = text.contains("reconnection");
                 self.draft.has_final_tps = is_final_tps || !text.contains("including");
+                self.draft.excludes_connecting = text.contains("excluding");
+                self.draft.has_modern_tps = is_final_tps && !text.contains("excluding");
                 self.draft.tps_with_connecting = self.draft.tps_with_connecting.or(run.tps);
             }
             _ => {}
@@ -290,6 +340,9 @@ impl Parser {
             reached,
             tps_with_connecting,
             has_final_tps,
+            excludes_connecting,
+            has_modern_tps,
+            progress_sums,
             planned,
             skipped,
             has_old_type,
@@ -300,28 +353,34 @@ impl Parser {
         if reached.is_none()
             || (run.workload.is_none() && run.transactions.or(run.tps).is_none() && !has_banner)
         {
-            // Progress lines are no run. What is left over after a summary is its standard error.
-            match (self.runs.last_mut(), run.failure.take()) {
-                (_, Some(failure)) if has_banner => {
-                    self.runs.push(Summary { failure: Some(failure), ..run });
+            let has_progress = !run.progress.is_empty();
+            let is_a_run = has_banner && (has_started || run.failure.is_some());
+            // What is left over after a summary may be its standard error.
+            let last =
+                self.runs.last_mut().filter(|last| !has_progress || last.progress.is_empty());
+            if let Some((last, failure)) = last.zip(run.failure.as_ref()).filter(|_| !has_banner) {
+                last.fail(failure);
+                self.stray_failure = run.failure;
+            } else if is_a_run || has_progress {
+                let has_failed = has_banner && run.failure.is_some();
+                run.end_with_progress();
+                let (tps, weighted) = progress_sums;
+                run.latency_ms = run.tps.and(Some(weighted / tps)).filter(|&ms| ms > 0.0);
+                if has_failed {
+                    self.runs.push(run);
                     self.last_looked_sound = false;
+                } else {
+                    self.cut_off.push(run);
                 }
-                (Some(last), Some(failure)) => {
-                    last.fail(&failure);
-                    self.stray_failure = Some(failure);
-                }
-                (_, None) if has_banner && has_started => {
-                    self.cut_off.push(Summary { failure: Some("it has no summary".into()), ..run })
-                }
-                _ => {}
             }
             return;
         }
         let elapsed = run.transactions.zip(tps_with_connecting).map(|(done, tps)| done / tps);
         let is_short =
             elapsed.zip(run.seconds).is_some_and(|(elapsed, seconds)| elapsed < seconds / 2.0);
+        let undone = skipped + run.errors.unwrap_or(0.0);
         let ended_early = is_short
-            || run.transactions.zip(planned).is_some_and(|(done, all)| done + skipped < all);
+            || run.transactions.zip(planned).is_some_and(|(done, all)| done + undone < all);
         // A run that ended early, with no standard error of its own, owns the errors before it.
         if let Some(failure) =
             stray_failure.filter(|_| ended_early && !has_started && run.failure.is_none())
@@ -331,21 +390,28 @@ impl Parser {
                 last.failure = None;
             }
         }
-        if let Some(errors) = run.errors.filter(|&errors| errors > 0.0) {
-            run.fail(&format!("{errors} transactions failed, by serialization or deadlock"));
-        }
+        run.fail_if_errors();
         run.fail_if_skipped(skipped);
         match (run.transactions, planned) {
             (Some(0.0), _) => run.fail("no transaction ran"),
-            (Some(done), Some(planned)) if done + skipped < planned => {
+            (Some(done), Some(planned)) if done + undone < planned => {
                 run.fail(&format!("only {done} of {planned} transactions ran"))
             }
-            _ if run.tps.is_none() => run.fail("its summary has no tps"),
+            _ if run.tps.is_none() => {
+                let is_lost = reached < Some(LABELS.len() - 1) && implied_tps(&run).is_some();
+                run.flaw(is_lost, "its summary has no tps")
+            }
             _ => {}
         }
         run.doubts.extend((is_short && run.failure.is_none()).then_some(SHORT));
         self.last_looked_sound = has_started && !ended_early && run.failure.is_none();
-        run.doubts.extend((run.tps.is_some() && !has_final_tps).then_some(WITH_CONNECTING));
+        run.may_reconnect = run.tps.is_some() && !has_final_tps;
+        run.doubts.extend(run.may_reconnect.then_some(WITH_CONNECTING));
+        if excludes_connecting {
+            run.printed_by.get_or_insert("pgbench 13 or older".into());
+        } else if run.printed_by.is_none() && has_modern_tps {
+            run.printed_by = Some("pgbench 14 or later".into());
+        }
         run.seconds = run.seconds.or(elapsed);
         if run.workload.as_deref() == Some("multiple scripts") {
             run.workload = mix(scripts).or(run.workload);
@@ -367,17 +433,21 @@ impl Parser {
             run.is_paced |= last.is_paced;
             run.doubts.push(ABRIDGED);
         }
+        if run.tps.is_none() && run.is_measured {
+            run.as_printed();
+            run.tps = implied_tps(&run);
+        }
+        let including = tps_with_connecting.filter(|&tps| Some(tps) != run.tps);
+        if let Some(including) = including.or(implied_tps(&run)).filter(|_| excludes_connecting) {
+            count_reconnections(&mut run, including);
+        }
         self.runs.push(run);
     }
 }
 
 /// Whether a run without a header can be more of the last. Its tps times its latency is its clients.
 fn repeats(run: &Summary, last: &Summary) -> bool {
-    let implied = run
-        .tps
-        .zip(run.latency_ms)
-        .map(|(tps, ms)| tps * ms / 1e3)
-        .filter(|_| !last.is_paced && run.failure.is_none());
+    let implied = pace::busy_clients(run).filter(|_| !last.is_paced && run.failure.is_none());
     let agrees = implied
         .zip(run.clients.or(last.clients))
         .is_none_or(|(implied, clients)| (implied / f64::from(clients) - 1.0).abs() < 0.15);

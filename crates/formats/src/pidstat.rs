@@ -15,6 +15,8 @@ pub struct Process {
     pub command: String,
     /// Seconds since its first sample, and bytes of RSS. The last is always there.
     pub samples: Vec<(f64, f64)>,
+    /// The bytes of VSZ in each sample; 0 if there was no such column.
+    sizes: Vec<f64>,
     pub rows: u64,
     /// It was printed in gigabytes, which hides any leak but a gross one.
     pub is_coarse: bool,
@@ -23,11 +25,39 @@ pub struct Process {
     stride: u64,
 }
 
+impl Process {
+    /// Whether its address space stood still for the first or the second half of the time after its
+    /// warm-up. RSS then grew by touching memory that was there already, such as shared buffers.
+    pub fn lacks_allocation(&self) -> bool {
+        const LEAST_BYTES: f64 = 512.0 * 1024.0;
+        let n = self.sizes.len();
+        // The least of an eighth ignores what was taken and given back.
+        let floor = |sixteenth: usize| {
+            let eighth = &self.sizes[n * sixteenth / 16..(n * (sixteenth + 2)).div_ceil(16)];
+            eighth.iter().copied().fold(f64::MAX, f64::min)
+        };
+        let is_known = self.sizes.iter().zip(&self.samples).all(|(size, sample)| *size >= sample.1);
+        let ends = self.samples.first().zip(self.samples.last());
+        let has_grown = ends.is_some_and(|(first, last)| last.1 - first.1 > LEAST_BYTES);
+        is_known && has_grown && (floor(8) - floor(2)).min(floor(14) - floor(8)) < LEAST_BYTES
+    }
+}
+
+/// A size in bytes, and the power of 1024 kB that it was printed in.
+fn size(text: &str) -> Option<(f64, usize)> {
+    let power = ["k", "m", "g", "t"]
+        .iter()
+        .position(|unit| text.to_lowercase().trim_end_matches('b').ends_with(unit))
+        .unwrap_or(0);
+    Some((number(text)? * 1024f64.powi(power as i32 + 1), power))
+}
+
 /// Places among the columns that follow the time.
 #[derive(Clone, Copy)]
 struct Columns {
     pid: usize,
     rss: usize,
+    vsz: Option<usize>,
     command: usize,
 }
 
@@ -85,6 +115,7 @@ impl Parser {
                 self.columns = found.map(|(pid, rss)| Columns {
                     pid: pid - first,
                     rss: rss - first,
+                    vsz: place(&["VSZ"]).and_then(|vsz| vsz.checked_sub(first)),
                     command: words.len() - 1 - first,
                 });
                 true
@@ -96,11 +127,8 @@ impl Parser {
     fn read_row(&mut self, words: &[&str]) -> Option<()> {
         let (columns, (clock, fields)) = (self.columns?, split_time(words)?);
         let (pid, rss) = (fields.get(columns.pid)?.parse().ok()?, *fields.get(columns.rss)?);
-        let power = ["k", "m", "g", "t"]
-            .iter()
-            .position(|unit| rss.to_lowercase().trim_end_matches('b').ends_with(unit))
-            .unwrap_or(0);
-        let bytes = number(rss)? * 1024f64.powi(power as i32 + 1);
+        let (bytes, power) = size(rss)?;
+        let vsz = columns.vsz.and_then(|vsz| size(fields.get(vsz)?));
         let command = fields.get(columns.command..).filter(|words| !words.is_empty())?.join(" ");
         if !self.places.contains_key(&pid) && self.processes.len() < MOST_PROCESSES {
             self.places.insert(pid, self.processes.len());
@@ -123,11 +151,14 @@ impl Parser {
         let time = process.samples.last().map_or(0.0, |last| last.0) + passed.unwrap_or(0) as f64;
         if process.rows > 0 && !(process.rows - 1).is_multiple_of(process.stride) {
             process.samples.pop();
+            process.sizes.pop();
         } else if process.samples.len() == MOST_SAMPLES {
             process.samples = process.samples.iter().copied().step_by(2).collect();
+            process.sizes = process.sizes.iter().copied().step_by(2).collect();
             process.stride *= 2;
         }
         process.samples.push((time, bytes));
+        process.sizes.push(vsz.map_or(0.0, |(bytes, _)| bytes));
         (process.clock, process.rows, process.is_coarse) =
             (clock, process.rows + 1, process.is_coarse || power >= 2);
         Some(())

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::field::tidy;
+use crate::heading::{self, Outline};
 use crate::log_run::LogRun;
 use crate::summary::Summary;
 use crate::{pgbench, pidstat, sysbench};
@@ -11,8 +12,9 @@ pub const MOST_LINE_BYTES: usize = 1 << 20;
 pub const MOST_RUNS: usize = 100_000;
 /// Lines that are not of a log take far longer to read.
 pub const MOST_TEXT_LINES: u64 = 2_000_000;
-/// How far before a run its heading may stand; the output of `pgbench -i` may lie between.
+/// How far before a run any line may be its heading. One that looks like a heading may be further.
 pub const PREAMBLE_LINES: usize = 200;
+const MOST_HEADINGS: usize = 500_000;
 /// Fewer lines than this are a log only if the file has no more of other text.
 const LEAST_LOG_LINES: usize = 8;
 
@@ -47,17 +49,13 @@ pub struct Reading {
     /// Only if the file is mostly that.
     pub log: Option<LogRun>,
     pub processes: Vec<pidstat::Process>,
-    pub progress_lines: u64,
 }
 
 impl Reading {
     /// Why it holds nothing, if so.
     pub fn lack(&self) -> Option<&'static str> {
         let is_empty = self.runs.is_empty() && self.log.is_none() && self.processes.is_empty();
-        is_empty.then_some(match self.progress_lines {
-            0 => "it has no output of pgbench, sysbench or pidstat -r",
-            _ => "it has only progress lines, which are no run; give pgbench's standard output too",
-        })
+        is_empty.then_some("it has no output of pgbench, sysbench or pidstat -r")
     }
 }
 
@@ -68,6 +66,8 @@ pub struct Reader {
     lines: u64,
     text_lines: u64,
     preamble: VecDeque<String>,
+    /// What looks like a heading, with its line. Loading between it and its run does not clear it.
+    headings: VecDeque<(u64, String)>,
     pgbench: pgbench::Parser,
     sysbench: sysbench::Parser,
     pidstat: pidstat::Parser,
@@ -131,7 +131,11 @@ impl Reader {
         let lower = line.to_lowercase();
         // Both print "number of threads", so a run that is under way is asked first.
         let is_pgbenchs = self.pgbench.is_open() || !lower.contains("number of threads");
+        // As in "## sysbench 1.0.20, patched". A tool's own lines may be marked up too, with a colon.
+        let is_heading = line.starts_with("##") && !line.contains([':', '=']);
+        let is_pgbenchs = is_pgbenchs && !is_heading;
         let run = match is_pgbenchs.then(|| self.pgbench.read(&line, &lower)).flatten() {
+            None if is_heading => None,
             Some(run) => {
                 self.sysbench.close();
                 Some(run)
@@ -139,13 +143,20 @@ impl Reader {
             None => self.sysbench.read(&line, &lower),
         };
         match run {
-            Some(run) if run.line == 0 => {
-                (run.line, run.preamble) = (self.lines, self.preamble.drain(..).collect())
+            Some(run) => {
+                if run.line == 0 {
+                    (run.line, run.preamble) = (self.lines, self.preamble.drain(..).collect());
+                }
+                run.last_line = self.lines;
+                self.preamble.clear();
             }
-            Some(_) => self.preamble.clear(),
             None => {
+                let line = String::from_iter(line.chars().take(200));
+                if heading::is_likely(&line) && self.headings.len() < MOST_HEADINGS {
+                    self.headings.push_back((self.lines, line.clone()));
+                }
                 self.preamble.drain(..self.preamble.len().saturating_sub(PREAMBLE_LINES - 1));
-                self.preamble.push_back(line.chars().take(200).collect());
+                self.preamble.push_back(line);
             }
         }
         Ok(())
@@ -158,21 +169,23 @@ impl Reader {
         self.sysbench.close();
         let mut runs = self.pgbench.runs;
         runs.append(&mut self.sysbench.runs);
-        // Alone, they may be the standard error of runs in another file.
-        if !runs.is_empty() {
-            runs.append(&mut self.pgbench.cut_off);
-        }
+        // Alone and without figures, they may be the standard error of runs in another file.
+        let is_alone = runs.is_empty();
+        runs.extend(self.pgbench.cut_off.into_iter().filter(|run| run.is_unfinished || !is_alone));
         runs.sort_by_key(|run| run.line);
+        let (mut outline, mut last_line) = (Outline::default(), 0);
+        for run in &mut runs {
+            let before = self.headings.drain(..self.headings.partition_point(|h| h.0 < run.line));
+            run.earlier = before.filter(|h| h.0 > last_line).map(|(_, line)| line).collect();
+            let in_preamble = run.preamble.iter().filter(|line| heading::is_likely(line)).count();
+            run.earlier.truncate(run.earlier.len().saturating_sub(in_preamble));
+            (run.heading, last_line) = (outline.over(run), run.last_line);
+        }
         let is_log = runs.is_empty()
             && self.pidstat.processes.is_empty()
             && self.log.lines > 0
             && self.log.lines >= self.preamble.len().min(LEAST_LOG_LINES) as u64;
-        Ok(Reading {
-            runs,
-            log: is_log.then_some(self.log),
-            processes: self.pidstat.processes,
-            progress_lines: self.pgbench.progress_lines,
-        })
+        Ok(Reading { runs, log: is_log.then_some(self.log), processes: self.pidstat.processes })
     }
 }
 

@@ -5,6 +5,7 @@ use benchprobe_model::notice::NoticeCode;
 
 use crate::field::{count, number, tidy, value, whole};
 use crate::summary::{Summary, Tool};
+use crate::sysbench_name::{Name, Statements, UNKNOWN};
 
 /// The tests of one statement a transaction, whose figures look alike.
 const SINGLES: [&str; 7] = [
@@ -32,6 +33,11 @@ struct Draft {
     reads: Option<f64>,
     writes: Option<f64>,
     others: Option<f64>,
+    total: Option<f64>,
+    events: Option<f64>,
+    /// Of the latencies.
+    avg_ms: Option<f64>,
+    sum_ms: Option<f64>,
 }
 
 #[derive(Default)]
@@ -90,7 +96,8 @@ impl Parser {
                         && draft.run.transactions.is_some()
                 }
             });
-        if is_over {
+        let last = self.draft.as_ref().and_then(|draft| draft.run.progress.last());
+        if is_over || point.zip(last).is_some_and(|(point, last)| point.0 < last.0) {
             self.close();
         }
         if is_banner || is_heading || threads.or(rate).is_some() || point.is_some() {
@@ -98,6 +105,10 @@ impl Parser {
         }
         let draft = self.draft.as_mut()?;
         let run = &mut draft.run;
+        if let Some((_, rest)) = lower.split_once("sysbench ").filter(|_| is_banner) {
+            let version = rest.trim_start_matches('v').split([' ', ':']).next().unwrap_or_default();
+            run.printed_by = Some(format!("sysbench {version:.40}"));
+        }
         if let Some(threads) = threads {
             (run.clients, draft.has_started) = (count(threads), true);
         } else if let Some(text) = rate {
@@ -121,7 +132,7 @@ impl Parser {
 
     /// Ends the run that is being read.
     pub fn close(&mut self) {
-        let Some(draft) = self.draft.take() else { return };
+        let Some(mut draft) = self.draft.take() else { return };
         let is_a_command =
             |line: &&String| line.contains("oltp_") || line.contains("select_random_");
         let command = draft.run.preamble.iter().rfind(is_a_command);
@@ -131,63 +142,70 @@ impl Parser {
             let mut named = SINGLES.into_iter().filter(|test| line.contains(test));
             self.typed = named.next().filter(|_| named.next().is_none());
         }
-        let (workload, is_ambiguous) = draft.workload(self.typed);
+        draft.run.tool = Tool::Sysbench;
+        draft.run.threads = draft.run.clients;
+        draft.run.workload =
+            Some(draft.statements().map_or(UNKNOWN.into(), |s| s.key_name(self.typed)));
+        draft.run.as_printed();
+        draft.fill_in();
+        let name = draft.statements().map(|statements| statements.name(self.typed));
         let Draft { mut run, is_a_run, has_figures, has_started, .. } = draft;
         // Loading, and the tests of CPU, memory and files, are no runs.
         let was_cut_off =
-            has_started && !has_figures && (run.failure.is_some() || !run.progress.is_empty());
+            !has_figures && (!run.progress.is_empty() || has_started && run.failure.is_some());
         if !is_a_run && !was_cut_off {
             return;
+        } else if !is_a_run {
+            run.end_with_progress();
+        } else if run.tps.is_none() {
+            run.fail("no transaction ran");
         }
-        if run.tps.is_none() {
-            run.fail(if is_a_run { "no transaction ran" } else { "it has no summary" });
-        }
+        let is_ambiguous = name.as_ref().is_some_and(|name| name.is_ambiguous);
         run.doubts.extend((is_ambiguous || is_stale).then_some(UNNAMED));
-        self.runs.push(Summary {
-            tool: Tool::Sysbench,
-            workload: Some(workload),
-            threads: run.clients,
-            ..run
-        });
+        if let Some(Name { name, or, .. }) = name {
+            (run.workload, run.or_workload) = (Some(name), or);
+        }
+        self.runs.push(run);
     }
 }
 
 impl Draft {
-    /// sysbench does not print the test's name, so its statements must tell, or its command line.
-    /// Also says whether other tests would get this name.
-    fn workload(&self, typed: Option<&str>) -> (String, bool) {
-        let done = self.run.transactions.filter(|&done| done > 0.0);
-        let Some(((reads, writes), done)) = self.reads.zip(self.writes).zip(done) else {
-            return ("sysbench".into(), false);
-        };
-        let each = self.others.map(|others| (reads + writes + others) / done);
-        // A transaction that was tried again has sent some of its statements twice.
-        let tries = 1.0 + self.run.errors.unwrap_or(0.0) / done;
-        let has = |count: f64| {
-            each.is_some_and(|each| (count - 0.1..count * tries + 0.1).contains(&each))
-        };
-        let is_single = has(1.0) || (each.is_none() && reads + writes == done);
-        let (kind, usual) = match (reads > 0.0, writes > 0.0) {
-            (false, false) => return ("sysbench".into(), false),
-            (is_a_read, _) if is_single => {
-                let unnamed = if is_a_read { "point_select" } else { "one_write" };
-                let typed = typed.filter(|test| test.contains("select") == is_a_read);
-                let test = typed.unwrap_or(unnamed).trim_start_matches("oltp_");
-                return (format!("sb-{}", test.replace('_', "-")), typed.is_none());
-            }
-            (true, true) => ("sb-read-write", 20.0),
-            (true, false) => ("sb-read-only", 16.0),
-            (false, true) => ("sb-write-only", 6.0),
-        };
-        match each.filter(|_| !has(usual)) {
-            Some(each) if each.fract() == 0.0 => (format!("{kind} x{each}"), false),
-            Some(_) => (format!("{kind} mixed"), true),
-            None => (kind.into(), false),
+    fn statements(&self) -> Option<Statements> {
+        Some(Statements {
+            reads: self.reads?,
+            writes: self.writes?,
+            others: self.others,
+            transactions: self.run.transactions.filter(|&done| done > 0.0)?,
+            retries: self.run.errors.unwrap_or(0.0),
+        })
+    }
+
+    /// Works out what was printed too coarsely, or on a line that is lost.
+    fn fill_in(&mut self) {
+        let run = &mut self.run;
+        let counts = [&mut self.reads, &mut self.writes, &mut self.others];
+        let known: f64 = counts.iter().filter_map(|count| **count).sum();
+        if let [lost] = &mut Vec::from_iter(counts.into_iter().filter(|count| count.is_none()))[..]
+        {
+            **lost = self.total.map(|total| total - known).filter(|&rest| rest >= 0.0);
         }
+        if !self.is_a_run && self.reads.is_some() && self.events.zip(run.seconds).is_some() {
+            (self.is_a_run, run.transactions) = (true, self.events);
+            let tps = self.events.zip(run.seconds).map(|(events, seconds)| events / seconds);
+            run.tps = tps.filter(|&tps| tps > 0.0 && tps.is_finite());
+        }
+        // The mean is printed to 0.01 ms. A sum that does not round to it has been damaged, or
+        // is of events that are not transactions.
+        let mean =
+            self.sum_ms.zip(self.events.or(run.transactions)).map(|(sum, count)| sum / count);
+        let agrees =
+            |mean: &f64| self.avg_ms.is_none_or(|avg| (mean - avg).abs() < 0.011 + avg * 1e-3);
+        run.latency_ms =
+            mean.filter(|&ms| ms > 0.0 && ms.is_finite()).filter(agrees).or(run.latency_ms);
     }
 
     fn read_field(&mut self, lower: &str) -> Option<()> {
-        const LABELS: [&str; 14] = [
+        const LABELS: [&str; 17] = [
             "read",
             "write",
             "other",
@@ -202,6 +220,9 @@ impl Draft {
             "99th percentile",
             "99 percentile",
             "total number of events",
+            "total",
+            "sum",
+            "total time taken by event execution",
         ];
         let (label, text) = LABELS.iter().find_map(|&label| Some((label, value(lower, label)?)))?;
         let run = &mut self.run;
@@ -211,11 +232,21 @@ impl Draft {
             "other" => self.others = whole(text),
             "ignored errors" | "deadlocks" => run.errors = whole(text),
             "total time" | "time elapsed" => run.seconds = number(text),
-            "avg" => run.latency_ms = run.latency_ms.or(milliseconds(text)),
-            "target transaction rate" => run.is_paced = true,
+            "avg" => {
+                run.latency_ms = run.latency_ms.or(milliseconds(text));
+                self.avg_ms = run.latency_ms.or(number(text));
+            }
+            "target transaction rate" => {
+                (run.is_paced, run.rate) = (true, whole(text).filter(|&rate| rate > 0.0))
+            }
+            "total" if run.transactions.is_none() => self.total = whole(text),
+            "total" => return None,
+            "sum" if self.sum_ms.is_none() => self.sum_ms = milliseconds(text),
+            "sum" => return None,
+            "total time taken by event execution" => self.sum_ms = number(text).map(|s| s * 1e3),
             "95th percentile" | "95 percentile" => run.p95_ms = milliseconds(text),
             "99th percentile" | "99 percentile" => run.p99_ms = milliseconds(text),
-            _ => self.has_figures = true,
+            _ => (self.has_figures, self.events) = (true, whole(text)),
         }
         Some(())
     }

@@ -16,7 +16,15 @@ const AGGREGATE: &str = include_str!("samples/aggregate.log");
 fn runs(text: &str) -> Vec<Summary> {
     let reading = reader::read(text.as_bytes()).unwrap();
     let runs = reading.runs.into_iter().chain(reading.log.map(|log| log.summary()));
-    runs.map(|run| Summary { line: 0, preamble: Vec::new(), ..run }).collect()
+    runs.map(|run| Summary {
+        line: 0,
+        last_line: 0,
+        preamble: Vec::new(),
+        earlier: Vec::new(),
+        heading: None,
+        ..run
+    })
+    .collect()
 }
 
 #[track_caller]
@@ -112,7 +120,7 @@ fn an_incomplete_run_fails_whatever_it_printed() {
         assert_eq!(failures(&text), [true], "{text}");
     }
     let progress: String = NEW.lines().take(4).map(|line| format!("{line}\n")).collect();
-    assert!(reader::read(progress.as_bytes()).unwrap().lack().unwrap().contains("only progress"));
+    assert_eq!(failures(&progress), [true]);
 }
 
 #[test]
@@ -217,9 +225,12 @@ fn limits_are_refused_and_damage_never_panics() {
         runs(&String::from_utf8_lossy(&bytes))
             .into_iter()
             .for_each(|run| batch.add_run(run, &Labels::default(), "v", "f").unwrap());
-        assert!(
-            batch.runs.iter().all(|run| run.tps.is_none_or(|tps| tps > 0.0 && tps.is_finite()))
-        );
+        batch.complete(false).unwrap();
+        let figures = batch.runs.iter().flat_map(|run| {
+            let pace = run.claim.pace.into_iter().flat_map(|p| [p.rate, p.low, p.high]);
+            pace.chain(run.tps)
+        });
+        assert!(figures.into_iter().all(|figure| figure > 0.0 && figure.is_finite()));
     }
 }
 

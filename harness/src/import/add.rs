@@ -1,17 +1,16 @@
 //! Records imported runs and soaks, each once.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use anyhow::Result;
 use benchprobe_model::defaults;
 use benchprobe_model::experiment::Unit;
 use benchprobe_model::notice::NoticeCode;
 use benchprobe_model::record::{Design, Record};
-use serde_json::Value;
 
 use super::found::Found;
 use super::options::Options;
+use super::stored::Stored;
 use crate::spec::units::Percent;
 use crate::store::Store;
 use crate::store::home::Home;
@@ -22,18 +21,6 @@ use crate::sys::{progress, secret};
 
 /// Runs in one record.
 const BATCH: usize = 2000;
-
-fn keys_in(path: &Path) -> Result<HashSet<String>> {
-    let mut keys = HashSet::new();
-    journal::read(path, |line| {
-        let record: Value = serde_json::from_str(line)?;
-        let items =
-            ["runs", "soaks"].into_iter().flat_map(|kind| record[kind].as_array()).flatten();
-        keys.extend(items.filter_map(|item| item["import_key"].as_str().map(str::to_owned)));
-        Ok(())
-    })?;
-    Ok(keys)
-}
 
 /// Adds what is new to the experiment that `--name` names. Without that flag it makes a new one,
 /// unless the last import of its name has just these runs.
@@ -55,7 +42,7 @@ pub fn add(
         );
     }
     let mut earlier =
-        latest.map(|(path, _)| keys_in(&path).map(|keys| (path, keys))).transpose()?;
+        latest.map(|(path, _)| Stored::read(&path).map(|known| (path, known))).transpose()?;
     let keys = batch
         .runs
         .iter()
@@ -63,21 +50,38 @@ pub fn add(
         .chain(batch.soaks.iter().map(|soak| &soak.import_key));
     let keys: HashSet<_> = keys.map(|key| secret::redact(key)).collect();
     earlier = earlier.filter(|(_, known)| {
-        flags.name.is_some() || *known == keys && flags.margin.or(flags.confidence).is_none()
+        let is_same = known.keys == keys && !batch.runs.iter().any(|run| known.misread(run));
+        flags.name.is_some()
+            || is_same
+                && batch.soaks.iter().all(|soak| known.agrees_on(soak))
+                && flags.margin.or(flags.confidence).is_none()
     });
 
     let mut recorder = match earlier {
         Some(_) if flags.margin.or(flags.confidence).is_some() => refuse!(
             "\"{name}\" keeps the margin and confidence that it began with; leave those flags out, or give another --name"
         ),
-        Some((_, known)) if warmups.iter().any(|key| known.contains(&secret::redact(key))) => {
+        Some((_, known)) if warmups.iter().any(|key| known.keys.contains(&secret::redact(key))) => {
             refuse!(
                 "\"{name}\" has those warm-up runs already, and keeps them; give another --name"
             )
         }
         Some((path, known)) => {
-            batch.runs.retain(|run| !known.contains(&secret::redact(&run.import_key)));
-            batch.soaks.retain(|soak| !known.contains(&secret::redact(&soak.import_key)));
+            let is_by_heading = flags.variant.is_none() && flags.layout.is_none();
+            if let Some(run) = batch.runs.iter().find(|run| is_by_heading && known.mislabelled(run))
+            {
+                refuse!(
+                    "\"{name}\" has the run at {} already, under the labels that an earlier benchprobe gave it; give another --name",
+                    run.source
+                );
+            }
+            if batch.runs.iter().any(|run| known.misread(run)) {
+                progress::warn(format_args!(
+                    "\"{name}\" keeps some of these runs as an earlier benchprobe read them; to have them read anew, give another --name"
+                ));
+            }
+            batch.runs.retain(|run| !known.has(run));
+            batch.soaks.retain(|soak| !known.keys.contains(&secret::redact(&soak.import_key)));
             Recorder::reopen(Journal::reopen(&path)?, store)?
         }
         None => {

@@ -7,6 +7,7 @@ pub mod found;
 mod naming;
 pub mod options;
 mod pattern;
+mod stored;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};

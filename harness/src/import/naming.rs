@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
+use benchprobe_formats::heading::{self, bare};
 use benchprobe_formats::reader::PREAMBLE_LINES;
 use benchprobe_formats::record::{Batch, Labels};
 use benchprobe_formats::summary::Summary;
@@ -39,14 +40,9 @@ pub fn stem(path: &Path) -> String {
     if stem.is_empty() { "imported".into() } else { stem.chars().take(150).collect() }
 }
 
-/// A heading without the marks of Markdown, or a frame of signs.
-fn bare(line: &str) -> &str {
-    line.trim_matches(|c: char| "#*=-_>` ".contains(c))
-}
-
 /// For each key among the lines before a run, the value that stands nearest to it.
 fn last_values(run: &Summary) -> IndexMap<&str, &str> {
-    run.preamble.iter().filter_map(|line| bare(line).split_once(": ")).collect()
+    run.lines_before().filter_map(|line| bare(line).split_once(": ")).collect()
 }
 
 /// Headings such as `Instance: m5a.large`, of one kind and with a value that changes between runs.
@@ -62,13 +58,36 @@ fn likely_heading(runs: &[Summary]) -> Option<Pattern> {
         if is_a_kind
             && key.chars().all(|c| c.is_alphabetic() || c == ' ')
             && value.len() <= 60
-            && !value.contains('/')
+            && !value.starts_with('/')
+            && !value.contains("://")
         {
             values.entry(key).or_default().insert(value);
         }
     }
     let (key, _) = values.into_iter().find(|(_, values)| values.len() > 1)?;
     format!("{key}: {{variant}}").parse().ok()
+}
+
+/// Takes a run's labels from the lines before it. If none of them fits a pattern, it returns the
+/// last that was meant to.
+fn apply<'r>(
+    patterns: &[&Pattern],
+    run: &'r Summary,
+    labels: &mut Labels,
+) -> Result<Option<&'r String>> {
+    let (mut has_fit, mut misfit) = (false, None);
+    for line in run.lines_before() {
+        let mut fits = false;
+        for pattern in patterns {
+            fits |=
+                pattern.read_heading(line, labels).map_err(|why| bad_input!("--heading: {why}"))?;
+        }
+        if !fits && patterns.iter().any(|pattern| pattern.resembles(line)) {
+            misfit = heading::subject(line).map(|_| line).or(misfit);
+        }
+        has_fit |= fits;
+    }
+    Ok(misfit.filter(|_| !has_fit))
 }
 
 #[derive(Clone, Copy)]
@@ -82,9 +101,11 @@ fn rule(sources: &[Source], arguments: usize) -> Rule {
     let versions: HashSet<_> = sources
         .iter()
         .flat_map(|source| &source.reading.runs)
+        .filter(|run| !run.is_unfinished || run.server_version.is_some())
         .map(|run| &run.server_version)
         .collect();
-    let are_known = !versions.contains(&None)
+    let are_known = !versions.is_empty()
+        && !versions.contains(&None)
         && sources.iter().all(|source| source.reading.processes.is_empty());
     let has_folders = sources
         .iter()
@@ -132,16 +153,13 @@ pub(super) fn label(sources: Vec<Source>, flags: &Options, found: &mut Found) ->
             .iter()
             .chain(likely.iter().filter(|_| labels.variant.is_none()))
             .collect();
+        let mut version = reading.runs.iter().find_map(|run| run.server_version.clone());
         for run in reading.runs {
-            for (line, heading) in run
-                .preamble
-                .iter()
-                .flat_map(|line| headings.iter().map(move |heading| (line, heading)))
-            {
-                let mut read = |text| {
-                    heading.read(text, &mut labels).map_err(|why| bad_input!("--heading: {why}"))
-                };
-                _ = read(line)? || read(bare(line))?;
+            if let Some(line) = apply(&headings, &run, &mut labels)?.filter(|_| likely.is_none()) {
+                refuse!(
+                    "{file}:{}: this run stands under \"{line}\", which does not fit --heading, and would be taken for one of the heading before; correct the pattern, or give a second --heading for such lines",
+                    run.line
+                );
             }
             if labels.variant.is_none()
                 && flags.heading.iter().any(|heading| heading.has("variant"))
@@ -151,7 +169,9 @@ pub(super) fn label(sources: Vec<Source>, flags: &Options, found: &mut Found) ->
                     run.line
                 );
             }
-            let variant = variant(&labels, run.server_version.as_ref());
+            // Progress lines name no version, and are most likely of the run before them.
+            version = run.server_version.clone().or(version.filter(|_| run.is_unfinished));
+            let variant = variant(&labels, version.as_ref());
             batch.add_run(run, &labels, &variant, &file).map_err(|why| bad_input!("{why}"))?;
         }
         if !reading.processes.is_empty() {
@@ -192,7 +212,7 @@ pub(super) fn label(sources: Vec<Source>, flags: &Options, found: &mut Found) ->
         && flags.heading.iter().any(|heading| heading.has("variant"))
     {
         let message = format!(
-            "All runs were taken for {only}. A heading counts only within the {PREAMBLE_LINES} lines before a run."
+            "All runs were taken for {only}. A heading without marks or a colon counts only within the {PREAMBLE_LINES} lines before a run."
         );
         batch.note(NoticeCode::Headings, message);
     }

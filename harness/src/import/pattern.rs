@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::Result;
+use benchprobe_formats::heading;
 use benchprobe_formats::record::Labels;
 use regex_lite::Regex;
 
@@ -16,6 +17,8 @@ pub struct Pattern {
     text: String,
     /// Texts match as much as they can in the first, and as little in the second.
     readings: [Regex; 2],
+    /// The same for a heading, in which a slash is a letter like any other.
+    with_slashes: [Regex; 2],
     names: Vec<String>,
 }
 
@@ -32,11 +35,11 @@ impl FromStr for Pattern {
                 piece.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).map(str::trim);
             regex += &match (piece, name) {
                 ("{" | "}", _) => return Err("a brace is not closed".into()),
-                ("*", _) => "[^/]*?".into(),
+                ("*", _) => "\x01*?".into(),
                 ("**/", _) => "(?:.*?/)?".into(),
                 (_, None) => regex_lite::escape(piece),
                 (_, Some("protocol")) => "(simple|extended|prepared)".into(),
-                (_, Some(name)) if TEXTS.contains(&name) => "([^/]+\0)".into(),
+                (_, Some(name)) if TEXTS.contains(&name) => "(\x01+\0)".into(),
                 (_, Some(name)) if NUMBERS.contains(&name) => r"0*([1-9]\d{0,8})".into(),
                 (_, Some(name)) => {
                     let near = nearest(name, TEXTS.into_iter().chain(NUMBERS)).unwrap_or_default();
@@ -49,11 +52,16 @@ impl FromStr for Pattern {
             };
             names.extend(name.map(str::to_owned));
         }
-        let compile = |laziness| {
-            Regex::new(&format!(r"(?i)^{}(?:\.gz)?$", regex.replace('\0', laziness)))
-                .map_err(|_| "it is too long")
+        let compile = |letter, laziness| {
+            let regex = regex.replace('\0', laziness).replace('\x01', letter);
+            Regex::new(&format!(r"(?i)^{regex}(?:\.gz)?$")).map_err(|_| "it is too long")
         };
-        Ok(Self { text: text.to_owned(), readings: [compile("")?, compile("?")?], names })
+        Ok(Self {
+            text: text.to_owned(),
+            readings: [compile("[^/]", "")?, compile("[^/]", "?")?],
+            with_slashes: [compile(".", "")?, compile(".", "?")?],
+            names,
+        })
     }
 }
 
@@ -71,7 +79,35 @@ impl Pattern {
     /// Adds the labels in `text`, and returns whether it matched. A label that stands twice, as in
     /// `{variant}/{variant}.log`, has its parts joined.
     pub fn read(&self, text: &str, labels: &mut Labels) -> Result<bool, String> {
-        let [Some(most), Some(least)] = self.readings.each_ref().map(|regex| regex.captures(text))
+        self.read_by(&self.readings, text, labels)
+    }
+
+    /// The same for a heading, with or without its marks.
+    pub fn read_heading(&self, line: &str, labels: &mut Labels) -> Result<bool, String> {
+        for text in [line, heading::bare(line)] {
+            if self.read(text, labels)? || self.read_by(&self.with_slashes, text, labels)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a line begins like the headings that this is for.
+    pub fn resembles(&self, line: &str) -> bool {
+        let start = self.text.split(['{', '*']).next().unwrap_or_default().trim().to_lowercase();
+        match heading::marks(self.text.trim()) {
+            Some(marks) => heading::marks(line) == Some(marks),
+            None => !start.is_empty() && heading::bare(line).to_lowercase().starts_with(&start),
+        }
+    }
+
+    fn read_by(
+        &self,
+        readings: &[Regex; 2],
+        text: &str,
+        labels: &mut Labels,
+    ) -> Result<bool, String> {
+        let [Some(most), Some(least)] = readings.each_ref().map(|regex| regex.captures(text))
         else {
             return Ok(false);
         };
