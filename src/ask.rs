@@ -1,5 +1,6 @@
 //! The way from SQL to the rules and the reports. `schema/rust.sql` calls it.
 
+use benchprobe_formats::placing;
 use benchprobe_judge::{Method, boots, judge, leaks};
 use benchprobe_model::experiment::{Experiment, Variant};
 use benchprobe_model::leak::ProbeMemory;
@@ -29,6 +30,8 @@ enum Question {
         experiments: Vec<list::Listed>,
         as_markdown: bool,
     },
+    /// The cells of imported runs.
+    Place(Vec<placing::Claimant>),
     ProbeLeaks(Vec<ProbeMemory>),
     ProbeReport {
         probes: Vec<ProbeSummary>,
@@ -122,6 +125,7 @@ fn _answer(question: &[u8]) -> Vec<u8> {
         Question::List { experiments, as_markdown } => {
             list::experiments(experiments, as_markdown).join("\n")
         }
+        Question::Place(claimants) => json!(placing::place(&claimants)).to_string(),
         Question::ProbeLeaks(memory) => json::text(&Vec::from_iter(
             memory.iter().map(|record| probes::leak_row(record, &leaks::of_probe(record))),
         )),

@@ -9,8 +9,7 @@ CREATE TABLE work (
     variant       text,
     connections   float8 NOT NULL,
     transactions  float8 NOT NULL,
-    xids          float8 NOT NULL,
-    rows_written  float8 NOT NULL,
+    counters      jsonb NOT NULL,  -- as in a run's metrics
     statements    jsonb NOT NULL,  -- the calls and rows of each, batch by batch
     PRIMARY KEY (experiment_id, cell, variant)
 );
@@ -254,6 +253,131 @@ BEGIN
     RETURN true;
 END $$;
 
+CREATE OR REPLACE FUNCTION _import_runs(id text, runs jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wanted record;
+BEGIN
+    -- pgbench does not print its rate, so runs at about one tps are taken to have had one.
+    FOR wanted IN
+        SELECT DISTINCT family, workload, scale, protocol, clients, threads, CASE WHEN is_paced THEN tps END AS tps
+        FROM jsonb_to_recordset(runs) AS r (family text, workload text, scale integer, protocol text,
+                                            clients integer, threads integer, is_paced boolean, tps float8)
+        ORDER BY 1 NULLS FIRST, 2, 3, 4, 5, 6, 7 DESC
+    LOOP
+        INSERT INTO benchprobe.cell (experiment_id, cell, family, workload, scale, protocol, clients, threads, rate, measure)
+        SELECT id, coalesce(max(cell), 0) + 1, wanted.family, wanted.workload, wanted.scale, wanted.protocol, wanted.clients,
+               wanted.threads, round(wanted.tps::numeric, 1 - floor(log(wanted.tps))::integer), 'throughput'
+        FROM benchprobe.cell c WHERE experiment_id = id
+        HAVING count(*) FILTER (WHERE measure = 'throughput' AND workload = wanted.workload
+            AND (family, scale, protocol, clients, threads, rate IS NULL) IS NOT DISTINCT FROM
+                (wanted.family, wanted.scale, wanted.protocol, wanted.clients, wanted.threads, wanted.tps IS NULL)
+            AND coalesce(abs(ln(rate / wanted.tps)) < 0.15, true)) = 0;
+        IF (SELECT count(*) > 1000 FROM benchprobe.cell WHERE experiment_id = id) THEN
+            RAISE 'these are more than 1000 cells' USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'Import fewer workloads, scales and client counts under one name.';
+        END IF;
+    END LOOP;
+
+    WITH known AS MATERIALIZED (
+        SELECT cell, rate, benchprobe._axes(c) AS axes FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'),
+    placed AS (
+        SELECT DISTINCT ON (n) n, run, cell, run->>'variant' AS variant
+        FROM jsonb_array_elements(runs) WITH ORDINALITY AS r (run, n)
+             JOIN known ON axes = jsonb_build_array(run->'family', run->'workload', run->'scale', run->'protocol', run->'clients', run->'threads')
+                       AND (rate IS NULL) = (NOT (run->'is_paced')::boolean OR run->>'tps' IS NULL)
+        WHERE NOT EXISTS (SELECT FROM benchprobe.run WHERE (experiment_id, import_key) = (id, r.run->>'import_key'))
+        ORDER BY n, abs(ln(rate / (run->>'tps')::float8))),
+    numbered AS (
+        SELECT run, cell, row_number() OVER (PARTITION BY cell, variant ORDER BY n)
+               + coalesce((SELECT max(round) FROM benchprobe.run o WHERE (experiment_id, o.cell, o.variant) = (id, p.cell, p.variant)), 0) AS round
+        FROM placed p)
+    INSERT INTO benchprobe.run
+    SELECT r.* FROM numbered n, jsonb_populate_record(NULL::benchprobe.run,
+        run || jsonb_build_object('experiment_id', id, 'cell', n.cell, 'round', n.round,
+                                  'metrics', jsonb_strip_nulls(jsonb_build_object('version', run->'version')))) r;
+END $$;
+
+CREATE FUNCTION _place_runs(id text, runs jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    claimants jsonb;
+    places    jsonb;
+BEGIN
+    -- They wait in cell 0, which is none.
+    INSERT INTO benchprobe.run
+    SELECT r.* FROM jsonb_array_elements(runs) WITH ORDINALITY AS u (run, n), jsonb_populate_record(NULL::benchprobe.run,
+        run || jsonb_build_object('experiment_id', id, 'cell', 0, 'round', n, 'metrics', jsonb_strip_nulls(jsonb_build_object(
+            'version', run->'version', 'printed_by', run->'printed_by', 'is_measured', run->'is_measured', 'claim', run->'claim')))) r
+    ON CONFLICT DO NOTHING;
+
+    SELECT coalesce(jsonb_agg(jsonb_build_object('variant', variant, 'claim', claim)), '[]') INTO claimants FROM (
+        SELECT DISTINCT variant, coalesce(metrics->'claim', jsonb_build_object(
+            'family', family, 'workload', workload, 'scale', scale, 'protocol', protocol, 'clients', clients, 'threads', threads,
+            'is_paced', rate IS NOT NULL, 'pace', CASE WHEN rate IS NOT NULL THEN
+                jsonb_build_object('kind', 'stored', 'rate', rate, 'low', rate / 1.05, 'high', rate * 1.05) END)) AS claim
+        FROM benchprobe.run LEFT JOIN benchprobe.cell USING (experiment_id, cell) WHERE experiment_id = id) each_once;
+    places := benchprobe._ask(json_build_object('place', claimants));
+
+    WITH placed AS MATERIALIZED (
+        SELECT claimant->>'variant' AS variant, claimant->'claim' AS claim, benchprobe._axes(c) || jsonb_build_array(c.rate) AS axes, c
+        FROM ROWS FROM (jsonb_array_elements(claimants), jsonb_array_elements(places)) AS u (claimant, place),
+             jsonb_populate_record(NULL::benchprobe.cell, place) c),
+    known AS (
+        SELECT cell, benchprobe._axes(c) || jsonb_build_array(c.rate) AS axes
+        FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'),
+    fresh AS (
+        INSERT INTO benchprobe.cell AS made (experiment_id, cell, family, workload, scale, protocol, clients, threads, rate, measure)
+        SELECT id, (SELECT coalesce(max(cell), 0) FROM benchprobe.cell WHERE experiment_id = id)
+                   + row_number() OVER (ORDER BY family NULLS FIRST, workload, scale, protocol, clients, threads, rate DESC),
+               family, workload, scale, protocol, clients, threads, rate, 'throughput'
+        FROM (SELECT DISTINCT ON (axes) (c).* FROM placed WHERE axes NOT IN (SELECT axes FROM known)) wanted
+        RETURNING cell, benchprobe._axes(made) || jsonb_build_array(rate) AS axes),
+    -- One object serves as an index, since the planner knows nothing of rows that are so new.
+    homes AS MATERIALIZED (
+        SELECT jsonb_object_agg(jsonb_build_array(variant, claim)::text, cell) AS cells
+        FROM placed JOIN (TABLE known UNION ALL TABLE fresh) every_cell USING (axes)),
+    moved AS MATERIALIZED (
+        SELECT r.ctid AS address, cell, variant, round, home
+        FROM benchprobe.run r, CAST((TABLE homes)->jsonb_build_array(variant, metrics->'claim')::text AS integer) AS home
+        WHERE experiment_id = id AND home <> cell),
+    numbered AS (
+        SELECT address, home, row_number() OVER (PARTITION BY home, variant ORDER BY cell = 0, cell, round)
+               + coalesce((SELECT max(round) FROM benchprobe.run o WHERE (experiment_id, o.cell, o.variant) = (id, m.home, m.variant)), 0) AS round
+        FROM moved m)
+    UPDATE benchprobe.run r SET cell = home, round = n.round FROM numbered n WHERE r.ctid = address;
+
+    DELETE FROM benchprobe.cell c WHERE experiment_id = id AND measure = 'throughput'
+        AND NOT EXISTS (SELECT FROM benchprobe.run r WHERE (r.experiment_id, r.cell) = (id, c.cell));
+    IF (SELECT count(*) > 1000 FROM benchprobe.cell WHERE experiment_id = id) THEN
+        RAISE 'these are more than 1000 cells' USING ERRCODE = 'invalid_parameter_value',
+              HINT = 'Import fewer workloads, scales and client counts under one name.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION _place_runs IS 'Internal: stores the imported runs that are not there yet, and gives all their cells.';
+
+CREATE OR REPLACE FUNCTION _ingest_import(id text, record jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- A variant named like "old" takes the place of a baseline named like "new".
+    WITH known AS (SELECT name, position FROM benchprobe.variant WHERE experiment_id = id),
+    fresh AS (SELECT * FROM jsonb_array_elements_text(record->'variants') WITH ORDINALITY AS v (name, n)
+              WHERE name NOT IN (SELECT name FROM known)),
+    earliest AS (SELECT names[benchprobe._earliest_name(benchprobe._utf8_json(names))] AS name
+                 FROM (SELECT ARRAY(SELECT name FROM known UNION ALL SELECT name FROM fresh) AS names) n
+                 WHERE (SELECT name FROM known ORDER BY position LIMIT 1) ~* '(^|[^a-z])(new|after|post|patched)([^a-z]|$)')
+    INSERT INTO benchprobe.variant (experiment_id, name, position, is_control)
+    SELECT id, name, CASE WHEN name IN (TABLE earliest) THEN 0
+                          ELSE (SELECT count(*) FROM known) + row_number() OVER (ORDER BY n) END, false
+    FROM fresh;
+    SELECT benchprobe._import_runs(id, record->'runs') WHERE record ? 'runs' AND NOT record @? '$.runs[0].claim';
+    SELECT benchprobe._place_runs(id, record->'runs') WHERE record @? '$.runs[0].claim';
+    UPDATE benchprobe.variant v SET environment = jsonb_build_object('version', version)
+    FROM (SELECT variant, string_agg(DISTINCT metrics->>'version', ', ') AS version
+          FROM benchprobe.run WHERE experiment_id = id GROUP BY variant) told
+    WHERE (experiment_id, name) = (id, variant) AND version IS NOT NULL;
+    SELECT count(benchprobe._import_soak(id, soak)) FROM jsonb_array_elements(record->'soaks') AS soak;
+$$;
+
 CREATE OR REPLACE FUNCTION import(output text, name text DEFAULT 'imported', variant text DEFAULT NULL,
                        workload text DEFAULT NULL, drop_warmup boolean DEFAULT false) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -290,6 +414,9 @@ BEGIN
         EXCEPT SELECT jsonb_path_query(parsed, '$.runs[*].import_key') #>> '{}') THEN
         RAISE '"%" has those warm-up runs already', name USING ERRCODE = 'invalid_parameter_value', HINT = 'Give another name.';
     END IF;
+    parsed := parsed || jsonb_build_object('runs', ARRAY(
+        SELECT item FROM jsonb_array_elements(parsed->'runs') AS item
+        WHERE NOT EXISTS (SELECT FROM benchprobe.run WHERE (experiment_id, import_key) = (e.id, item->>'former_key') AND NOT metrics ? 'claim')));
     SELECT count(*) INTO fresh FROM (
         SELECT jsonb_path_query(parsed, '$.*[*].import_key') #>> '{}'
         EXCEPT SELECT import_key FROM benchprobe.run WHERE experiment_id = e.id
@@ -450,7 +577,7 @@ DECLARE
     initial aclitem[];
     reader  text;
 BEGIN
-    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_charts,_listed}'::regproc[] LOOP
+    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_place_runs,_charts,_listed}'::regproc[] LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', added);
         SELECT proacl INTO initial FROM pg_proc WHERE oid = added;
         FOR reader IN

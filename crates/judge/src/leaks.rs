@@ -49,6 +49,11 @@ fn of_soak(soak: Option<&Soak>) -> Leak<'_> {
         }
         Some(soak) => {
             let leak = measure(soak, soak.margin_bytes, soak.used_jit);
+            if let (LeakVerdict::Leak, Some(why)) = (leak.verdict, &soak.message) {
+                let (verdict, reason) =
+                    (LeakVerdict::Inconclusive, Some(LeakReason::Unproven(why)));
+                return Leak { verdict, reason, ..leak };
+            }
             Leak {
                 comes_back: comes_back(soak).filter(|_| leak.verdict == LeakVerdict::Leak),
                 ..leak

@@ -74,6 +74,11 @@ impl Rules {
     }
 }
 
+/// The first method gave an import's cell the tps of one of its runs for a rate.
+pub(crate) fn knows_imported_rates(e: &Experiment) -> bool {
+    Method::numbered(e.method) != Some(Method::First)
+}
+
 /// The rule for one of several tests, which together keep the experiment's confidence.
 pub(crate) fn shared_among(e: &Experiment, tests: usize) -> Rule {
     Rule { alpha: (1.0 - e.confidence) / tests as f64, margin: e.margin }

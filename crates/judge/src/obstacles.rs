@@ -8,8 +8,8 @@ use benchprobe_model::notice::{Notice, NoticeCode};
 use benchprobe_model::run::StoredRun;
 use itertools::{Itertools, iproduct};
 
-use crate::boots;
 use crate::figures::Figures;
+use crate::{boots, method};
 
 /// Settings that act only now and then, by how their names begin.
 const RARE: [(&str, RareEvent); 4] = [
@@ -156,7 +156,9 @@ fn unfit<'e>(e: &'e Experiment, v: &'e Variant) -> Option<Reason<'e>> {
 /// Arrivals are random, so their count is good only to its square root.
 pub fn is_behind_rate(e: &Experiment, cell: &Cell, variant: &Variant) -> bool {
     let Some(rate) = cell.axes.rate else { return false };
-    let runs = e.good_runs(cell.cell, &variant.name).filter(|run| !run.is_imported());
+    let runs = e
+        .good_runs(cell.cell, &variant.name)
+        .filter(|run| !run.is_imported() || method::knows_imported_rates(e));
     let done = runs.clone().filter_map(|run| run.transactions).total();
     let due = runs.filter_map(|run| Some(rate * run.seconds?)).total();
     done.zip(due).is_some_and(|(done, due)| done < (0.95 * due).min(due - 4.0 * due.sqrt()))

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use benchprobe_model::experiment::{Cell, CellId, Earlier, Experiment, Variant};
+use benchprobe_model::run::measured;
 
 use crate::figures::Figures;
 
@@ -56,7 +57,9 @@ impl<'e> Samples<'e> {
         let cells = by_number(&e.cells);
         let boots: HashMap<_, _> = e.visits.iter().map(|v| (v.visit, v.boot.as_str())).collect();
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for run in e.runs.iter().filter(|run| run.is_ok()) {
+        for run in
+            e.runs.chunk_by(|a, b| (a.cell, &a.variant) == (b.cell, &b.variant)).flat_map(measured)
+        {
             let Some(speed) =
                 cells.get(&run.cell).and_then(|cell| speed(cell, run.tps, run.latency_ms))
             else {

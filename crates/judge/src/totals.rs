@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use benchprobe_model::experiment::{Cell, CellId, Experiment, Variant};
 use benchprobe_model::judged::Totals;
-use benchprobe_model::run::{Histogram, StoredRun};
+use benchprobe_model::run::{Histogram, StoredRun, measured};
 use benchprobe_stats::histogram;
 use itertools::iproduct;
 
@@ -31,7 +31,7 @@ fn of<'e>(
 ) -> Totals<'e> {
     type Figure = fn(&StoredRun) -> Option<f64>;
     let every = |figure: Figure| runs.iter().filter_map(figure);
-    let good = |figure: Figure| runs.iter().filter(|run| run.is_ok()).filter_map(figure);
+    let good = |figure: Figure| measured(runs).filter_map(figure);
     let failures = Vec::from_iter(runs.iter().filter(|run| !run.is_ok()));
     let progress = runs.iter().flat_map(|run| run.progress_tps.iter().flatten().copied());
     let buckets = latencies.iter().flat_map(|h| h.us.iter().copied().zip(h.n.iter().copied()));

@@ -7,11 +7,11 @@ use benchprobe_model::experiment::{Cell, Experiment, Schedule, Unit, Variant};
 use benchprobe_model::judged::{Boots, Comparison};
 use benchprobe_model::run::{Metrics, StoredRun};
 use benchprobe_model::verdict::Verdict;
-use benchprobe_model::warning::{Doubt, Place, Warning};
+use benchprobe_model::warning::{Doubt, Place, Unlikeness, Warning};
 use itertools::Itertools;
 
 use crate::figures::{Figures, ratio};
-use crate::{boots, obstacles};
+use crate::{boots, obstacles, steadiness};
 
 #[derive(Default)]
 struct Doubts<'e>(BTreeMap<Doubt, Vec<Place<'e>>>);
@@ -40,6 +40,13 @@ pub fn all<'e>(
         let of_verdicts = by_cell.get(&cell.cell).into_iter().flatten().flat_map(|c| of_verdict(c));
         for doubt in HashSet::<_>::from_iter(of_runs.chain(of_verdicts)) {
             doubts.add(doubt, Place::Cell(cell));
+        }
+        for runs in e.runs_in(cell.cell).chunk_by(|a, b| a.variant == b.variant) {
+            if let Some(slump) = runs.iter().find_map(steadiness::of_run) {
+                let (tps, seconds) = ([slump.usual_tps, slump.tps], [slump.from, slump.to]);
+                let variant = &runs[0].variant;
+                doubts.add(Doubt::UnsteadyRun, Place::Slump { variant, cell, tps, seconds });
+            }
         }
     }
     if e.unit != Unit::Round && comparisons.iter().any(|comparison| comparison.rounds > 0) {
@@ -104,6 +111,18 @@ fn of_build(variant: &Variant) -> impl Iterator<Item = Doubt> + use<> {
     ])
 }
 
+fn unlikeness<'e>(cell: &Cell, runs: &[&'e StoredRun]) -> Option<Unlikeness<'e>> {
+    let two = |fact: fn(&'e Metrics) -> Option<&'e str>| {
+        let values = runs.iter().filter_map(|run| fact(&run.metrics));
+        values.unique().next_tuple().map(|(a, b)| [a, b])
+    };
+    let tps = runs.iter().filter_map(|run| run.tps);
+    let range = tps.clone().least().zip(tps.most()).filter(|_| cell.axes.rate.is_none());
+    (two(|m| m.version.as_deref()).map(Unlikeness::Version))
+        .or(two(|m| m.printed_by.as_deref()).map(Unlikeness::Program))
+        .or(range.filter(|(least, most)| *most > 1.5 * least).map(|(a, b)| Unlikeness::Tps([a, b])))
+}
+
 fn of_imports<'e>(e: &'e Experiment, base: &Variant, doubts: &mut Doubts<'e>) {
     let counts = |run: &&StoredRun| run.is_ok() && run.is_imported();
     let spans = |runs: &[&StoredRun], figure: fn(&&StoredRun) -> Option<f64>, factor: f64| {
@@ -113,10 +132,8 @@ fn of_imports<'e>(e: &'e Experiment, base: &Variant, doubts: &mut Doubts<'e>) {
     for cell in &e.cells {
         let runs = Vec::from_iter(e.runs_in(cell.cell).iter().filter(counts));
         for runs in runs.chunk_by(|a, b| a.variant == b.variant) {
-            let has_one_version =
-                runs.iter().filter_map(|run| run.metrics.version.as_ref()).all_equal();
-            if !has_one_version || (cell.axes.rate.is_none() && spans(runs, |run| run.tps, 1.5)) {
-                doubts.add(Doubt::MixedRuns, Place::VariantInCell(&runs[0].variant, cell));
+            if let Some(how) = unlikeness(cell, runs) {
+                doubts.add(Doubt::MixedRuns, Place::Unlike(&runs[0].variant, cell, how));
             }
         }
         // Runs of a fixed count differ in time, and those of a fixed time in count.

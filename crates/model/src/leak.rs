@@ -40,6 +40,8 @@ pub enum LeakReason<'e> {
     TooShort,
     /// It failed or was skipped, and this is the message.
     Stopped(&'e str),
+    /// It grew like a leak, but its message says why that is no proof.
+    Unproven(&'e str),
 }
 
 #[derive(Debug, PartialEq)]

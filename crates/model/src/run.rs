@@ -68,6 +68,12 @@ pub struct Metrics {
     /// The server's version, as imported output gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The program and version that printed an imported run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub printed_by: Option<String>,
+    /// An imported run failed in a way that leaves its figures nearly right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_measured: Option<bool>,
 }
 
 /// A row of the table `run`, without its histogram.
@@ -113,6 +119,13 @@ impl StoredRun {
     pub fn is_imported(&self) -> bool {
         self.source.is_some()
     }
+}
+
+/// Of one variant's runs in a cell, those whose figures count. Failed ones that were measured all
+/// the same stand in where there are too few others; their comparison still cannot pass.
+pub fn measured(runs: &[StoredRun]) -> impl Iterator<Item = &StoredRun> + Clone {
+    let are_few = runs.iter().filter(|run| run.is_ok()).count() < 2;
+    runs.iter().filter(move |run| run.is_ok() || are_few && run.metrics.is_measured == Some(true))
 }
 
 /// A variant's latencies in a cell, merged over its runs.

@@ -15,17 +15,33 @@ words! {
         AssertBuild, BaselineOrder, ClientSaturated, ControlDiffers, CpuDisagrees, CpuSteal, ExtraBoots,
         FewCores, MixedEnvironment, MixedKernel, MixedRuns, NoCheckpoint, OneBoot, RateNotReached,
         RecordsLost, SameKernel, SharedBoot, SlicedSleep, UnequalRuns, UnoptimisedBuild, Unpaired,
+        UnsteadyRun,
     }
 }
 
 pub enum Place<'e> {
     Cell(&'e Cell),
-    VariantInCell(&'e str, &'e Cell),
+    /// A variant in a cell, and what its runs differ in.
+    Unlike(&'e str, &'e Cell, Unlikeness<'e>),
+    /// A run whose tps was the second of `tps` between these `seconds`, and else the first.
+    Slump {
+        variant: &'e str,
+        cell: &'e Cell,
+        tps: [f64; 2],
+        seconds: [f64; 2],
+    },
     /// One variant, or several that are in doubt together.
     Variants(Vec<&'e str>),
     /// Of an environment.
     Fact(&'e str),
     Samples(Unit),
+}
+
+/// Each with two of the values.
+pub enum Unlikeness<'e> {
+    Version([&'e str; 2]),
+    Program([&'e str; 2]),
+    Tps([f64; 2]),
 }
 
 impl Warning<'_> {

@@ -11,7 +11,7 @@ pub fn leak_reason(reason: &LeakReason) -> String {
     match reason {
         LeakReason::NotRun => "no soak was run",
         LeakReason::TooShort => "the soak was too short",
-        LeakReason::Stopped(message) => message,
+        LeakReason::Stopped(message) | LeakReason::Unproven(message) => message,
     }
     .into()
 }
@@ -52,6 +52,9 @@ pub fn leak(leak: &Leak) -> String {
             format!("stable, under {}", rate(growth.high.ceil().max(1.0)))
         }
         (LeakVerdict::NotTested, _) => format!("not_tested{reason}"),
+        _ if matches!(leak.reason, Some(LeakReason::Unproven(_))) => {
+            format!("inconclusive{reason}")
+        }
         (_, Some(growth)) => {
             format!("inconclusive, up to {}; soak for longer", rate(growth.high.ceil().max(1.0)))
         }

@@ -70,7 +70,9 @@ fn is_factor(ratio: f64) -> bool {
 }
 
 fn factor(ratio: f64) -> String {
-    number(ratio).replace(',', "")
+    // Two digits, however small it is.
+    let decimals = (1.0 - ratio.log10().floor()).min(12.0) as usize;
+    if decimals > 3 { format!("{ratio:.decimals$}") } else { number(ratio).replace(',', "") }
 }
 
 pub fn ratio(ratio: f64) -> String {
@@ -114,6 +116,10 @@ mod tests {
         let times = [0.134, 999.0, -1500.0, 119e6, 121e6, 7.3e9].map(microseconds);
         assert_eq!(times, ["134 ns", "999 us", "-1.50 ms", "119 s", "2 min", "2 h"]);
         assert_eq!([1023.0, 3120.0, 5e12].map(bytes), ["1,023 B", "3.05 kB", "4,657 GB"]);
+        assert_eq!(
+            [0.08, 0.0064, 0.000083, 1234.5].map(ratio),
+            ["0.080x", "0.0064x", "0.000083x", "1234x"]
+        );
         assert_eq!([0.02, 0.005, 0.999].map(percent), ["2%", "0.5%", "99.9%"]);
     }
 }

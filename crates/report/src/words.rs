@@ -2,7 +2,7 @@
 
 use benchprobe_model::cause::{Counter, Evidence, Part, Spent};
 use benchprobe_model::judged::{Comparison, Judged, Reason};
-use benchprobe_model::warning::{Doubt, Place, Warning};
+use benchprobe_model::warning::{Doubt, Place, Unlikeness, Warning};
 use itertools::Itertools;
 
 use crate::numbers::{list, microseconds, number};
@@ -50,7 +50,7 @@ fn doubt(doubt: Doubt, places: &str) -> String {
         Doubt::FewCores => format!("Too few cores to show contention between clients in {places}. For that, repeat on 8 cores or more."),
         Doubt::MixedEnvironment => format!("Between the boots of one variant, this changed: {places}. Differs has only its last."),
         Doubt::MixedKernel => format!("More than one kernel or mitigation state for {places}: the wrong one was booted. Begin again under another name, with the key expect."),
-        Doubt::MixedRuns => format!("The runs of {places} differ in version, or by half in tps, so they may be of different things. Label them apart; --heading does that within a file."),
+        Doubt::MixedRuns => format!("Unlike runs were averaged for {places}, and may be of different things. Label them apart; --heading does that within a file."),
         Doubt::NoCheckpoint => format!("Writes ran without a checkpoint in {places}, so its cost is not in the result. Lengthen duration, or lower max_wal_size."),
         Doubt::OneBoot => format!("Only one boot of {places}. All its rounds are one sample, so there can be no verdict. Boot it again."),
         Doubt::RateNotReached => format!("A variant fell behind the rate in {places}, so its latency grows with the length of a run. Lower the rate, or add clients."),
@@ -61,13 +61,28 @@ fn doubt(doubt: Doubt, places: &str) -> String {
         Doubt::UnequalRuns => format!("The runs in {places} differ in length. One may have been aborted, and caches and checkpoints weigh differently. Compare runs of one length."),
         Doubt::UnoptimisedBuild => format!("{places}: built without optimisation. Rebuild with -O2."),
         Doubt::Unpaired => format!("The variants were measured in separate {places}, so drift between them is not in the intervals. Alternating them keeps it small."),
+        Doubt::UnsteadyRun => format!("A run was not steady, so its mean describes no part of it: {places}. Look for a cold cache, or a quota or a disk that ran out."),
     }
 }
 
 pub fn warning(warning: &Warning, titles: &Titles) -> String {
     let place = |place: &Place| match place {
         Place::Cell(cell) => titles.title(cell),
-        Place::VariantInCell(variant, cell) => format!("{variant} in {}", titles.title(cell)),
+        Place::Unlike(variant, cell, how) => {
+            let how = match how {
+                Unlikeness::Version(both) => format!("on servers {}", both.join(" and ")),
+                Unlikeness::Program(both) => format!("printed by {}", both.join(" and ")),
+                Unlikeness::Tps(both) => format!("from {} tps", both.map(number).join(" to ")),
+            };
+            format!("{variant} in {} ({how})", titles.title(cell))
+        }
+        Place::Slump { variant, cell, tps, seconds } => {
+            let ([usual, low], [from, to]) = (tps.map(number), seconds);
+            let title = titles.title(cell);
+            format!(
+                "{variant} in {title} (about {usual} tps, but {low} from {from:.0} s to {to:.0} s)"
+            )
+        }
         Place::Variants(names) => names.join(" and "),
         Place::Fact(name) => name.to_string(),
         Place::Samples(unit) => format!("{unit}s"),

@@ -93,7 +93,7 @@ pub fn experiment(
         "margin": 0.02, "confidence": 0.95, "method": 2, "unit": unit, "plan": {},
         "variants": [], "cells": [], "visits": [], "answers": [], "notices": [], "soaks": [],
         "histograms": [], "probes": [], "explanations": [], "statements": [], "plan_shapes": [],
-        "history": [],
+        "history": [], "work": [],
     }))
     .unwrap();
     (e.variants, e.cells) = (variants(names), cells(cell_count));

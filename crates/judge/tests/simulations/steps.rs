@@ -1,7 +1,8 @@
 //! Series of nights and of releases.
 
 use benchprobe_judge::Method;
-use benchprobe_model::experiment::{Earlier, Experiment, Unit};
+use benchprobe_model::experiment::{Earlier, EarlierRun, Experiment, Unit};
+use benchprobe_model::run::StoredRun;
 use itertools::iproduct;
 
 use crate::made_up::*;
@@ -34,6 +35,15 @@ fn history(series: &[Vec<Vec<f64>>]) -> Experiment {
     let night = |night: usize| {
         let (cells, variants) = (cells(1), variants(&names));
         let runs = runs(&cells, &variants, |place| series[place][night].clone());
+        let runs = Vec::from_iter(runs.into_iter().map(
+            |StoredRun { cell, variant, round, tps, latency_ms, .. }| EarlierRun {
+                cell,
+                variant,
+                round,
+                tps,
+                latency_ms,
+            },
+        ));
         Earlier { id: night.to_string(), variants, cells, runs }
     };
     let mut e = experiment(Unit::Round, &names, 1, |_| Vec::new());
