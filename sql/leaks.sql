@@ -2,7 +2,7 @@
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
 BEGIN;
-SELECT plan(11);
+SELECT plan(13);
 
 CREATE FUNCTION pg_temp.soaks(id text, old float8, new float8, extra jsonb DEFAULT '{}') RETURNS text LANGUAGE sql AS $$
     SELECT pg_temp.plan(id, axes => '{"measure": "leak"}');
@@ -33,6 +33,11 @@ SELECT ok(bytes_per_iteration IS NULL AND round(bytes_per_second) = 1000 AND com
 
 SELECT pg_temp.plan('cut', axes => '{"measure": "leak"}'), pg_temp.soak('cut', 'old', 0) \g /dev/null
 SELECT is(pg_temp.headline('cut'), 'UNSURE  new vs old: incomplete; 1 soak not tested', 'a soak that never ran is not tested');
+
+SELECT is(pg_temp.soaks('steps', 0, 0, jsonb_build_object('private_bytes',
+              array_agg(5e6 + 20971520 * ((x > 20)::integer + (x > 45)::integer) ORDER BY x))),
+          'UNSURE inconclusive', 'growth in steps is not stable') FROM generate_series(1, 100) x;
+SELECT is(reason, 'it grew by 40.0 MB in 2 steps', 'and is given') FROM benchprobe.find_leaks('steps') WHERE variant = 'new';
 
 -- A setting's value is allocated anew for each name, and never freed.
 CREATE SEQUENCE names;

@@ -2,16 +2,28 @@
 
 use std::collections::BTreeMap;
 
+/// What contexts have taken from malloc, and how much of that is in use.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bytes {
+    pub total: u64,
+    pub used: u64,
+}
+
 /// One dump: the bytes in all contexts, and in those of each name.
 #[derive(Debug, Default, PartialEq)]
 pub struct Census {
-    pub total: u64,
-    pub by_name: BTreeMap<String, u64>,
+    pub all: Bytes,
+    pub by_name: BTreeMap<String, Bytes>,
 }
 
-fn bytes_before<'a>(text: &'a str, marker: &str) -> Option<(&'a str, u64)> {
-    let (head, number) = text.split_once(marker)?.0.rsplit_once(' ')?;
-    Some((head, number.parse().ok()?))
+/// The words before the total, which `marker` follows, and the sizes.
+fn sizes<'a>(text: &'a str, marker: &str) -> Option<(&'a str, Bytes)> {
+    let number_before = |text: &'a str, marker| {
+        let (head, number) = text.split_once(marker)?.0.rsplit_once(' ')?;
+        Some((head, number.parse().ok()?))
+    };
+    let (head, total) = number_before(text, marker)?;
+    Some((head, Bytes { total, used: number_before(&text[head.len()..], " used")?.1 }))
 }
 
 /// Every complete dump in a log.
@@ -26,7 +38,7 @@ pub fn parse(lines: impl Iterator<Item = String>) -> Vec<Census> {
         } else if let Some((_, entry)) =
             line.split_once("level: ").and_then(|(_, rest)| rest.split_once("; "))
         {
-            let Some((head, bytes)) = bytes_before(entry, " total in ") else { continue };
+            let Some((head, bytes)) = sizes(entry, " total in ") else { continue };
             let recent = &names[names.len().saturating_sub(100)..];
             let name = match head.strip_suffix(':') {
                 Some(name) => name.to_owned(),
@@ -38,12 +50,13 @@ pub fn parse(lines: impl Iterator<Item = String>) -> Vec<Census> {
                 }
             };
             let sum = census.by_name.entry(name.clone()).or_default();
-            *sum = sum.saturating_add(bytes);
+            sum.total = sum.total.saturating_add(bytes.total);
+            sum.used = sum.used.saturating_add(bytes.used);
             names.push(name);
-        } else if let Some((_, total)) =
-            bytes_before(&line, " bytes in ").filter(|t| t.0.ends_with("Grand total:"))
+        } else if let Some((_, all)) =
+            sizes(&line, " bytes in ").filter(|t| t.0.ends_with("Grand total:"))
         {
-            dumps.push(Census { total, ..std::mem::take(&mut census) });
+            dumps.push(Census { all, ..std::mem::take(&mut census) });
         }
     }
     dumps
@@ -63,8 +76,10 @@ mod tests {
 
     #[test]
     fn unlisted_children_count_under_the_commonest_name() {
-        let by_name = [("SPI Plan".to_owned(), 920), ("TopMemoryContext".to_owned(), 100)].into();
-        assert_eq!(parse(DUMP.lines().map(String::from)), [Census { total: 1020, by_name }]);
+        let [plans, top, all] =
+            [(920, 909), (100, 99), (1020, 1008)].map(|(total, used)| Bytes { total, used });
+        let by_name = [("SPI Plan".to_owned(), plans), ("TopMemoryContext".to_owned(), top)].into();
+        assert_eq!(parse(DUMP.lines().map(String::from)), [Census { all, by_name }]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use benchprobe_model::defaults;
 use benchprobe_model::experiment::{Experiment, Measure, Variant};
 use benchprobe_model::leak::*;
-use benchprobe_model::soak::{Census, Soak, SoakStatus};
+use benchprobe_model::soak::{Census, EndedBy, Soak, SoakStatus};
 use benchprobe_model::verdict::LeakVerdict;
 use benchprobe_stats::leak::{self as stats, Axis};
 use itertools::Itertools;
@@ -84,7 +84,7 @@ fn measure(soak: &Soak, margin: Option<f64>, used_jit: bool) -> Leak<'_> {
         Vec::from_iter(soak.positions.iter().copied().zip(soak.private_bytes.iter().copied()));
     let axis = margin.map_or(Axis::Seconds, |margin| Axis::Iterations { margin });
     let blank = Leak { by_clock: margin.is_none(), ..untested(soak, None) };
-    let Some(stats::Judgement { verdict, rate, low, high }) =
+    let Some(stats::Judgement { verdict, rate, low, high, steps }) =
         stats::judge(&samples, axis, used_jit)
     else {
         return Leak {
@@ -93,6 +93,10 @@ fn measure(soak: &Soak, margin: Option<f64>, used_jit: bool) -> Leak<'_> {
             ..blank
         };
     };
+    if verdict == stats::Verdict::Stable && soak.ended_by == Some(EndedBy::MemoryCap) {
+        let reason = Some(LeakReason::OverCap);
+        return Leak { verdict: LeakVerdict::Inconclusive, reason, ..blank };
+    }
     let in_all = soak.iterations.map(|iterations| rate * iterations as f64);
     Leak {
         verdict: match verdict {
@@ -100,6 +104,7 @@ fn measure(soak: &Soak, margin: Option<f64>, used_jit: bool) -> Leak<'_> {
             stats::Verdict::Stable => LeakVerdict::Stable,
             stats::Verdict::Inconclusive => LeakVerdict::Inconclusive,
         },
+        reason: steps.map(|(count, bytes)| LeakReason::Steps { count, bytes }),
         growth: Some(Growth { rate, low, high }),
         bytes_per_second: if blank.by_clock { Some(rate) } else { ratio(in_all, soak.seconds) },
         place: place(&soak.censuses).filter(|_| verdict == stats::Verdict::Leak),
@@ -121,25 +126,41 @@ fn comes_back(soak: &Soak) -> Option<ComesBack> {
 
 /// Of the censuses after the warm-up, this compares an early one with a late one: in each half the
 /// smallest, since a census may fall in the middle of a sort.
+///
+/// A context takes blocks of doubling size, and fills each later. So its total can stand still while
+/// it leaks, and can leap once while it hardly grows.
 fn place(censuses: &[Census]) -> Option<LeakPlace<'_>> {
     let warm = censuses.last()?.at? / 4.0;
     let later = Vec::from_iter(censuses.iter().filter(|census| census.at >= Some(warm)));
-    let (early, late) = later.split_at(later.len().div_ceil(2));
-    let [first, last] = [early, late].map(|half| {
-        half.iter()
-            .filter_map(|&census| Some((census, census.total?)))
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-    });
-    let ((first, before), (last, after)) = (first?, last?);
-    let (grown, inside) = (last.private? - first.private?, after - before);
-    let growing = (last.by_name.iter())
-        .map(|(name, bytes)| (name.as_str(), bytes - first.by_name.get(name).unwrap_or(&0.0)))
+    let size = |&index: &usize| later[index].used.or(later[index].total).unwrap_or(f64::MAX);
+    let smaller = |a: &usize, b: &usize| size(a).total_cmp(&size(b));
+    let half = later.len().div_ceil(2);
+    let span = &later[(0..half).min_by(smaller)?..=(half..later.len()).rev().min_by(smaller)?];
+    let (first, last) = (span.first()?, span.last()?);
+    let (grown, taken) = (last.private? - first.private?, last.total? - first.total?);
+    // Of all contexts, or of those of one name.
+    let growth = |name: Option<&str>| {
+        let sizes = Vec::from_iter(span.iter().map(|census| match (name, last.used) {
+            (None, Some(_)) => census.used.unwrap_or(0.0),
+            (None, None) => census.total.unwrap_or(0.0),
+            (Some(name), Some(_)) => census.used_by_name.get(name).copied().unwrap_or(0.0),
+            (Some(name), None) => census.by_name.get(name).copied().unwrap_or(0.0),
+        }));
+        let rises = sizes.windows(2).map(|pair| pair[1] - pair[0]);
+        let leap = if last.used.is_some() { 0.0 } else { rises.fold(0.0, f64::max) };
+        sizes[sizes.len() - 1] - sizes[0] - leap
+    };
+    let inside = growth(None);
+    let growing = (last.by_name.keys().map(|name| (name.as_str(), growth(Some(name)))))
         .filter(|&(_, growth)| growth >= inside / 5.0)
         .sorted_by(|a, b| b.1.total_cmp(&a.1));
-    (grown > 0.0).then(|| LeakPlace {
+    // Up to half of what the contexts had was not yet touched.
+    let most_inside = taken.max(inside) + first.total? / 2.0;
+    let place = LeakPlace {
         inside: (inside >= grown / 4.0).then(|| growing.take(3).map(|(name, _)| name).collect()),
-        outside: inside < grown * 3.0 / 5.0,
-    })
+        outside: most_inside < grown * 3.0 / 5.0,
+    };
+    (grown > 0.0 && (place.inside.is_some() || place.outside)).then_some(place)
 }
 
 fn change(base: &Leak, other: &Leak) -> Option<LeakChange> {
@@ -166,21 +187,61 @@ fn change(base: &Leak, other: &Leak) -> Option<LeakChange> {
 mod tests {
     use super::*;
 
+    const MB: f64 = 1048576.0;
+
+    /// The process grows by `rate` at each census. `growing` gives a context's total and used bytes.
+    fn censuses(rate: f64, growing: impl Fn(f64) -> (f64, Option<f64>)) -> Vec<Census> {
+        let named = |bytes| [("Still".into(), MB), ("Growing".into(), bytes)].into();
+        let census = |x: f64| {
+            let (total, used) = growing(x);
+            Census {
+                at: Some(x),
+                private: Some(rate * x),
+                total: Some(MB + total),
+                by_name: named(total),
+                used: used.map(|used| MB + used),
+                used_by_name: used.map(named).unwrap_or_default(),
+            }
+        };
+        (1..=16).map(f64::from).map(census).collect()
+    }
+
     #[test]
     fn the_place_is_where_it_grows() {
-        let censuses = |inside: f64| {
-            Vec::from_iter((1..=8).map(f64::from).map(|x| Census {
-                at: Some(x),
-                private: Some(100.0 * x),
-                total: Some(9999.0 + inside * x),
-                by_name: [("Big".into(), 9999.0), ("Growing".into(), inside * x)].into(),
-            }))
-        };
-        for (inside, named, outside) in
-            [(100.0, true, false), (0.0, false, true), (50.0, true, true)]
+        for (share, named, outside) in [(1.0, true, false), (0.0, false, true), (0.35, true, true)]
         {
-            let expected = LeakPlace { inside: named.then(|| vec!["Growing"]), outside };
-            assert_eq!(place(&censuses(inside)), Some(expected));
+            for is_measured in [false, true] {
+                let bytes = |x| share * 9.0 * MB * x;
+                let censuses = censuses(9.0 * MB, |x| (bytes(x), is_measured.then(|| bytes(x))));
+                let expected = LeakPlace { inside: named.then(|| vec!["Growing"]), outside };
+                assert_eq!(place(&censuses), Some(expected), "{share}");
+            }
         }
+    }
+
+    #[test]
+    fn a_block_that_fills_is_placed_by_its_used_bytes_or_not_at_all() {
+        let used = |x| 4.0 * MB + x * MB / 4.0;
+        let expected = LeakPlace { inside: Some(vec!["Growing"]), outside: false };
+        assert_eq!(place(&censuses(MB / 4.0, |x| (8.0 * MB, Some(used(x))))), Some(expected));
+        assert_eq!(place(&censuses(MB / 4.0, |_| (8.0 * MB, None))), None);
+    }
+
+    #[test]
+    fn one_new_block_does_not_take_the_blame_for_a_leak_outside() {
+        let total = |x| if x < 8.0 { 4.0 * MB } else { 8.0 * MB };
+        assert_eq!(place(&censuses(MB / 2.0, |x| (total(x), None))), None);
+        assert_eq!(place(&censuses(MB / 2.0, |x| (total(x), Some(4.0 * MB)))), None);
+    }
+
+    #[test]
+    fn a_soak_that_leapt_over_the_cap_is_not_stable() {
+        let soak = Soak {
+            ended_by: Some(EndedBy::MemoryCap),
+            positions: (1..=100).map(|n| f64::from(n) * 1e3).collect(),
+            private_bytes: vec![5e6; 100],
+            ..Soak::default()
+        };
+        assert_eq!(measure(&soak, Some(16.0), false).verdict, LeakVerdict::Inconclusive);
     }
 }

@@ -38,6 +38,13 @@ pub struct Growth {
 pub enum LeakReason<'e> {
     NotRun,
     TooShort,
+    /// The memory was level until it passed the cap, where the samples end.
+    OverCap,
+    /// The growth came in steps, of so many bytes in all.
+    Steps {
+        count: usize,
+        bytes: f64,
+    },
     /// It failed or was skipped, and this is the message.
     Stopped(&'e str),
     /// It grew like a leak, but its message says why that is no proof.

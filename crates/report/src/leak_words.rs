@@ -5,15 +5,18 @@ use benchprobe_model::soak::EndedBy;
 use benchprobe_model::verdict::LeakVerdict;
 use itertools::Itertools;
 
-use crate::numbers::{bytes, seconds, whole};
+use crate::numbers::{bytes, count, seconds, whole};
 
 pub fn leak_reason(reason: &LeakReason) -> String {
-    match reason {
-        LeakReason::NotRun => "no soak was run",
-        LeakReason::TooShort => "the soak was too short",
-        LeakReason::Stopped(message) | LeakReason::Unproven(message) => message,
+    match *reason {
+        LeakReason::NotRun => "no soak was run".into(),
+        LeakReason::TooShort => "the soak was too short".into(),
+        LeakReason::OverCap => "it was level, and then passed the cap".into(),
+        LeakReason::Steps { count: steps, bytes: size } => {
+            format!("it grew by {} in {}", bytes(size), count(steps, "step"))
+        }
+        LeakReason::Stopped(message) | LeakReason::Unproven(message) => message.into(),
     }
-    .into()
 }
 
 pub fn leak_place(place: &LeakPlace) -> String {
@@ -25,6 +28,17 @@ pub fn leak_place(place: &LeakPlace) -> String {
 }
 
 pub fn leak(leak: &Leak) -> String {
+    let is_capped = leak.ended_by == Some(EndedBy::MemoryCap);
+    with_advice(leak, if is_capped { "raise --memory-cap" } else { "soak for longer" })
+}
+
+/// For a probe that was called in SQL.
+pub fn probe_leak(leak: &Leak) -> String {
+    with_advice(leak, "give it more iterations")
+}
+
+/// `advice` is what to do about an inconclusive one.
+fn with_advice(leak: &Leak, advice: &str) -> String {
     let (per, extent) = match leak.by_clock {
         true => ("s", leak.seconds.map(seconds)),
         false => ("iteration", leak.iterations.map(|iterations| whole(iterations as f64))),
@@ -43,6 +57,7 @@ pub fn leak(leak: &Leak) -> String {
             });
             let parts = [
                 Some(format!("LEAK +{}", rate(growth.rate))),
+                leak.reason.as_ref().map(leak_reason),
                 leak.place.as_ref().map(leak_place),
                 comes_back,
             ];
@@ -55,10 +70,11 @@ pub fn leak(leak: &Leak) -> String {
         _ if matches!(leak.reason, Some(LeakReason::Unproven(_))) => {
             format!("inconclusive{reason}")
         }
+        (_, Some(_)) if leak.reason.is_some() => format!("inconclusive{reason}{extent}; {advice}"),
         (_, Some(growth)) => {
-            format!("inconclusive, up to {}; soak for longer", rate(growth.high.ceil().max(1.0)))
+            format!("inconclusive, up to {}; {advice}", rate(growth.high.ceil().max(1.0)))
         }
-        (_, None) => format!("inconclusive{reason}; soak for longer"),
+        (_, None) => format!("inconclusive{reason}; {advice}"),
     };
     let ending = match leak.ended_by {
         Some(EndedBy::MemoryCap) => " (stopped at the memory cap)",

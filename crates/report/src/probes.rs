@@ -1,6 +1,6 @@
 //! The report on a database's own probes.
 
-use benchprobe_model::leak::{Leak, ProbeMemory};
+use benchprobe_model::leak::{Leak, LeakReason, ProbeMemory};
 use benchprobe_model::run::ProbeSummary;
 use benchprobe_model::verdict::LeakVerdict;
 use itertools::Itertools;
@@ -77,14 +77,17 @@ fn summaries(probes: &[ProbeSummary], leaks: &[(&ProbeMemory, Leak)]) -> Vec<Str
         Table::new(&["probe", "backends", "private", "contexts", "RSS"], "lrrrr", sizes)
             .titled("Peak memory of a backend (RSS includes shared buffers)".to_owned()),
     ];
-    // Of each probe's backends, one that leaks, or else the one that ran longest.
+    // Of each probe's backends, one that leaks, or else one that grew in steps, or else the one
+    // that ran longest.
     let worst = leaks.iter().into_grouping_map_by(|(record, _)| (&record.probe, &record.detail));
-    let worst = worst
-        .max_by_key(|_, (record, leak)| (leak.verdict == LeakVerdict::Leak, record.iterations));
+    let worst = worst.max_by_key(|_, (record, leak)| {
+        let has_steps = matches!(leak.reason, Some(LeakReason::Steps { .. }));
+        (leak.verdict == LeakVerdict::Leak, has_steps, record.iterations)
+    });
     let memory = labelled.iter().filter_map(|(label, s)| {
         Some((
             Label::Memory,
-            format!("{label}: {}", leak_words::leak(&worst.get(&(&s.probe, &s.detail))?.1)),
+            format!("{label}: {}", leak_words::probe_leak(&worst.get(&(&s.probe, &s.detail))?.1)),
         ))
     });
     let details = labelled.iter().filter(|(_, s)| !s.detail.is_empty());

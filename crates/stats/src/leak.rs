@@ -2,6 +2,9 @@
 //!
 //! A fitted slope would flag most warm-ups. This looks at the floor of the memory instead, which
 //! ignores what is taken and given back, and asks that it rises throughout and does not level off.
+//! Memory that rises in steps is never stable, and is a leak if the steps keep coming.
+
+use crate::staircase::{JIT_WANDER_BYTES, Staircase};
 
 const WINDOWS: usize = 8;
 /// The first windows are the warm-up.
@@ -10,8 +13,6 @@ const DROPPED: usize = 2;
 const RESOLUTION_BYTES: f64 = 256.0 * 1024.0;
 /// A healthy backend grows at each of its first 100 JIT queries, by 11 MB in all.
 const JIT_WARMUP_BYTES: f64 = 16.0 * 1024.0 * 1024.0;
-/// After that its memory wanders by up to this.
-const JIT_WANDER_BYTES: f64 = 4.0 * 1024.0 * 1024.0;
 const LEAST_ITERATIONS: f64 = 300.0;
 /// So much growth is a leak however few iterations it took.
 const GROSS_BYTES: f64 = 24.0 * 1024.0 * 1024.0;
@@ -52,6 +53,15 @@ pub struct Judgement {
     pub rate: f64,
     pub low: f64,
     pub high: f64,
+    /// How many steps the growth came in, and their bytes in all.
+    pub steps: Option<(usize, f64)>,
+}
+
+impl Judgement {
+    fn of(verdict: Verdict, (growth, doubt, span): (f64, f64, f64)) -> Self {
+        let [rate, low, high] = [0.0, -doubt, doubt].map(|side| (growth + side) / span);
+        Self { verdict, rate, low, high, steps: None }
+    }
 }
 
 /// Where on the axis a window's memory is taken, and its bytes.
@@ -96,18 +106,19 @@ impl Trend {
     }
 
     fn judgement(&self, verdict: Verdict) -> Judgement {
-        let [rate, low, high] =
-            [0.0, -self.doubt, self.doubt].map(|side| (self.growth + side) / self.span);
-        Judgement { verdict, rate, low, high }
+        Judgement::of(verdict, (self.growth, self.doubt, self.span))
     }
 }
 
 /// Judges `(position, bytes)` samples in order of position; `None` if two windows have none.
 /// `used_jit` says that the backend may have compiled queries.
 pub fn judge(samples: &[(f64, f64)], axis: Axis, used_jit: bool) -> Option<Judgement> {
-    let length = samples.iter().map(|sample| sample.0).fold(0.0, f64::max);
+    let mut samples = samples.to_vec();
+    samples.retain(|sample| sample.0.is_finite() && sample.1.is_finite());
+    samples.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let length = samples.last()?.0;
     let mut windows = vec![Vec::new(); WINDOWS];
-    for &sample in samples.iter().filter(|sample| sample.0.is_finite() && sample.1.is_finite()) {
+    for &sample in &samples {
         windows[((sample.0 / length * WINDOWS as f64) as usize).min(WINDOWS - 1)].push(sample);
     }
     // The sampler may have been kept from a core. Then the window before it serves for two.
@@ -139,7 +150,19 @@ pub fn judge(samples: &[(f64, f64)], axis: Axis, used_jit: bool) -> Option<Judge
             Some((at, *highest))
         },
     ));
-    Some(if rising && floor.total > least_growth {
+    let warm = length * DROPPED as f64 / WINDOWS as f64;
+    let is_leak = rising && floor.total > least_growth;
+    let is_clear = |stairs: &Staircase| stairs.growth().0 > 1.5 * stairs.growth().1;
+    // A steady leak is not told by its steps unless they are most of it.
+    let stairs = Staircase::find(&samples, warm, used_jit)
+        .filter(|stairs| !is_leak || (is_clear(stairs) && stairs.bytes() > floor.total * 0.75));
+    Some(if let Some(stairs) = stairs {
+        let goes_on =
+            stairs.keeps_coming() && is_clear(&stairs) && stairs.growth().0 > least_growth;
+        let verdict = if is_leak || goes_on { Verdict::Leak } else { Verdict::Inconclusive };
+        let steps = Some((stairs.count(), stairs.bytes()));
+        Judgement { steps, ..Judgement::of(verdict, stairs.growth()) }
+    } else if is_leak {
         floor.judgement(Verdict::Leak)
     } else if long_enough && is_level(&floor) {
         floor.judgement(Verdict::Stable)
@@ -196,6 +219,78 @@ mod tests {
             let spikes = series(1e5, |_| if rng.bool() { size } else { 0.0 });
             for samples in [cache, step, ramp, spikes] {
                 assert_ne!(verdict(&samples, PLAIN), Verdict::Leak, "{size} at {at}");
+            }
+        }
+    }
+
+    fn stairs(samples: u32, steps: &[f64], size: f64) -> Vec<(f64, f64)> {
+        let positions = (1..=samples).map(|n| 1e5 * f64::from(n) / f64::from(samples));
+        let taken = |x: f64| steps.iter().filter(|&&at| at <= x).count() as f64;
+        positions.map(|x| (x, 5e6 + 3e6 * (x / 3e3).min(1.0) + size * taken(x))).collect()
+    }
+
+    #[test]
+    fn a_step_anywhere_after_the_warm_up_is_never_stable_and_is_measured() {
+        let mut rng = fastrand::Rng::with_seed(10);
+        for _ in 0..500 {
+            let (at, used_jit) = (25_001.0 + rng.f64() * 74_999.0, rng.bool());
+            let size = if used_jit { 2.2e6 } else { 6e5 } * (rng.f64() * 6.0).exp();
+            let samples = stairs(rng.u32(32..1000), &[at], size);
+            for axis in [PLAIN, JIT, Axis::Seconds] {
+                let found = judge(&samples, axis, used_jit).unwrap();
+                assert_eq!(found.verdict, Verdict::Inconclusive, "{size} at {at}");
+                let (count, bytes) = found.steps.unwrap();
+                assert!(count == 1 && (bytes - size).abs() < 1.0, "{size} at {at}: {found:?}");
+            }
+        }
+        let found = judge(&stairs(500, &[2e4, 4.5e4], 2e7), PLAIN, false).unwrap();
+        assert_eq!((found.verdict, found.steps), (Verdict::Inconclusive, Some((2, 4e7))));
+    }
+
+    #[test]
+    fn steps_are_a_leak_if_they_keep_coming() {
+        let mut rng = fastrand::Rng::with_seed(11);
+        for _ in 0..500 {
+            let (gap, size) = (7e3 + rng.f64() * 23e3, 1e6 * (rng.f64() * 5.0).exp());
+            let first = rng.f64() * gap;
+            let steps = Vec::from_iter((0..100).map(|n| first + gap * f64::from(n)));
+            let found = judge(&stairs(rng.u32(200..1000), &steps, size), PLAIN, false).unwrap();
+            assert_eq!(found.verdict, Verdict::Leak, "{size} every {gap} from {first}");
+            assert!((found.low..=found.high).contains(&(size / gap)), "{gap} {size}: {found:?}");
+        }
+        for stopping in [&[3e4, 4e4, 5e4][..], &[1e4, 3e4, 5e4, 7e4], &[8e4, 8.8e4, 9.6e4]] {
+            assert_eq!(verdict(&stairs(500, stopping, 2e7), PLAIN), Verdict::Inconclusive);
+        }
+    }
+
+    #[test]
+    fn a_step_shows_under_spikes_on_a_filling_cache_and_when_it_is_slow() {
+        let mut rng = fastrand::Rng::with_seed(12);
+        for at in (26..85).map(|n| f64::from(n) * 1e3) {
+            let step = |x: f64| if x > at { 2e7 } else { 0.0 };
+            for samples in [
+                series(1e5, |x| step(x) + if rng.u8(..4) == 0 { 1e8 } else { 0.0 }),
+                series(1e5, |x| step(x) + 2e7 * (x / 4.5e4).min(1.0)),
+                series(1e5, |x| 2e6 * ((x - at) / 2e4).clamp(0.0, 1.0)),
+            ] {
+                assert_ne!(verdict(&samples, PLAIN), Verdict::Stable, "{at}");
+            }
+        }
+    }
+
+    #[test]
+    fn warm_ups_caches_spikes_and_a_dip_are_stable() {
+        let mut rng = fastrand::Rng::with_seed(13);
+        for _ in 0..200 {
+            let (size, share) = (1e5 + rng.f64() * 1e8, 0.05 + rng.f64() * 0.95);
+            for samples in [
+                stairs(500, &[share * 1.2e4, share * 2.4e4], size),
+                series(1e5, |x| size * (x / (share * 4.8e4)).min(1.0)),
+                series(1e5, |x| size * (1.0 - (-x / (share * 7e3)).exp())),
+                series(1e5, |x| if x % 1e4 == 0.0 { size } else { 0.0 }),
+                series(1e5, |x| if x == 3e4 { 0.0 } else { size }),
+            ] {
+                assert_eq!(verdict(&samples, PLAIN), Verdict::Stable, "{size} {share}");
             }
         }
     }

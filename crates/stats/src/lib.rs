@@ -5,6 +5,7 @@ mod carryover;
 pub mod histogram;
 pub mod leak;
 pub mod sequence;
+mod staircase;
 pub mod steps;
 pub mod unpaired;
 pub mod verdict;
