@@ -1,6 +1,6 @@
 \set ECHO none
 \i sql/support/setup.sql
-SELECT plan(7);
+SELECT plan(11);
 BEGIN;
 CREATE TEMP VIEW member AS
 SELECT classid, objid FROM pg_depend
@@ -35,6 +35,29 @@ SELECT lives_ok('SELECT benchprobe.empty(), benchprobe.flush(), benchprobe.sampl
 SELECT is(pg_temp.refusal($$SELECT benchprobe.statement('TABLE private_table')$$), '42501',
           'statement has only its caller''s rights');
 RESET ROLE;
+
+CREATE FUNCTION pg_temp.refusals(VARIADIC functions text[]) RETURNS text[] LANGUAGE sql AS $$
+    SELECT array_agg(DISTINCT pg_temp.refusal(format('SELECT benchprobe.%s()', name))) FROM unnest(functions) name
+$$;
+REVOKE INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA benchprobe FROM regress_benchprobe_user;
+SET ROLE regress_benchprobe_user;
+SELECT is(pg_temp.refusals('_discard_records', '_save_on_commit'), '{"42501 with hint"}',
+          'a reader cannot reset or flush through the internal functions');
+RESET ROLE;
+REVOKE SELECT ON ALL TABLES IN SCHEMA benchprobe FROM regress_benchprobe_user;
+SET ROLE regress_benchprobe_user;
+SELECT is(pg_temp.refusals('_live_timing', '_live_memory', '_pool_losses'), '{"42501 with hint"}',
+          'nor can anyone read through them what the views deny');
+RESET ROLE;
+GRANT SELECT (probe) ON benchprobe.summary TO regress_benchprobe_user;
+SET ROLE regress_benchprobe_user;
+SELECT lives_ok('SELECT probe FROM benchprobe.summary', 'a grant on one view is enough to read it');
+RESET ROLE;
+SAVEPOINT writable;
+SET transaction_read_only = on;
+SELECT pg_temp.refusals('_discard_records', '_save_on_commit') AS refusals \gset
+ROLLBACK TO writable;
+SELECT is(:'refusals'::text, '{25006}', 'they change nothing in a read-only transaction');
 
 SELECT * FROM finish();
 ROLLBACK;

@@ -13,6 +13,7 @@ mod live;
 mod probe;
 mod record;
 mod released;
+mod rights;
 mod stored;
 
 pgrx::pg_module_magic!();

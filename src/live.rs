@@ -14,6 +14,7 @@ use pgrx::prelude::*;
 
 use crate::record::Record;
 use crate::record::pool::{Entry, Owner, Pool, State};
+use crate::rights;
 
 /// Copies something from each of this installation's records, locking for one record at a time.
 fn each_record<T>(copy: impl Fn(usize, &Entry, &Record) -> T) -> impl Iterator<Item = T> {
@@ -42,6 +43,7 @@ fn _live_timing() -> TableIterator<
         name!(bucket_count, Vec<i64>),
     ),
 > {
+    rights::require_reading(&[c"timing", c"summary", c"backend_timing", c"_live_backend_timing"]);
     let copies = each_record(|_, entry, record| (*entry, record.timing()));
     TableIterator::new(copies.filter(|(_, t)| !t.histogram.is_empty()).map(|(entry, timing)| {
         let (values, counts): (Vec<_>, Vec<_>) =
@@ -77,6 +79,7 @@ fn _live_memory() -> TableIterator<
         name!(contexts, JsonB),
     ),
 > {
+    rights::require_reading(&[c"memory", c"summary", c"memory_sample"]);
     let copies = each_record(|_, entry, record| (*entry, record.memory.read()));
     TableIterator::new(copies.flat_map(|(entry, samples)| {
         samples.into_iter().map(move |sample| {
@@ -129,12 +132,14 @@ fn _host() -> JsonB {
 
 #[pg_extern]
 fn _pool_losses() -> TableIterator<'static, (name!(evicted, i64), name!(dropped, i64))> {
+    rights::require_reading(&[c"losses"]);
     let (evicted, dropped) = Pool::existing().map_or((0, 0), |pool| pool.losses(Owner::current()));
     TableIterator::once((evicted as i64, dropped as i64))
 }
 
 #[pg_extern]
 fn _discard_records() {
+    rights::require_resetting();
     if let Some(pool) = Pool::existing() {
         pool.discard(Owner::current());
     }
@@ -144,6 +149,7 @@ fn _discard_records() {
 /// After any rollback to a savepoint they do not, which at worst overstates the evictions.
 #[pg_extern]
 fn _save_on_commit() {
+    rights::require_flushing();
     let ended =
         |index, e: &Entry, _: &Record| (e.state == State::Ended).then_some((index, e.began_at));
     let ended: Vec<_> = each_record(ended).flatten().collect();
