@@ -1,6 +1,6 @@
 \set ECHO none
 \i sql/support/setup.sql
-SELECT plan(24);
+SELECT plan(28);
 
 SELECT matches(string_agg(line, ' '), 'SELECT benchprobe.empty', 'an empty report says what to run')
 FROM benchprobe.report() line;
@@ -77,5 +77,23 @@ SELECT ok(:'cancelled', 'a loop can be cancelled');
 SELECT benchprobe.reset(), benchprobe.statement('SELECT generate_series(1, 10)', 200000) \g /dev/null
 SELECT cmp_ok(max(context_bytes) - min(context_bytes), '<', 65536::bigint, 'a loop uses flat memory')
 FROM benchprobe.memory;
+
+SELECT benchprobe.reset(), benchprobe.statement('SELECT 1', 1) \g /dev/null
+SET work_mem = '77MB';
+SELECT benchprobe.statement('SELECT 1', 2) \g /dev/null
+SET work_mem = '78MB';
+SELECT benchprobe.statement('SELECT 1', 4) \g /dev/null
+RESET work_mem;
+SET application_name = 'other';
+SET enable_sort = on;
+SELECT benchprobe.statement('SELECT 1', 8) \g /dev/null
+SELECT is(array_agg(iterations ORDER BY iterations), '{2,4,9}', 'a SET that could matter keeps runs apart')
+FROM benchprobe.summary;
+SELECT is(detail, 'SELECT 1 #51612561', 'without one, the label is that of 0.1.0')
+FROM benchprobe.summary WHERE iterations = 9;
+SELECT alike(detail, 'SELECT 1 [work_mem=77MB] #%', 'with one, the label names it')
+FROM benchprobe.summary WHERE iterations = 2;
+SELECT matches(string_agg(line, ' '), 'give\s+it\s+more\s+iterations', 'the advice fits a probe')
+FROM benchprobe.report() line;
 
 SELECT * FROM finish();

@@ -7,10 +7,9 @@ use std::path::Path;
 use pgrx::PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED;
 use pgrx::pg_sys;
 
-use super::{Call, spi};
+use super::{Call, settings, spi};
 use crate::compat;
 use crate::error::raise;
-use crate::record::label::Label;
 
 pub const DEFAULT_ROWS: i64 = 10;
 pub const FIXTURE_ROWS: i64 = 100_000;
@@ -27,11 +26,13 @@ const FORCED: [(&CStr, &CStr); 5] = [
 pub fn measure(call: Call, rows: i64) {
     let query = include_str!("../../schema/jit/query.sql").replace(":rows", &rows.to_string());
     let query = CString::new(query).expect("the query has no zero byte");
+    let label =
+        settings::plain_label(format!("{rows} rows").as_bytes(), &FORCED.map(|(name, _)| name));
     with_forced_jit(|| {
         require_jit();
         spi::connected(|spi| {
             let plan = spi.prepare_cursor(&query);
-            call.repeat("jit", Label::new(format!("{rows} rows").as_bytes()), || {
+            call.repeat("jit", label, || {
                 let counters = plan.run_with_jit_counters();
                 if !counters.is_some_and(|c| c.created_functions > 0 && compat::has_inlined(&c)) {
                     raise(

@@ -11,6 +11,7 @@ use crate::record::pool::{Owner, Subject};
 use crate::record::recorder;
 
 mod jit;
+mod settings;
 mod spi;
 mod statement;
 
