@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::statements::{MARK, own};
 use crate::pg::connection::{Connection, Endpoint};
 use crate::sys::interrupt;
 
 const OWN_SETTINGS: &str = include_str!("../../sql/own_settings.sql");
+
+pub const UNSEEN: &str = "the clients never showed on the server that was watched, so their load went to another; give a connection string that leads to one server only, and check PGHOST, PGPORT and PGSERVICE";
 
 /// It ends an experiment as a spent budget does.
 #[derive(Debug)]
@@ -26,6 +29,17 @@ pub struct Monitor {
     connection: Connection,
     /// The `application_name` of the run's clients.
     pub clients_name: String,
+    /// False behind a pooler.
+    pub is_direct: bool,
+    /// The condition under which a backend is a client's, whatever its name.
+    is_new: String,
+    /// The query for the clients' pids.
+    backends: String,
+    pub has_seen_clients: bool,
+    /// When the last look for them began,
+    looked: Instant,
+    /// and the longest that they could have been connected between two looks.
+    longest_blink: Duration,
     /// The query for one sample of wait events.
     sample: String,
     sampling: bool,
@@ -38,22 +52,43 @@ pub struct Monitor {
 
 impl Monitor {
     /// `last_xid` is the transaction id at which to stop, on a borrowed server.
-    pub fn connect(endpoint: &Endpoint, last_xid: Option<i64>) -> Result<Self> {
+    pub fn connect(endpoint: &Endpoint, last_xid: Option<i64>, clients: u32) -> Result<Self> {
         let connection = endpoint.connect()?;
         let clients_name = format!("benchprobe load {:08x}", fastrand::u32(..));
-        let mut sample =
-            include_str!("../../sql/waits.sql").replace(":name", &format!("'{clients_name}'"));
         // Behind a pooler, session state would stay with someone else's connection.
         if last_xid.is_none() {
             // With JIT forced, even the first query would be compiled.
             connection.execute("SET jit = off")?;
             connection.execute(OWN_SETTINGS)?;
-            connection.execute(&format!("PREPARE sample AS {sample}"))?;
-            sample = "EXECUTE sample".into();
+        }
+        let is_direct = connection.is_direct()?;
+        let is_new = if is_direct {
+            let (database, role, earlier): (u32, u32, Vec<i32>) =
+                connection.value(include_str!("../../sql/logins.sql"), &[])?;
+            format!("datid = {database} AND usesysid = {role} AND pid <> ALL (ARRAY{earlier:?})")
+        } else {
+            "false".into()
+        };
+        let clients = include_str!("../../sql/clients.sql")
+            .replace(":name", &format!("'{clients_name}'"))
+            .replace(":is_new", &is_new)
+            .replace(":clients", &if is_direct { clients.to_string() } else { "ALL".into() });
+        let [backends, mut sample] =
+            [include_str!("../../sql/backends.sql"), include_str!("../../sql/waits.sql")]
+                .map(|query| own(&format!("{clients}{query}")));
+        if last_xid.is_none() {
+            connection.execute(&format!("PREPARE {MARK} AS {sample}"))?;
+            sample = format!("EXECUTE {MARK}");
         }
         let mut monitor = Self {
             connection,
             clients_name,
+            is_direct,
+            is_new,
+            backends,
+            has_seen_clients: false,
+            looked: Instant::now(),
+            longest_blink: Duration::ZERO,
             sample,
             sampling: false,
             waits: BTreeMap::new(),
@@ -72,8 +107,8 @@ impl Monitor {
         let is_due = self.xids_checked.is_none_or(|at| at.elapsed() >= Duration::from_secs(1));
         let Some(last) = self.last_xid.filter(|_| is_due) else { return Ok(()) };
         self.xids_checked = Some(Instant::now());
-        let next: i64 =
-            self.connection()?.value("SELECT txid_snapshot_xmax(txid_current_snapshot())", &[])?;
+        let sql = own("SELECT txid_snapshot_xmax(txid_current_snapshot())");
+        let next: i64 = self.connection()?.value(&sql, &[])?;
         ensure!(next < last, OutOfIds);
         Ok(())
     }
@@ -105,11 +140,36 @@ impl Monitor {
         Ok(())
     }
 
+    /// To be called just before the clients are started.
+    pub fn expect_clients(&mut self) {
+        self.looked = Instant::now();
+    }
+
     /// The pids of the clients' backends, oldest first.
     pub fn backends(&mut self) -> Result<Vec<i32>> {
-        let sql = include_str!("../../sql/backends.sql");
-        let name = self.clients_name.clone();
-        self.connection()?.value(sql, &[Some(&name)])
+        let (sql, start) = (self.backends.clone(), Instant::now());
+        let pids: Vec<i32> = self.connection()?.value(&sql, &[])?;
+        self.has_seen_clients |= !pids.is_empty();
+        self.longest_blink = self.longest_blink.max(self.looked.elapsed());
+        self.looked = start;
+        Ok(pids)
+    }
+
+    /// Whether this server has such a backend, however many others have connected.
+    pub fn could_be_client(&mut self, pid: i32) -> Result<bool> {
+        let sql = format!(
+            "SELECT to_json(EXISTS (SELECT FROM pg_stat_get_activity({pid}) WHERE application_name = '{}' OR {}))",
+            self.clients_name, self.is_new
+        );
+        self.connection()?.value(&sql, &[])
+    }
+
+    /// Fails if a client that was `connected` for so long could not have been overlooked, and yet none
+    /// was seen. A pooler's clients need not show.
+    pub fn check_seen(&self, connected: Duration) -> Result<()> {
+        let is_certain = self.is_direct && connected > self.longest_blink;
+        ensure!(self.has_seen_clients || !is_certain, UNSEEN);
+        Ok(())
     }
 
     /// Ends a client's backend, which is younger than this connection.

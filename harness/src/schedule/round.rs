@@ -118,7 +118,7 @@ fn overdue(conditions: Conditions) -> String {
 
 fn whole(session: &mut Session, conditions: Conditions, method: &Method) -> Result<()> {
     if conditions.cell.workload.iterations().is_some() {
-        session.measure_everything();
+        session.measure_everything()?;
     } else {
         session.await_clients()?;
         for time in [method.warmup, method.duration] {

@@ -22,7 +22,7 @@ use crate::pg::cluster::Cluster;
 use crate::pg::failure::{Failure, Fault};
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
-use crate::spec::workload::Kind;
+use crate::spec::workload::{Kind, Script};
 use crate::sys::interrupt;
 use crate::sys::process::family::{self, Frozen};
 use crate::target::Target;
@@ -89,12 +89,14 @@ impl<'a> Session<'a> {
     ) -> Result<Self> {
         let cell = conditions.cell;
         let access = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
-        let mut monitor = Monitor::connect(&access.watcher, access.last_xid)?;
+        let mut monitor = Monitor::connect(&access.watcher, access.last_xid, cell.clients)?;
         let connection = monitor.connection()?;
-        let statements =
-            access.instruments.statements.then(|| Statements::read(connection)).transpose()?;
         let metrics = first_metrics(connection, access.schema.as_deref())?;
         let counters = Counters::read(connection)?;
+        // Last, and first again at the end: whatever is sent between them would count as the script's.
+        let statements =
+            access.instruments.statements.then(|| Statements::read(connection)).transpose()?;
+        monitor.expect_clients();
         let with_extension = access.instruments.extension;
         Ok(Self {
             frozen: None,
@@ -124,7 +126,21 @@ impl<'a> Session<'a> {
         })?;
         connected.with_context(|| {
             format!("{clients} clients did not connect in {} s", patience.as_secs())
-        })
+        })?;
+        self.look_for_clients(Duration::from_millis(250))?;
+        // They are connected now, unless the load is over already.
+        if self.has_ended()? { Ok(()) } else { self.monitor.check_seen(Duration::MAX) }
+    }
+
+    /// Until one has been seen on the server, or the load has ended.
+    fn look_for_clients(&mut self, patience: Duration) -> Result<()> {
+        let look = || {
+            let monitor = &mut self.monitor;
+            let is_done =
+                monitor.has_seen_clients || !monitor.is_direct || !monitor.backends()?.is_empty();
+            Ok((is_done || self.load.has_ended()?).then_some(()))
+        };
+        interrupt::poll(patience, look).map(drop)
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
@@ -178,6 +194,9 @@ impl<'a> Session<'a> {
             let step = DRAIN_INTERVAL.max(Duration::from_millis(self.cell.threads.into()));
             self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
             self.load.keep_up(Some(start + time))?;
+            if self.server.is_none() {
+                self.look_for_clients(Duration::ZERO)?;
+            }
             self.monitor.check_xids()?;
         }
         Ok(())
@@ -237,8 +256,10 @@ impl<'a> Session<'a> {
 
     /// For a fixed number of transactions, all of which count. The server's CPU then includes
     /// connecting.
-    pub fn measure_everything(&mut self) {
+    pub fn measure_everything(&mut self) -> Result<()> {
         self.take_reading(None);
+        // Nothing can lead pgbench away from a throwaway cluster, and looking would take its core.
+        if self.server.is_some() { Ok(()) } else { self.look_for_clients(Duration::from_secs(1)) }
     }
 
     /// After the load has ended: judges its success, and reads what the server counted.
@@ -249,11 +270,23 @@ impl<'a> Session<'a> {
         if self.readings.len() == 1 {
             self.take_reading(None);
         }
+        if self.server.is_none() {
+            let at_work = count.typical.mul_f64(count.done as f64) / self.cell.clients;
+            // At a fixed rate, latencies overlap.
+            let window = Duration::try_from_secs_f64(count.seconds).unwrap_or_default();
+            self.monitor.check_seen(at_work.min(window))?;
+        }
         let connection = self.monitor.connection()?;
+        let statements =
+            self.statements.as_ref().map(|_| Statements::read(connection)).transpose()?;
         let mut counters = Counters::read(connection)?.since(&self.counters);
         let mut seen = std::mem::take(&mut self.metrics);
-        if let Some(before) = &self.statements {
-            seen.statements = Statements::read(connection)?.since(before, &mut counters);
+        if let Some((before, mut now)) = self.statements.as_ref().zip(statements) {
+            // pgbench first looks at a builtin's tables, once. The builtin has no branches.
+            if matches!(self.cell.workload.script(self.with_extension), Script::Named(_)) {
+                now.keep_frequent(before, count.done as f64 / 2.0);
+            }
+            seen.statements = now.since(before, &mut counters);
         }
         let probes = self.with_extension.then(|| Probes::take(connection, self.server.is_some()));
         let probes = probes.transpose()?.unwrap_or_default();

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::conditions::{Conditions, KeepOutput};
 use crate::instrument::memory::Gauge;
-use crate::instrument::monitor::Monitor;
+use crate::instrument::monitor::{Monitor, UNSEEN};
 use crate::instrument::trace::Trace;
 use crate::load::Request;
 use crate::load::clock::Clock;
@@ -30,8 +30,30 @@ const DEFAULT_CAP: u64 = 1 << 30;
 const LONG_SECONDS: f64 = 5.0;
 const LONG_GROWTH: f64 = (32 << 20) as f64;
 /// Pauses after a script, in which to see whether its memory comes back.
-const AFTERWARDS: (&str, &str) = ("", "\n\\sleep 300 ms\n");
-const IN_A_TRANSACTION: (&str, &str) = ("BEGIN;\n", "\n\\sleep 300 ms\nCOMMIT;\n\\sleep 300 ms\n");
+const AFTERWARDS: &str = "\n\\sleep 300 ms\n";
+const AROUND_COMMIT: &str = "\n\\sleep 300 ms\nCOMMIT;\n\\sleep 300 ms\n";
+
+/// On someone else's server, a backend that was taken for the soak's by mistake would be judged, and
+/// perhaps ended. So there the client first prints its backend's pid, before the script has any say.
+macro_rules! introduction {
+    () => {
+        "\\if :benchprobe_backend = 0
+SELECT pg_catalog.pg_backend_pid() AS benchprobe_backend \\gset
+\\shell echo soaked backend :benchprobe_backend
+\\endif
+"
+    };
+}
+
+/// What goes before and after the script.
+fn frame(workload: &Workload, once: bool, is_introduced: bool) -> (&'static str, &'static str) {
+    match (once && workload.fits_in_a_transaction(), is_introduced) {
+        (true, true) => (concat!(introduction!(), "BEGIN;\n"), AROUND_COMMIT),
+        (true, false) => ("BEGIN;\n", AROUND_COMMIT),
+        (false, true) => (introduction!(), if once { AFTERWARDS } else { "" }),
+        (false, false) => ("", if once { AFTERWARDS } else { "" }),
+    }
+}
 
 /// The longest record that the extension has of the backend.
 #[derive(Deserialize)]
@@ -110,6 +132,9 @@ struct Attempt<'a> {
     tally: Tally,
     trace: Trace,
     once: bool,
+    is_introduced: bool,
+    /// How often the backend that the client named was not on this server.
+    misses: u32,
     with_extension: bool,
     backend: Option<i32>,
     loaded_jit: Option<bool>,
@@ -127,7 +152,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<Option<Self>> {
         let (cell, iterations) = (conditions.cell, asked.iterations);
         let access = target.wake(cell, None, false)?;
-        let mut monitor = Monitor::connect(&access.watcher, access.last_xid)?;
+        let mut monitor = Monitor::connect(&access.watcher, access.last_xid, 1)?;
         let (owned, connection) = (target.cluster().is_some(), monitor.connection()?);
         let gauge = if owned { Some(Gauge::Proc) } else { Gauge::for_remote(connection)? };
         let Some(gauge) = gauge else { return Ok(None) };
@@ -135,14 +160,15 @@ impl<'a> Attempt<'a> {
         let log = logger.map(|cluster| File::open(cluster.log())).transpose()?;
         let once = iterations == 1 && cell.workload.may_loop();
         let endpoint = access.endpoint.with("application_name", &monitor.clients_name);
+        let is_introduced = !owned && monitor.is_direct;
+        let mut variant = target.variant.clone();
+        if is_introduced {
+            variant.spec.variables.0.insert("benchprobe_backend".into(), "0".into());
+        }
         let request = Request {
             iterations: Some(iterations),
-            frame: match once {
-                true if cell.workload.fits_in_a_transaction() => IN_A_TRANSACTION,
-                true => AFTERWARDS,
-                false => ("", ""),
-            },
-            ..conditions.request(target.variant, &access, &endpoint)
+            frame: frame(&cell.workload, once, is_introduced),
+            ..conditions.request(&variant, &access, &endpoint)
         };
         let clock = Clock::start();
         let mut tally = Tally::new(clock.now(), 1, u64::MAX);
@@ -157,6 +183,8 @@ impl<'a> Attempt<'a> {
             tally,
             trace: Trace::new(Duration::from_millis(2)),
             once,
+            is_introduced,
+            misses: 0,
             with_extension: access.instruments.extension,
             backend: None,
             loaded_jit: None,
@@ -178,6 +206,28 @@ impl<'a> Attempt<'a> {
         wanted.map_or(room.map_or(DEFAULT_CAP / 4, |room| DEFAULT_CAP.min(room / 3)), |cap| cap.0)
     }
 
+    /// The client's backend, once it is there.
+    fn find_backend(&mut self) -> Result<Option<i32>> {
+        if !self.is_introduced {
+            return Ok(self.monitor.backends()?.pop());
+        }
+        let mut printed = self.pgbench.workspace.lines("stdout");
+        let pid = printed.find_map(|line| line.strip_prefix("soaked backend ")?.parse().ok());
+        let Some(pid) = pid else { return Ok(None) };
+        let is_there = self.monitor.could_be_client(pid)?;
+        self.misses += u32::from(!is_there);
+        // A backend leaves a moment before its client ends.
+        ensure!(self.misses < 100 || !self.trace.samples.is_empty(), UNSEEN);
+        Ok(is_there.then_some(pid))
+    }
+
+    fn why_not_found(&self) -> &'static str {
+        if self.monitor.is_direct {
+            return UNSEEN;
+        }
+        "the soak's backend was not found; connect without the pooler, or leave application_name alone in the script"
+    }
+
     /// Watches until something ends the soak, and says what.
     fn follow(&mut self, limit: Duration) -> Result<EndedBy> {
         let (start, cap) = (Instant::now(), self.cap());
@@ -187,14 +237,14 @@ impl<'a> Attempt<'a> {
             interrupt::check()?;
             if self.backend.is_none() && self.pgbench.has_begun() {
                 begun.get_or_insert_with(Instant::now);
-                self.backend = self.monitor.backends()?.pop();
+                self.backend = self.find_backend()?;
             }
             self.monitor.check_xids()?;
             ensure!(
                 self.backend.is_some()
                     || !self.trace.samples.is_empty()
                     || begun.is_none_or(|at| at.elapsed() < FINDING_TIME),
-                "the soak's backend was not found; its script must not change application_name"
+                self.why_not_found()
             );
             if let Some(pid) = self.backend {
                 match self.gauge.read(pid, Some(self.monitor.connection()?))? {
@@ -210,8 +260,9 @@ impl<'a> Attempt<'a> {
                     Some(_) => {}
                     // Unless the soak is over, it was the connection that pgbench makes before its client's.
                     None => {
-                        let next = self.monitor.backends()?.into_iter().find(|&other| other != pid);
-                        if next.is_some() || self.trace.samples.len() < 4 {
+                        let next = self.find_backend()?.filter(|&other| other != pid);
+                        // That one is brief. After the client's, the next may be one that the script made.
+                        if self.trace.samples.len() < if next.is_some() { 32 } else { 4 } {
                             (self.backend, self.trace) = (next, Trace::new(self.trace.interval));
                         }
                     }
@@ -319,12 +370,16 @@ impl<'a> Attempt<'a> {
             samples.first().zip(samples.last()).map_or((0, 0), |(first, last)| (first.at, last.at));
         let paired = asked.iter().zip(dumps).filter(|((at, _), _)| (from..=to).contains(at));
         let censuses = paired.map(|(&(at, private), dump)| {
-            let large = dump.by_name.into_iter().filter(|&(_, bytes)| bytes >= 64 << 10);
+            let large = || dump.by_name.iter().filter(|(_, bytes)| bytes.total >= 64 << 10);
             Census {
                 at: Some((at - from) as f64 / 1e6),
                 private: Some(private as f64),
-                total: Some(dump.total as f64),
-                by_name: large.map(|(name, bytes)| (name, bytes as f64)).collect(),
+                total: Some(dump.all.total as f64),
+                by_name: large().map(|(name, bytes)| (name.clone(), bytes.total as f64)).collect(),
+                used: Some(dump.all.used as f64),
+                used_by_name: large()
+                    .map(|(name, bytes)| (name.clone(), bytes.used as f64))
+                    .collect(),
             }
         });
         censuses.collect()
