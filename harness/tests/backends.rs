@@ -38,16 +38,11 @@ fn a_script_s_waits_and_statements_are_counted_under_any_role_and_nothing_else_i
 SELECT pg_sleep(0.002 * :n), (SELECT count(*) FROM pg_stat_database);
 RESET ROLE;";
     sandbox.write("s.sql", ["SET application_name = 'mine';\n", script].concat());
-    sandbox.write("e.toml", "rounds = 4\n[[workload]]\nscript = 's.sql'\nclients = 1\nduration = '200ms'\nwarmup = '50ms'");
+    sandbox.write("e.toml", "rounds = 1\n[[workload]]\nscript = 's.sql'\nclients = 1\nduration = '200ms'\nwarmup = '50ms'");
     sandbox.run("run e.toml -D n=1,10").exits(0);
-    let runs =
-        Vec::from_iter(records(&sandbox, "round").into_iter().flat_map(|mut round| {
-            serde_json::from_value::<Vec<Value>>(round["runs"].take()).unwrap()
-        }));
-    let metrics = || runs.iter().map(|run| &run["metrics"]);
-    assert!(metrics().any(|m| m["waits"]["Timeout:PgSleep"].is_number()), "{runs:?}");
-    let counted = metrics().filter_map(|m| m["statements"].as_object()).find(|s| !s.is_empty());
-    let texts = Vec::from_iter(counted.expect("statements were counted").keys());
+    let metrics = records(&sandbox, "explanation").pop().unwrap()["metrics"].take();
+    assert!(metrics["waits"]["Timeout:PgSleep"].is_number(), "{metrics}");
+    let texts = Vec::from_iter(metrics["statements"].as_object().unwrap().keys());
     assert_eq!(texts.len(), 4, "{texts:?}");
     assert!(texts.iter().any(|text| text.contains("pg_stat_database")), "{texts:?}");
 }

@@ -150,19 +150,7 @@ pub fn judge(samples: &[(f64, f64)], axis: Axis, used_jit: bool) -> Option<Judge
             Some((at, *highest))
         },
     ));
-    let warm = length * DROPPED as f64 / WINDOWS as f64;
-    let is_leak = rising && floor.total > least_growth;
-    let is_clear = |stairs: &Staircase| stairs.growth().0 > 1.5 * stairs.growth().1;
-    // A steady leak is not told by its steps unless they are most of it.
-    let stairs = Staircase::find(&samples, warm, used_jit)
-        .filter(|stairs| !is_leak || (is_clear(stairs) && stairs.bytes() > floor.total * 0.75));
-    Some(if let Some(stairs) = stairs {
-        let goes_on =
-            stairs.keeps_coming() && is_clear(&stairs) && stairs.growth().0 > least_growth;
-        let verdict = if is_leak || goes_on { Verdict::Leak } else { Verdict::Inconclusive };
-        let steps = Some((stairs.count(), stairs.bytes()));
-        Judgement { steps, ..Judgement::of(verdict, stairs.growth()) }
-    } else if is_leak {
+    let smooth = if rising && floor.total > least_growth {
         floor.judgement(Verdict::Leak)
     } else if long_enough && is_level(&floor) {
         floor.judgement(Verdict::Stable)
@@ -170,7 +158,25 @@ pub fn judge(samples: &[(f64, f64)], axis: Axis, used_jit: bool) -> Option<Judge
         plateau.judgement(Verdict::Stable)
     } else {
         floor.judgement(Verdict::Inconclusive)
-    })
+    };
+    let stairs = Staircase::find(&samples, length * DROPPED as f64 / WINDOWS as f64, used_jit);
+    Some(
+        stairs.and_then(|stairs| by_steps(&stairs, smooth.verdict, least_growth)).unwrap_or(smooth),
+    )
+}
+
+/// `None` where the steps add nothing to the verdict that was reached without them.
+fn by_steps(stairs: &Staircase, smooth: Verdict, least_growth: f64) -> Option<Judgement> {
+    let (growth, doubt, _) = stairs.growth();
+    let (is_clear, are_most) = (growth > 1.5 * doubt, stairs.bytes() > growth * 0.75);
+    let verdict = match smooth {
+        Verdict::Leak | Verdict::Inconclusive if !are_most => return None,
+        Verdict::Leak => is_clear.then_some(Verdict::Leak)?,
+        _ if stairs.keeps_coming() && is_clear && growth > least_growth => Verdict::Leak,
+        _ => Verdict::Inconclusive,
+    };
+    let steps = Some((stairs.count(), stairs.bytes()));
+    Some(Judgement { steps, ..Judgement::of(verdict, stairs.growth()) })
 }
 
 #[cfg(test)]
