@@ -17,6 +17,21 @@ pub fn has_inlined(jit: &pg_sys::JitInstrumentation) -> bool {
     return jit.inlining_counter.ticks > 0;
 }
 
+/// Every setting that this backend knows.
+pub fn settings() -> Vec<*const pg_sys::config_generic> {
+    // SAFETY: the array has that many entries. From 16 on it is a copy in the current context.
+    unsafe {
+        #[cfg(any(feature = "pg13", feature = "pg14", feature = "pg15"))]
+        let (array, count) = (pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions());
+        #[cfg(not(any(feature = "pg13", feature = "pg14", feature = "pg15")))]
+        let (array, count) = {
+            let mut count = 0;
+            (pg_sys::get_guc_variables(&mut count), count)
+        };
+        std::slice::from_raw_parts(array.cast(), count as usize).to_vec()
+    }
+}
+
 /// Runs a plan and drops its rows: as they come on 14 and later, at the end on 13.
 ///
 /// # Safety

@@ -55,6 +55,12 @@ pub struct Census {
     pub total: Option<f64>,
     #[serde(default, deserialize_with = "or_default", serialize_with = "as_counted")]
     pub by_name: BTreeMap<String, f64>,
+    /// How much of `total` is in use, where that was measured,
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "as_counted")]
+    pub used: Option<f64>,
+    /// and of `by_name`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", serialize_with = "as_counted")]
+    pub used_by_name: BTreeMap<String, f64>,
 }
 
 /// A row of the table `soak`.

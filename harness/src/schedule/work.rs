@@ -115,7 +115,7 @@ fn try_out(targets: &mut [&mut Target], conditions: Conditions) -> Result<Vec<Wo
 impl<'a> Trial<'a> {
     fn begin(target: &mut Target<'a>, conditions: Conditions) -> Result<Self> {
         let access = target.wake(conditions.cell, None, true)?;
-        let monitor = Monitor::connect(&access.watcher, access.last_xid)?;
+        let monitor = Monitor::connect(&access.watcher, access.last_xid, 1)?;
         Ok(Self {
             variant: target.variant,
             patience: if target.cluster().is_some() { 3 * SLOWEST } else { conditions.patience },
