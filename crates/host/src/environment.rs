@@ -81,6 +81,22 @@ impl Files for Here {
     }
 }
 
+/// A machine that has only these files, each given by its path and its text.
+#[cfg(test)]
+pub(crate) struct MadeUp(pub Vec<(String, String)>);
+
+#[cfg(test)]
+impl Files for MadeUp {
+    fn read(&self, path: &str) -> Option<String> {
+        let file = self.0.iter().find(|file| Path::new(&file.0) == Path::new(path));
+        Some(file.map_or("none".into(), |file| file.1.clone()))
+    }
+
+    fn list(&self, _: &str) -> Option<Vec<String>> {
+        None
+    }
+}
+
 /// The facts of a machine that cannot be seen.
 pub fn unknown() -> Facts {
     FILES.iter().map(|file| file.0).chain(OTHERS).map(|name| (name.into(), None)).collect()

@@ -5,3 +5,5 @@ pub mod environment;
 pub mod machine;
 pub mod memory;
 pub mod process;
+pub mod quota;
+pub mod topology;

@@ -1,10 +1,14 @@
 //! `benchprobe doctor`: is the set-up sound, and how small a change can this machine see?
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
+use benchprobe_host::topology;
 use benchprobe_model::warning::Doubt;
 
 use super::args;
 use super::stdout::print;
+use crate::pg::installation::Extension;
 use crate::plan::Plan;
 use crate::plan::build::Options;
 use crate::schedule::Start;
@@ -31,6 +35,19 @@ fn line(label: &str, text: impl std::fmt::Display) -> Result<()> {
     print(&format!("{label:<12}{text}"))
 }
 
+fn whereabouts(extension: Option<Extension>) -> String {
+    match extension {
+        None => "not installed here; probes run as plain SQL".into(),
+        Some(found) if found.root == Path::new("/") => {
+            format!("installed in {}", found.sharedir.join("extension").display())
+        }
+        Some(found) => format!(
+            "staged in {}, which only benchprobe's own servers load from",
+            found.root.display()
+        ),
+    }
+}
+
 pub fn execute(flags: &args::Doctor) -> Result<Exit> {
     let mut experiment = Experiment::parse(SELF_COMPARISON, "doctor")?;
     experiment.budget = flags.budget;
@@ -39,10 +56,7 @@ pub fn execute(flags: &args::Doctor) -> Result<Exit> {
     let server = plan.installations().next().context("no build")?;
     line("PostgreSQL", format_args!("{} in {}", server.version, server.bindir.display()))?;
     line("pgbench", plan.tools.pgbench.display())?;
-    line(
-        "Extension",
-        server.extension().map_or("not installed here; probes run as plain SQL", |_| "installed"),
-    )?;
+    line("Extension", whereabouts(server.extension()))?;
     line(
         "Store",
         format_args!("on PostgreSQL {}", private::host(std::slice::from_ref(server))?.version),
@@ -50,7 +64,12 @@ pub fn execute(flags: &args::Doctor) -> Result<Exit> {
     let home = Home::open()?;
     line("Home", home.path.display())?;
     line("Servers", format_args!("run as {}", home.account.name()))?;
-    line("Cores", placement::cores().len())?;
+    let working = topology::list(placement::cpus(Some(placement::working_cores())));
+    let all = placement::cores().len();
+    line("Cores", format_args!("{all}; slices run on CPU {working}"))?;
+    if let Some(quota) = placement::quota() {
+        line("CPU quota", format_args!("{:.0}% of a core", 100.0 * quota))?;
+    }
 
     let (store, id) = super::run::measure(&plan, Start::NEW, None, None)?;
     let found = store.only_comparison(&id)?;

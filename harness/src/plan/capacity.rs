@@ -50,7 +50,7 @@ impl Capacity {
                 scales.insert(fit.to_string(), memories.insert(known).scale(fit)?);
             }
         }
-        let cores = placement::cores().len() as u32;
+        let cores = placement::usable_cores();
         let threads =
             experiment.cores.unwrap_or(if pairs { placement::working_cores() } else { cores });
         Ok(Self { cores, threads, scales, memory_limit })

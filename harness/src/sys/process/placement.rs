@@ -2,8 +2,12 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use benchprobe_host::environment::Here;
+use benchprobe_host::quota::Quotas;
+use benchprobe_host::topology::Topology;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::Resource::RLIMIT_NOFILE;
 use nix::sys::resource::{getrlimit, setrlimit};
@@ -19,17 +23,45 @@ pub fn cores() -> Vec<usize> {
     (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect()
 }
 
-/// How many cores a sliced variant may have. One is left for the harness and the kernel: on two
-/// cores, sharing it triples the noise of a round.
-pub fn working_cores() -> u32 {
-    (cores().len() as u32 - 1).max(1)
+fn topology() -> &'static Topology {
+    static TOPOLOGY: LazyLock<Topology> = LazyLock::new(|| Topology::read(&Here, &cores()));
+    &TOPOLOGY
 }
 
-/// Keeps a program on the last `count` cores; the first take most interrupts. `None` leaves it free.
+/// The CPU quota of this process's cgroups, in cores, if it is less than the cores themselves.
+pub fn quota() -> Option<f64> {
+    static QUOTA: LazyLock<Option<f64>> = LazyLock::new(|| Quotas::read(&Here, None).cores());
+    QUOTA.filter(|&quota| quota < cores().len() as f64)
+}
+
+/// How many cores can be kept busy, the last perhaps only in part.
+pub fn usable_cores() -> u32 {
+    quota().map_or(cores().len() as u32, |quota| quota.ceil() as u32)
+}
+
+/// How many cores a sliced variant may have: no more than a quota pays for, and with one left for
+/// the harness and the kernel. On two cores, sharing that one triples the noise of a round.
+pub fn working_cores() -> u32 {
+    (topology().working() as u32).min(quota().map_or(u32::MAX, |quota| quota as u32)).max(1)
+}
+
+/// The CPUs that [`pin`] leaves to a program.
+pub fn cpus(count: Option<u32>) -> &'static [usize] {
+    topology().best(count.unwrap_or(u32::MAX) as usize)
+}
+
+/// Those of [`cpus`] that are slower than the rest.
+pub fn slow_cpus(count: Option<u32>) -> Vec<usize> {
+    topology().slow_among(cpus(count).len())
+}
+
+/// Keeps a program on the best `count` CPUs. `None` leaves it free.
 pub fn pin(command: &mut Command, count: Option<u32>) -> Result<()> {
-    let Some(count) = count else { return Ok(()) };
+    if count.is_none() {
+        return Ok(());
+    }
     let mut set = CpuSet::new();
-    cores().into_iter().rev().take(count as usize).try_for_each(|core| set.set(core))?;
+    cpus(count).iter().try_for_each(|&cpu| set.set(cpu))?;
     // SAFETY: a plain system call, safe between fork and exec.
     unsafe { command.pre_exec(move || Ok(sched_setaffinity(SELF, &set)?)) };
     Ok(())
