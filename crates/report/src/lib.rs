@@ -9,6 +9,7 @@ pub mod html;
 pub mod json;
 mod leak_words;
 pub mod list;
+mod machine_words;
 pub mod markdown;
 mod notes;
 mod numbers;

@@ -8,6 +8,7 @@ use benchprobe_model::record::{Record, Timing};
 use benchprobe_model::verdict::Verdict;
 
 use super::context::RunContext;
+use super::distortions::Distortions;
 use super::method::Method;
 use super::outcome::Run;
 use super::{answers, plans, round, soak, work};
@@ -34,6 +35,7 @@ struct CellState<'plan> {
     /// The targets that are still in, in the order in which they start.
     order: Vec<usize>,
     failures: Vec<u32>,
+    distortions: Distortions,
     closed: bool,
 }
 
@@ -197,7 +199,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
     fn open(&mut self, cell: &'plan Cell, past: &CellPast) -> Result<CellState<'plan>> {
         let plan = self.context.plan;
         let planned = Method::planned(plan, cell);
-        let method = past.method.map_or(planned.clone(), |chosen| planned.resumed(chosen));
+        let method = past.method.as_ref().map_or(planned.clone(), |chosen| planned.resumed(chosen));
         let unable = |t: &Target| Some(format!("{} {}", t.variant.spec.name, t.cannot_run(cell)?));
         let skipped = cell.skipped.clone().or_else(|| self.targets.iter().find_map(unable));
         if let Some(reason) = &skipped {
@@ -213,6 +215,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
             is_explained: past.is_explained,
             order: (0..self.targets.len()).collect(),
             failures: vec![0; self.targets.len()],
+            distortions: Distortions::default(),
             closed: skipped.is_some(),
         };
         self.dismiss(&mut state, |_, target| target.unfit.is_some());
@@ -267,6 +270,9 @@ impl<'plan> Driver<'_, 'plan, '_> {
         let runs = self.play(state, &state.method, state.number, rng.u32(..))?;
         state.round_time = start.elapsed();
         self.record(state, state.number, &runs)?;
+        for notice in state.distortions.after(self.context.plan, state.cell, &state.method, &runs) {
+            self.recorder.add(Record::Warning(notice))?;
+        }
         state.closed |= self.is_finished(state)?;
         Ok(())
     }

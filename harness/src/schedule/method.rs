@@ -3,9 +3,11 @@
 
 use std::time::Duration;
 
+use benchprobe_host::topology;
 use benchprobe_model::experiment::Measure;
 use benchprobe_model::record::CellMethod;
 
+use super::images::Images;
 use crate::instrument::measured::Measured;
 use crate::plan::Plan;
 use crate::plan::cell::Cell;
@@ -30,6 +32,11 @@ const DENSER: u32 = 25;
 /// Starting a server and its clients, and stopping them.
 const RESTART: Duration = Duration::from_millis(200);
 const CONNECTION: Duration = Duration::from_millis(5);
+/// The share of the pinned cores from which a server's helpers need cores of their own. Every
+/// server that writes keeps its WAL writer a little busy, and free cores cost precision.
+const BUSY_HELPERS: f64 = 0.03;
+const BUSY_HELPERS_OF_WRITES: f64 = 0.1;
+const QUOTA_REASON: &str = "a CPU quota does not keep to slices";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -52,6 +59,8 @@ pub struct Method {
     pub reason: Option<&'static str>,
     /// `None` leaves the processes free to use every core.
     pub cores: Option<u32>,
+    /// The tightest CPU quota that is known, in cores.
+    quota: Option<f64>,
     pub warmup: Duration,
     pub duration: Duration,
     /// The mean time between samples of wait events.
@@ -79,6 +88,8 @@ fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
         Some("too many clients for a slice")
     } else if workload.sleeps_in_client() {
         Some("the script sleeps")
+    } else if placement::quota().is_some_and(|q| q < plan.experiment.cores.unwrap_or(1).into()) {
+        Some(QUOTA_REASON)
     } else {
         None
     }
@@ -105,8 +116,13 @@ fn wal_between_checkpoints(plan: &Plan) -> Option<f64> {
         .map(|bytes| bytes as f64)
 }
 
-fn all_cores() -> u32 {
-    placement::cores().len() as u32
+/// The warm-up after which full-page images no longer favour a variant, unless a checkpoint would
+/// bring them back first.
+fn settling(plan: &Plan, pilots: &[&Measured]) -> Option<Duration> {
+    let is_fresh = !plan.has_remote() && wal_between_checkpoints(plan).is_none();
+    let wal = plan.variants.iter().map(Variant::max_wal_bytes).min()? as f64;
+    let images = Images::unlike(pilots).filter(|images| is_fresh && images.bytes < wal / 2.0)?;
+    Some(images.settling())
 }
 
 impl Method {
@@ -137,6 +153,7 @@ impl Method {
                 .experiment
                 .cores
                 .or(sliced.then(|| cell.clients.min(placement::working_cores()))),
+            quota: placement::quota(),
             warmup: in_steps(workload.warmup.unwrap_or(DEFAULT_WARMUP + crowd)),
             duration: in_steps(workload.duration().unwrap_or(usual.max(2 * crowd))),
             sampling: Duration::from_millis(250) + 5 * crowd,
@@ -179,20 +196,31 @@ impl Method {
     pub fn informed(mut self, plan: &Plan, cell: &Cell, pilots: &[&Measured]) -> Self {
         let workload = &cell.workload;
         let any = |test: &dyn Fn(&Measured) -> bool| pilots.iter().any(|pilot| test(pilot));
-        let cores = f64::from(self.cores.unwrap_or_else(all_cores).min(cell.clients));
+        let cores = f64::from(self.cores_used().min(cell.clients));
+        if any(&|pilot| pilot.wait_share("Worker") > 0.0 || self.has_busy_helpers(pilot)) {
+            self.cores = plan.experiment.cores;
+        }
+        // A variant's wrapper may put its server under a quota of its own.
+        let quotas = pilots.iter().filter_map(|pilot| pilot.shared.quota).chain(self.quota);
+        self.quota = quotas.reduce(f64::min).filter(|&q| q < placement::cores().len() as f64);
         if self.sliced && plan.experiment.schedule == Schedule::Auto {
             let idles = |pilot: &Measured| {
                 pilot.figures.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
             };
-            if any(&|pilot| pilot.wait_share("Timeout:") > 0.02) {
+            if self.quota.is_some_and(|quota| self.exceeds(quota)) {
+                self.reason = Some(QUOTA_REASON);
+            } else if any(&|pilot| pilot.wait_share("Timeout:") > 0.02) {
                 self.reason = Some("transactions sleep, and timers do not freeze");
             } else if any(&|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
                 self.reason = Some("slow transactions wait, and disks do not freeze");
             }
             self.sliced = self.reason.is_none();
         }
-        if !self.sliced || any(&|pilot| pilot.wait_share("Worker") > 0.0) {
+        if !self.sliced {
             self.cores = plan.experiment.cores;
+        } else if self.cores.is_none() {
+            // Slices were asked for, and are fair only on cores that the quota pays for.
+            self.cores = self.quota.map(|quota| (quota as u32).max(1));
         }
         // A run holds some transactions of each client, as far as the budget allows.
         let slowest = pilots.iter().map(|pilot| pilot.typical).max().unwrap_or_default();
@@ -213,17 +241,33 @@ impl Method {
             self.duration = self.duration.max(least.max(10 * slowest).min(affordable));
         }
         if workload.warmup.is_none() {
-            self.warmup = self.warmup.max((2 * slowest).min(affordable));
+            let settling = settling(plan, pilots).filter(|&time| time <= affordable);
+            self.warmup =
+                self.warmup.max((2 * slowest).min(affordable)).max(settling.unwrap_or_default());
         }
         self
     }
 
-    pub fn chosen(&self) -> CellMethod {
-        let (warmup_seconds, seconds) = (self.warmup.as_secs_f64(), self.duration.as_secs_f64());
-        CellMethod { sliced: self.sliced, cores: self.cores, warmup_seconds, seconds }
+    /// Whether a run kept the server's helpers so busy that sharing the pinned cores matters.
+    pub fn has_busy_helpers(&self, run: &Measured) -> bool {
+        let writes = run.figures.metrics.wrote_rows == Some(true);
+        let share = if writes { BUSY_HELPERS_OF_WRITES } else { BUSY_HELPERS };
+        self.cores.is_some_and(|cores| run.shared.helper_cores > share * f64::from(cores))
     }
 
-    pub fn resumed(self, chosen: CellMethod) -> Self {
+    /// Whether a variant could take more CPU time than a quota of so many cores gives.
+    pub fn exceeds(&self, quota: f64) -> bool {
+        placement::cpus(self.cores).len() as f64 > quota
+    }
+
+    pub fn chosen(&self) -> CellMethod {
+        let (warmup_seconds, seconds) = (self.warmup.as_secs_f64(), self.duration.as_secs_f64());
+        let Self { sliced, cores, quota, .. } = *self;
+        let cpus = Some(topology::list(placement::cpus(cores)));
+        CellMethod { sliced, cores, cpus, quota, warmup_seconds, seconds }
+    }
+
+    pub fn resumed(self, chosen: &CellMethod) -> Self {
         let [warmup, duration] = [chosen.warmup_seconds, chosen.seconds]
             .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
         Self { sliced: chosen.sliced, cores: chosen.cores, warmup, duration, ..self }
@@ -235,7 +279,7 @@ impl Method {
     }
 
     pub fn cores_used(&self) -> u32 {
-        self.cores.unwrap_or_else(all_cores)
+        self.cores.unwrap_or_else(placement::usable_cores)
     }
 
     /// About how long a round takes.
