@@ -15,6 +15,8 @@ from canvas import Row, label
 
 MOST_ROWS = 30
 MOST_CELLS = 8
+# With a larger share of its transactions not timed, the report gives a cell no percentiles either.
+MOST_LEFT_OUT = 0.25
 BAND = "#DDDDDD"
 STEP = "#009E73"
 
@@ -157,20 +159,43 @@ def memory(rows: list[Row]) -> Figure:
     return canvas.by_variant(rows, "A backend's memory", (" or ".join(sorted(units)), "MB"), draw)
 
 
+def latency_key(row: Row) -> str:
+    mean, share = float(f"{row['mean_ms']:.3g}"), 100 * row["left_out"]
+    untimed = "under 0.1" if 0 < share < 0.1 else f"{round(share, 1):g}"
+    return f"mean {mean:g} ms; {untimed}% not timed"
+
+
 def latency(rows: list[Row]) -> Figure:
+    """Transactions that spanned a pause are mostly the slow ones, so they count as slower than all
+    that were timed. The true curve then lies on or above the one that is drawn."""
+
     def draw(axes: Axes, own: list[Row], style: Row) -> None:
-        milliseconds, counts = [max(us, 1) / 1e3 for us in own[0]["us"]], own[0]["counts"]
-        total = sum(counts)
-        shares = [100 * done / total for done in itertools.accumulate(counts)]
-        axes.plot(milliseconds, shares, **style, markevery=0.15, markersize=4)
+        row = own[0]
+        if row["left_out"] <= MOST_LEFT_OUT:
+            timed = 100 * (1 - row["left_out"]) / sum(row["counts"])
+            shares = [timed * done for done in itertools.accumulate(row["counts"])]
+            milliseconds = [max(us, 1) / 1e3 for us in row["us"]]
+            axes.plot(milliseconds, shares, **style, markevery=0.15, markersize=4)
+        if row["mean_ms"]:
+            upright = {**style, "linewidth": 0.7, "markevery": [1], "markersize": 4}
+            axes.plot([row["mean_ms"]] * 2, [0, 100], **upright, label=latency_key(row))
+            axes.legend(loc="best", fontsize=7, frameon=True, edgecolor="none")
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(numticks=6))
+        least, most = axes.dataLim.intervalx
+        axes.set_xlim(least / 1.6, most * 1.6)
+        steps = (1, 2, 5) if most < 30 * least else (1,)
+        axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=8))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
 
-    is_sliced = any(row["is_sliced"] for row in rows)
-    title = "Latency" + (", without transactions that spanned a pause" if is_sliced else "")
-    return canvas.by_variant(rows, title, ("ms", "% that were faster"), draw)
+    title, shares = "Latency", "% that were faster"
+    if any(row["mean_ms"] for row in rows):
+        title += "; an upright line is a mean, and transactions that spanned a pause were not timed"
+        shares = "% known to be faster"
+    if any(row["left_out"] > MOST_LEFT_OUT for row in rows):
+        title += f"\nWhere over {MOST_LEFT_OUT:.0%} were not, there is no curve;"
+        title += " use --schedule blocks for one"
+    return canvas.by_variant(rows, title, ("ms", shares), draw)
 
 
 def timeline(rows: list[Row]) -> Figure:

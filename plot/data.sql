@@ -36,10 +36,19 @@ BEGIN
         FROM benchprobe.soak JOIN benchprobe._cells(e.id) USING (cell)
         WHERE experiment_id = e.id AND status = 'ok' AND cardinality(positions) > 1);
     WHEN 'latency' THEN RETURN (
-        SELECT jsonb_agg(jsonb_build_object('panel', title, 'variant', variant, 'us', us, 'counts', n, 'is_sliced', schedule = 'sliced')
+        -- In slices, the mean follows from the throughput, and so covers the transactions that were not timed too.
+        WITH sliced AS (
+            SELECT cell, variant, 1e3 * clients / exp(avg(ln(tps))) AS mean_ms,
+                   sum(latency_left_out * coalesce(transactions, 1)) / nullif(sum(coalesce(transactions, 1)), 0) AS left_out
+            FROM benchprobe.run JOIN benchprobe.cell USING (experiment_id, cell)
+            WHERE experiment_id = e.id AND status = 'ok' AND schedule = 'sliced' AND tps > 0 AND clients > 0
+            GROUP BY cell, variant, clients)
+        SELECT jsonb_agg(jsonb_build_object('panel', title, 'variant', variant, 'us', us, 'counts', n, 'mean_ms', mean_ms,
+                                            'left_out', CASE WHEN 0 < ANY (n) THEN coalesce(left_out, 0) ELSE 1 END)
                          ORDER BY array_position(names, variant), cell)
-        FROM benchprobe._histograms(e.id) JOIN benchprobe._cells(e.id) USING (cell) JOIN benchprobe.cell c USING (cell)
-        WHERE c.experiment_id = e.id AND 0 < ANY (n) AND family IS DISTINCT FROM 'tpch');
+        FROM benchprobe._histograms(e.id) FULL JOIN sliced USING (cell, variant)
+             JOIN benchprobe._cells(e.id) USING (cell) JOIN benchprobe.cell c USING (cell)
+        WHERE c.experiment_id = e.id AND (0 < ANY (n) OR mean_ms > 0) AND family IS DISTINCT FROM 'tpch');
     WHEN 'timeline' THEN RETURN (
         SELECT jsonb_agg(r ORDER BY array_position(names, variant), cell, n) FROM (
             SELECT cell, title AS panel, variant, progress_seconds AS interval, progress_tps AS tps,
