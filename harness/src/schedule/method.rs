@@ -32,10 +32,10 @@ const DENSER: u32 = 25;
 /// Starting a server and its clients, and stopping them.
 const RESTART: Duration = Duration::from_millis(200);
 const CONNECTION: Duration = Duration::from_millis(5);
-/// The share of the pinned cores from which a server's helpers need cores of their own. Every
-/// server that writes keeps its WAL writer a little busy, and free cores cost precision.
+/// The share of the pinned cores from which a server's helpers need cores of their own. With
+/// asynchronous commits the WAL writer alone takes nearly a tenth, and free cores cost precision.
 const BUSY_HELPERS: f64 = 0.03;
-const BUSY_HELPERS_OF_WRITES: f64 = 0.1;
+const BUSY_HELPERS_OF_WRITES: f64 = 0.15;
 const QUOTA_REASON: &str = "a CPU quota does not keep to slices";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,13 +116,13 @@ fn wal_between_checkpoints(plan: &Plan) -> Option<f64> {
         .map(|bytes| bytes as f64)
 }
 
-/// The warm-up after which full-page images no longer favour a variant, unless a checkpoint would
-/// bring them back first.
-fn settling(plan: &Plan, pilots: &[&Measured]) -> Option<Duration> {
+/// The warm-up after which full-page images no longer favour a variant, unless the longest that is
+/// `affordable` would not do, or a checkpoint would bring them back first.
+fn settling(plan: &Plan, pilots: &[&Measured], affordable: Duration) -> Option<Duration> {
     let is_fresh = !plan.has_remote() && wal_between_checkpoints(plan).is_none();
     let wal = plan.variants.iter().map(Variant::max_wal_bytes).min()? as f64;
     let images = Images::unlike(pilots).filter(|images| is_fresh && images.bytes < wal / 2.0)?;
-    Some(images.settling())
+    (!images.outlast(affordable)).then(|| images.settling().min(affordable))
 }
 
 impl Method {
@@ -241,9 +241,8 @@ impl Method {
             self.duration = self.duration.max(least.max(10 * slowest).min(affordable));
         }
         if workload.warmup.is_none() {
-            let settling = settling(plan, pilots).filter(|&time| time <= affordable);
-            self.warmup =
-                self.warmup.max((2 * slowest).min(affordable)).max(settling.unwrap_or_default());
+            let settling = settling(plan, pilots, affordable).unwrap_or_default();
+            self.warmup = self.warmup.max((2 * slowest).min(affordable)).max(settling);
         }
         self
     }
