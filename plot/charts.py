@@ -190,11 +190,11 @@ def latency(rows: list[Row]) -> Figure:
 
     title, shares = "Latency", "% that were faster"
     if any(row["mean_ms"] for row in rows):
-        title += "; an upright line is a mean, and transactions that spanned a pause were not timed"
+        title += "; upright lines are means, and what spanned a pause was not timed"
         shares = "% known to be faster"
     if any(row["left_out"] > MOST_LEFT_OUT for row in rows):
-        title += f"\nWhere over {MOST_LEFT_OUT:.0%} were not, there is no curve;"
-        title += " use --schedule blocks for one"
+        title += f"\nA curve that would lack over {MOST_LEFT_OUT:.0%} is not drawn;"
+        title += " use --schedule blocks"
     return canvas.by_variant(rows, title, ("ms", shares), draw)
 
 
