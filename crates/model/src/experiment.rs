@@ -140,6 +140,8 @@ pub struct Cell {
     pub slice_ms: Option<f64>,
     /// How many each variant was given, shared with its clients.
     pub cores: Option<i32>,
+    #[serde(skip_serializing)]
+    pub method: Option<crate::record::CellMethod>,
     /// Why the cell could not have shown anything.
     pub skipped: Option<String>,
 }

@@ -168,10 +168,14 @@ pub struct CellLoad {
 }
 
 /// What a cell's pilot decided, which a resumed experiment goes on with.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CellMethod {
     pub sliced: bool,
     pub cores: Option<u32>,
+    /// This machine's CPUs that the runs were given, such as `2-3,6`.
+    pub cpus: Option<String>,
+    /// A CPU quota over them, in cores.
+    pub quota: Option<f64>,
     pub warmup_seconds: f64,
     pub seconds: f64,
 }

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::numbers::{change, count, from, list, microseconds, number, ratio, seconds};
 use crate::titles::Titles;
-use crate::{leak_words, scope, words};
+use crate::{leak_words, machine_words, scope, words};
 
 /// Of one kind, where there can be many.
 const MOST_NOTES: usize = 12;
@@ -305,6 +305,7 @@ impl Notes<'_, '_> {
                 );
             }
         }
+        self.add(Label::Writes, machine_words::page_images(self.e, self.titles));
         let sizes =
             self.e.cells.iter().filter_map(|c| {
                 Some(format!("{} is scale {}", c.axes.size.as_ref()?, c.axes.scale?))
@@ -345,7 +346,7 @@ impl Notes<'_, '_> {
                 } else {
                     Some(" of whole runs".into())
                 },
-                cores.map(|cores| format!(" on {cores}")),
+                cores.map(|n| format!(" on {n}{}", machine_words::cpus(cells).unwrap_or_default())),
                 schedule_reason.as_ref().map(|reason| format!(" ({reason})")),
                 Some(
                     if is_sliced {

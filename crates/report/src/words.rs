@@ -51,7 +51,7 @@ fn doubt(doubt: Doubt, places: &str) -> String {
         Doubt::MixedEnvironment => format!("Between the boots of one variant, this changed: {places}. Differs has only its last."),
         Doubt::MixedKernel => format!("More than one kernel or mitigation state for {places}: the wrong one was booted. Begin again under another name, with the key expect."),
         Doubt::MixedRuns => format!("Unlike runs were averaged for {places}, and may be of different things. Label them apart; --heading does that within a file."),
-        Doubt::NoCheckpoint => format!("Writes ran without a checkpoint in {places}, so its cost is not in the result. Lengthen duration, or lower max_wal_size."),
+        Doubt::NoCheckpoint => format!("Writes ran without a checkpoint in {places}, so its flushing is not in the result, while the full-page images that follow one may weigh too much. Lengthen duration, or lower max_wal_size."),
         Doubt::OneBoot => format!("Only one boot of {places}. All its rounds are one sample, so there can be no verdict. Boot it again."),
         Doubt::RateNotReached => format!("A variant fell behind the rate in {places}, so its latency grows with the length of a run. Lower the rate, or add clients."),
         Doubt::RecordsLost => format!("The target's pool of records was full in {places}, so backends are missing. Raise benchprobe.max_records."),

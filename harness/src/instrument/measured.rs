@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::counters::Counters;
+use super::sharing::{Shared, Sharing};
 use crate::load::Totals;
 use crate::pg::connection::Connection;
 
@@ -19,6 +20,7 @@ use crate::pg::connection::Connection;
 pub struct Reading {
     pub server: Option<Usage>,
     pub client: Option<Usage>,
+    pub sharing: Sharing,
     pub machine: Option<CpuTicks>,
 }
 
@@ -66,6 +68,7 @@ pub struct Measured {
 
     pub typical: Duration,
     pub slow_share: f64,
+    pub shared: Shared,
 
     pub xids: f64,
     /// For one transaction.
@@ -96,6 +99,8 @@ impl Measured {
         let edges = readings.first().zip(readings.get(1));
         let server = edges.and_then(|(first, last)| Some(last.server?.since(&first.server?)));
         let client = edges.and_then(|(first, last)| Some(last.client?.since(&first.client?)));
+        let shared = edges.map(|(first, last)| last.sharing.since(&first.sharing, seconds));
+        let shared = shared.unwrap_or_default();
         let Probes { backends, probes, records_lost } = probes;
         let of_server = server.into_iter().flat_map(|u| {
             let times = [
@@ -153,6 +158,13 @@ impl Measured {
             backends,
             probes,
         };
-        Self { figures, typical: count.typical, slow_share: count.slow_share, xids, wal_bytes }
+        Self {
+            figures,
+            typical: count.typical,
+            slow_share: count.slow_share,
+            shared,
+            xids,
+            wal_bytes,
+        }
     }
 }

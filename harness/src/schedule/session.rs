@@ -13,6 +13,7 @@ use super::method::{Method, Purpose};
 use crate::instrument::counters::Counters;
 use crate::instrument::measured::{Measured, Probes, Reading, first_metrics};
 use crate::instrument::monitor::Monitor;
+use crate::instrument::sharing::Sharing;
 use crate::instrument::statements::Statements;
 use crate::load::fleet::Fleet;
 use crate::load::local::Local;
@@ -245,13 +246,12 @@ impl<'a> Session<'a> {
     }
 
     fn take_reading(&mut self, pgbench: Option<i32>) {
-        let server = self.server.map(|postmaster| {
-            let mut members = process::family(postmaster);
-            members.retain(|&pid| pid != self.monitor.pid());
-            Usage::of(&members)
-        });
+        let mut members = self.server.map(process::family).unwrap_or_default();
+        members.retain(|&pid| pid != self.monitor.pid());
+        let sharing = Sharing::read(self.server, &members, self.method.cores.is_some());
+        let server = self.server.map(|_| Usage::of(&members));
         let client = pgbench.map(|pid| Usage::of(&[pid]));
-        self.readings.push(Reading { server, client, machine: CpuTicks::now() });
+        self.readings.push(Reading { server, client, sharing, machine: CpuTicks::now() });
     }
 
     /// For a fixed number of transactions, all of which count. The server's CPU then includes
