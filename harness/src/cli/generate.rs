@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::args::Generate;
 use crate::spec::tpch;
-use crate::sys::error::{Exit, refuse};
+use crate::sys::error::Exit;
 use crate::target::generate;
 
 pub fn execute(flags: &Generate) -> Result<Exit> {
@@ -13,10 +13,10 @@ pub fn execute(flags: &Generate) -> Result<Exit> {
         Generate::Pgbench { scale, fillfactor, schema } => {
             generate::pgbench(&quoted(schema), *scale, *fillfactor)
         }
-        Generate::Tpch { scale_factor, .. } if !tpch::FACTORS.contains(scale_factor) => {
-            refuse!("the scale factor must be from 0.01 to 10000")
+        Generate::Tpch { scale_factor, schema } => {
+            tpch::check_factor(*scale_factor)?;
+            generate::tpch(&quoted(schema), *scale_factor)
         }
-        Generate::Tpch { scale_factor, schema } => generate::tpch(&quoted(schema), *scale_factor),
     }
     .map(|()| Exit::Done)
 }

@@ -190,8 +190,8 @@ impl file::Workload {
                 "workload \"{name}\": sysbench has no test \"{test}\" here; use one of: {}",
                 SYSBENCH_TESTS.join(", ")
             );
-        } else if self.scale_factor.is_some_and(|factor| !tpch::FACTORS.contains(&factor)) {
-            refuse!("workload \"{name}\": scale_factor must be from 0.01 to 10000");
+        } else if let Some(Err(why)) = self.scale_factor.map(tpch::check_factor) {
+            refuse!("workload \"{name}\": {why}");
         } else if self.timeout.is_some_and(|timeout| timeout.0.as_millis() == 0) {
             refuse!("workload \"{name}\": the timeout must be 1ms or more");
         }

@@ -1,9 +1,12 @@
 //! The 22 queries derived from TPC-H: tpchgen's templates, with the values of its answers.
 
+use anyhow::Result;
 use regex_lite::{Captures, Regex};
 
+use crate::sys::error::refuse;
+
 pub const QUERIES: u32 = 22;
-pub const FACTORS: std::ops::RangeInclusive<f64> = 0.01..=10_000.0;
+const FACTORS: std::ops::RangeInclusive<f64> = 0.01..=10_000.0;
 
 /// Each query's parameters, split by `|`, and its row limit.
 const VALUES: [(&str, Option<u32>); QUERIES as usize] = [
@@ -30,6 +33,28 @@ const VALUES: [(&str, Option<u32>); QUERIES as usize] = [
     ("SAUDI ARABIA", Some(100)),
     ("13|31|23|29|30|18|17", None),
 ];
+
+/// Refuses a scale factor whose tables cannot be loaded.
+pub fn check_factor(factor: f64) -> Result<()> {
+    if !FACTORS.contains(&factor) {
+        refuse!("the scale_factor must be from 0.01 to 10000");
+    } else if repeats_a_supplier(factor) {
+        let mut larger =
+            ((factor * 1e3) as u32 + 1..).map(|thousandths| f64::from(thousandths) / 1e3);
+        let next = larger.find(|&factor| !repeats_a_supplier(factor)).expect("large factors work");
+        refuse!(
+            "at the scale factor {factor}, TPC-H's formula gives a part the same supplier twice; use {next}"
+        );
+    }
+    Ok(())
+}
+
+/// A part's four suppliers are a stride apart, which grows with the part's number and may wrap around.
+fn repeats_a_supplier(factor: f64) -> bool {
+    let (suppliers, parts) = ((1e4 * factor) as u64, (2e5 * factor) as u64);
+    let mut strides = (0..=(parts - 1) / suppliers).map(|lap| suppliers / 4 + lap);
+    strides.any(|stride| (1..4).any(|steps| (steps * stride).is_multiple_of(suppliers)))
+}
 
 /// One statement without its semicolon. `number` is from 1 to [`QUERIES`].
 pub fn query(number: u32, factor: f64) -> String {
@@ -60,6 +85,22 @@ mod tests {
             assert!(!text.contains([':', ';']) && !text.contains("view"), "{text}");
         }
         assert!(query(11, 0.1).contains("* 0.001000"));
+    }
+
+    #[test]
+    fn exactly_the_factors_that_repeat_a_key_are_refused() {
+        let supplier = tpchgen::generators::PartSuppGeneratorIterator::select_part_supplier;
+        let mut rng = fastrand::Rng::with_seed(5);
+        let steps = (100..300).map(|n| f64::from(n) / 1e4);
+        for factor in steps.chain((0..200).map(|_| 0.01 + rng.f64() * 0.03)) {
+            let repeats = (1..=(2e5 * factor) as i64).any(|part| {
+                let four = [0, 1, 2, 3].map(|n| supplier(part, n, factor));
+                (1..4).any(|n| four[..n].contains(&four[n]))
+            });
+            assert_eq!(check_factor(factor).is_err(), repeats, "{factor}");
+        }
+        assert!(check_factor(0.012).unwrap_err().to_string().ends_with("use 0.013"));
+        assert!(check_factor(f64::NAN).is_err() && check_factor(10_000.0).is_ok());
     }
 
     #[test]
