@@ -16,6 +16,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::sys::error::{bad_input, refuse};
+use crate::sys::process::janitor;
 use crate::sys::{interrupt, progress, secret, text};
 
 /// What its copy in an `--out` folder is called.
@@ -56,11 +57,16 @@ impl Journal {
         let name = path.display();
         let file = File::options().read(true).append(true).open(path);
         let mut file = file.map_err(|error| bad_input!("cannot write {name}: {error}"))?;
-        // A harness that was just killed leaves it locked until its machine is stopped.
+        // A harness that was just killed takes a moment to go.
         let is_free =
             || Ok((!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(()));
         if interrupt::poll(Duration::from_secs(5), is_free)?.is_none() {
             refuse!("another benchprobe is still at work on {name}; wait for it to end");
+        }
+        // Its stop command would end the machine that the next start command brings up.
+        if janitor::has_errand(&file) {
+            progress::say("waiting for the stop command of the benchprobe that was killed");
+            interrupt::poll(Duration::MAX, || Ok((!janitor::has_errand(&file)).then_some(())))?;
         }
         let mut records = 0;
         let id = read(path, |line| {

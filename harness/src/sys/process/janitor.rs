@@ -3,6 +3,7 @@
 //! It reads chores from a pipe. When the pipe closes, it does those that were not called off.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::io::{BufRead, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
@@ -12,10 +13,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use benchprobe_host::process::start_time;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::family;
+use crate::sys::interrupt;
 
 /// Its `argv[0]`, chosen so that `pkill benchprobe` spares it.
 const NAME: &str = "bp-janitor";
@@ -105,14 +109,33 @@ pub fn remove_afterwards(folder: &Path) -> Result<()> {
     tell(&Chore::Remove(folder.to_owned()))
 }
 
-/// Runs a shell command for at most `limit`, with the file `lock` locked.
+/// Runs a shell command for at most `limit`. From now until that is done or called off,
+/// [`has_errand`] holds for the file `lock`.
 pub fn run_afterwards(line: &str, folder: &Path, limit: Duration, lock: &Path) -> Result<()> {
     tell(&Chore::Run(Some(Errand {
         line: line.into(),
         folder: folder.into(),
         limit,
         lock: lock.into(),
-    })))
+    })))?;
+    let file = File::open(lock)?;
+    interrupt::poll(Duration::from_secs(2), || Ok(has_errand(&file).then_some(()))).map(drop)
+}
+
+/// A record lock, because the harness holds the same file with flock, and the two kinds do not meet.
+fn whole_file(kind: i32) -> libc::flock {
+    libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
+}
+
+fn hold(path: &Path) -> Option<File> {
+    let file = File::open(path).ok()?;
+    fcntl(&file, FcntlArg::F_OFD_SETLK(&whole_file(libc::F_RDLCK))).ok().map(|_| file)
+}
+
+/// Whether a janitor has a command to run for the harness that writes, or wrote, this file.
+pub fn has_errand(file: &File) -> bool {
+    let mut lock = whole_file(libc::F_WRLCK);
+    fcntl(file, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok() && i32::from(lock.l_type) == libc::F_RDLCK
 }
 
 pub fn run_nothing() {
@@ -132,7 +155,7 @@ pub fn is_this_process() -> bool {
 
 pub fn serve() {
     let (mut processes, mut folders, mut errand) = (Vec::new(), Vec::new(), None);
-    let mut newborn = None;
+    let (mut newborn, mut lock) = (None, None);
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
             Ok(Chore::Newborn(pid)) => newborn = pid,
@@ -142,17 +165,16 @@ pub fn serve() {
             }
             Ok(Chore::Forget { pid }) => processes.retain(|process| process.0 != pid),
             Ok(Chore::Remove(folder)) => folders.push(folder),
-            Ok(Chore::Run(next)) => errand = next,
+            Ok(Chore::Run(next)) => {
+                lock = next.as_ref().and_then(|errand| hold(&errand.lock));
+                errand = next;
+            }
             Err(_) => {}
         }
     }
     processes.extend(newborn.map(|pid| (pid, start_time(pid), Signal::SIGKILL as i32)));
-    let lock = errand.iter().flat_map(|errand| std::fs::File::open(&errand.lock)).next();
-    let lock = lock.filter(|file| {
-        (0..100).any(|_| {
-            file.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok()
-        })
-    });
+    // On NFS the two kinds of lock do meet, so this one is to be had only now.
+    let lock = lock.or_else(|| hold(&errand.as_ref()?.lock));
     // The kernel has killed these, but not what they started. A group's number is not given out again
     // while it has members.
     for &(pid, birth, ender) in &processes {
