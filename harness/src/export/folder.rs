@@ -5,14 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use indexmap::IndexMap;
 
+use super::included::{self, Tree};
 use super::repeat;
 use crate::load::workspace::Workspace;
 use crate::plan::Plan;
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
 use crate::spec::file::Experiment;
-use crate::spec::reading;
+use crate::spec::source::Source;
 use crate::store::journal::slug;
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::{progress, secret, text};
@@ -54,26 +56,14 @@ impl OutFolder {
     /// The resolved experiment file with its scripts, and a shell script that does the same.
     pub fn keep_plan(&self, plan: &Plan) -> Result<()> {
         let mut experiment = plan.experiment.clone();
-        let mut paths = Vec::new();
+        let mut kept = IndexMap::new();
         for source in experiment.sources() {
-            if !paths.contains(&source.path) {
-                paths.push(source.path.clone());
+            if !kept.contains_key(&source.path) {
+                let mut setups = plan.variants.iter().flat_map(|variant| &variant.setups);
+                let tree = setups.find(|setup| setup.source == *source).map(Tree::of);
+                kept.insert(source.path.clone(), self.keep_script(kept.len() + 1, source, tree)?);
             }
-            source.path = script_name(&paths, &source.path).into();
-            let text = secret::redact(&source.text);
-            if text != source.text {
-                progress::warn(format_args!(
-                    "note: passwords are replaced by *** in the kept {}",
-                    source.path.display()
-                ));
-            }
-            if reading::reads_files(&source.text) {
-                progress::warn(format_args!(
-                    "note: the files that {} reads are not kept; copy them beside it",
-                    source.path.display()
-                ));
-            }
-            self.write(&source.path.to_string_lossy(), &text)?;
+            source.path = kept[&source.path].clone();
         }
         let mut public = serde_json::json!(experiment);
         secret::redact_json(&mut public);
@@ -81,9 +71,38 @@ impl OutFolder {
             "experiment.toml",
             &toml::to_string(&serde_json::from_value::<Experiment>(public)?)?,
         )?;
-        let script = repeat::script(plan, &|path| script_name(&paths, path))?;
+        let script = repeat::script(plan, &|path| kept[path].display().to_string())?;
         self.write("repeat.sh", &script)?;
         Ok(fs::set_permissions(self.0.join("repeat.sh"), fs::Permissions::from_mode(0o755))?)
+    }
+
+    /// Returns the copy's path. It is numbered, because two scripts in different folders may share a
+    /// name. A setup file that reads others gets a folder, in which they lie as they did.
+    fn keep_script(&self, number: usize, source: &Source, tree: Option<Tree>) -> Result<PathBuf> {
+        let name = slug(&source.path.file_name().unwrap_or_default().to_string_lossy());
+        let mut path = PathBuf::from(format!("scripts/{number}-{name}"));
+        let mut redacted = Vec::new();
+        if let Some(tree) = tree.as_ref().filter(|tree| !tree.files.is_empty()) {
+            let folder = PathBuf::from(format!("scripts/{number}"));
+            path = folder.join(&tree.setup);
+            for (from, to) in &tree.files {
+                let had_password = included::copy(from, &self.0.join(&folder).join(to))
+                    .with_context(|| format!("cannot keep {}", from.display()))?;
+                redacted.extend(had_password.then(|| folder.join(to)));
+            }
+        }
+        let text = secret::redact(&source.text);
+        redacted.extend((text != source.text).then(|| path.clone()));
+        for file in redacted.iter().map(|file| file.display()) {
+            progress::warn(format_args!("note: passwords are replaced by *** in the kept {file}"));
+        }
+        if tree.is_some_and(|tree| !tree.is_whole) {
+            progress::warn(format_args!(
+                "note: not all that {} reads is kept: no program, and no file that is over 256 MB or named by a variable or an absolute path",
+                path.display()
+            ));
+        }
+        self.write(&path.to_string_lossy(), &text).map(|()| path)
     }
 
     /// What the load and the server printed during a run. Round 0 is the discarded warm-up, or a soak.
@@ -111,10 +130,4 @@ impl OutFolder {
         }
         server_log.map_or(Ok(()), |log| self.write(&format!("logs/{run}.log"), &text(&log)?))
     }
-}
-
-/// Numbered, because two scripts in different folders may share a name.
-fn script_name(paths: &[PathBuf], path: &Path) -> String {
-    let number = paths.iter().position(|known| known == path).unwrap_or(0) + 1;
-    format!("scripts/{number}-{}", slug(&path.file_name().unwrap_or_default().to_string_lossy()))
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::included::Tree;
 use crate::load::{pgbench, sysbench};
 use crate::pg::cluster;
 use crate::plan::Plan;
 use crate::plan::cell::Cell;
-use crate::plan::layout::Layout;
+use crate::plan::layout::{Layout, MAX_CONNECTIONS};
 use crate::plan::variant::Site;
 use crate::spec::dataset::Dataset;
 use crate::spec::workload::{JIT_FIXTURE, Kind, SYSBENCH_TESTS, Script, Workload};
@@ -28,23 +29,28 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
     writeln!(out, "\npgbench=${{PGBENCH:-{}}}", words([plan.tools.pgbench.to_string_lossy()])?)?;
     if plan.is_apart
         || !plan.experiment.load_hosts.is_empty()
+        || plan.capacity.memory_limit.is_some()
         || plan.variants.iter().any(|v| !v.spec.mitigations.is_empty())
     {
         writeln!(
             out,
-            "echo 'Boots, load hosts and mitigations are not repeated here; see experiment.toml.' >&2"
+            "leave_out 'Boots, load hosts, memory limits and mitigations are not repeated here; see experiment.toml.'"
         )?;
     }
     for (number, variant) in (1..).zip(&plan.variants) {
         let Some(build) = variant.installation() else { continue };
         let layout = Layout::of(plan, variant);
         let options = words(cluster::initdb_options(&layout.initdb))?;
-        let settings = layout.settings()?;
+        let mut settings = layout.settings()?;
+        // In the file, so that a setup file's ALTER SYSTEM beats it.
+        let is_sized = !variant.settings.contains_key(MAX_CONNECTIONS);
+        let sized = is_sized.then(|| settings.shift_remove(MAX_CONNECTIONS)).flatten();
+        let sized = sized.map_or(String::new(), |value| format!("{MAX_CONNECTIONS}={value}"));
         let settings =
             settings.iter().flat_map(|(name, value)| ["-c".to_owned(), format!("{name}={value}")]);
         writeln!(out, "\nstart{number}() {{")?;
         writeln!(out, "    bin={} data=$work/{number}", words([build.bindir.to_string_lossy()])?)?;
-        writeln!(out, "    [ -d \"$data\" ] || \"$bin/initdb\" -D \"$data\" {options} >/dev/null")?;
+        writeln!(out, "    [ -d \"$data\" ] || create '{sized}' {options}")?;
         let mut env = serde_json::json!(variant.spec.env);
         secret::redact_json(&mut env);
         let env = env
@@ -67,7 +73,7 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
             }
         }
     }
-    Ok(out + "done\n")
+    Ok(out + "done\nexit \"$status\"\n")
 }
 
 fn load(out: &mut String, layout: &Layout, kept: &dyn Fn(&Path) -> String) -> Result<()> {
@@ -95,9 +101,12 @@ fn load(out: &mut String, layout: &Layout, kept: &dyn Fn(&Path) -> String) -> Re
             }
             None => {}
         }
-        for setup in &layout.setups {
-            let folder = setup.path.parent().unwrap_or(Path::new("/")).to_string_lossy();
-            writeln!(out, "setup {database} {}", words([&kept(&setup.path), folder.as_ref()])?)?;
+        for setup in &layout.variant.setups {
+            let (path, copy) = (&setup.source.path, kept(&setup.source.path));
+            let home = if Tree::of(setup).is_whole { Path::new(&copy) } else { path };
+            let folder = home.parent().unwrap_or(Path::new("/")).display().to_string();
+            let arguments = [copy, folder].into_iter().chain(setup.options(dataset));
+            writeln!(out, "setup {database} {}", words(arguments)?)?;
         }
         if layout.any_workload(|workload| workload.source().is_some() && workload.calls_extension())
         {
@@ -124,7 +133,7 @@ fn measure(layout: &Layout, cell: &Cell, allow_writes: bool) -> Result<String> {
     if variant.installation().is_none() && (cell.dataset.is_some() || !layout.setups.is_empty()) {
         // Plain pgbench would use whatever tables of those names the server has.
         return Ok(format!(
-            "echo {}",
+            "leave_out {}",
             words([format!("{title}: left out, since it needs tables on a running server")])?
         ));
     } else if let Kind::Sysbench { test, .. } = &workload.kind {

@@ -1,14 +1,18 @@
 #!/usr/bin/env bash
 # Repeats an experiment with initdb and pgbench alone: whole runs in turn, and no verdict. Expect
 # far more noise than in the report; for a soak, watch the backend with `pidstat -r`. Run it as an
-# ordinary user. ROUNDS, SECONDS_EACH and PGBENCH change what their names say.
+# ordinary user. ROUNDS, SECONDS_EACH and PGBENCH change what their names say. It exits with 3
+# if it had to leave out a part of the experiment.
 # shellcheck disable=SC2154  # around, bin, data, pgbench and round are set below
 set -euo pipefail
 cd "$(dirname "$0")"
 work=$(mktemp -d /tmp/repeat.XXXXXX)
+status=0
 unset PGSERVICE PGHOSTADDR PGOPTIONS
 
 at() { echo "host=$work port=5432 user=postgres dbname=$1"; }
+leave_out() { echo "$1" >&2; status=3; }
+create() { "$bin/initdb" -D "$data" "${@:2}" >/dev/null; echo "$1" >>"$data/postgresql.conf"; }
 start() {
     "${around[@]}" "$bin/postgres" -D "$data" -h '' -p 5432 -k "$work" "$@" >>"$work/log" 2>&1 &
     until "$bin/pg_isready" -q -d "$(at postgres)"; do
@@ -18,8 +22,8 @@ start() {
 }
 stop() { [ -z "${data:-}" ] || "$bin/pg_ctl" -D "$data" -s stop; }
 sql() { "$bin/psql" -X -q -v ON_ERROR_STOP=1 -o /dev/null -d "$(at "$1")" "${@:2}"; }
-# In the setup file's first folder, if that is still there, for the files that it reads.
-setup() { (cd "$3" 2>/dev/null || true; sql "$1" -c 'SELECT setseed(0.5)' -f -) <"$2"; }
+# In the folder of the files that it reads. If they could not all be kept, that is the original one.
+setup() { (cd "$3" 2>/dev/null || cd "$(dirname "$2")"; sql "$1" "${@:4}" -c 'SELECT setseed(0.5)' -f -) <"$2"; }
 run_sysbench() {
     sysbench --db-driver=pgsql --pgsql-host="$work" --pgsql-user=postgres --pgsql-db="$1" "${@:2}"
 }

@@ -8,12 +8,26 @@ use serde_json::{Value, json};
 
 use crate::pg::cluster::Cluster;
 use crate::pg::connection::Connection;
+use crate::pg::installation::is_location;
 use crate::plan::variant::Variant;
 
-/// Options of configure that say where a build lives rather than what it is.
-fn is_location(option: &str) -> bool {
-    option.contains('/') || option.starts_with("--with-extra-version")
-}
+/// The values of the settings, and as `:name` of the variables, that a variant has left alone.
+pub const DEFAULTS: &str = "defaults";
+/// A digest of each file that its server runs, by name;
+pub const PROGRAMS: &str = "programs";
+/// and of each that its setup files read, by path.
+pub const SETUP_FILES: &str = "setup_files";
+/// What its setup files loaded, where the next variant is loaded in another boot.
+pub const LOADED: &str = "loaded";
+/// The facts that 0.1.0 did not record.
+pub const LATER_FACTS: [&str; 4] = [DEFAULTS, LOADED, PROGRAMS, SETUP_FILES];
+/// What the harness sets on a running server. They follow the budget and the flags of each command.
+pub const GUARDS: [&str; 4] = [
+    "statement_timeout",
+    "idle_in_transaction_session_timeout",
+    "client_connection_check_interval",
+    "default_transaction_read_only",
+];
 
 fn flags(text: Option<String>, keep: impl Fn(&str) -> bool) -> Option<String> {
     let words = shlex::split(&text?)?;
@@ -105,7 +119,13 @@ fn describe(
     mut machine: Facts,
     config: impl Fn(&str) -> Option<String>,
 ) -> Result<Environment> {
-    let settings: Value = connection.value(include_str!("../../sql/settings.sql"), &[])?;
+    let mut both: [serde_json::Map<String, Value>; 2] =
+        connection.value(include_str!("../../sql/settings.sql"), &[])?;
+    if variant.installation().is_none() {
+        let is_guard = |name: &str| GUARDS.contains(&name) && !variant.settings.contains_key(name);
+        both.iter_mut().for_each(|settings| settings.retain(|name, _| !is_guard(name)));
+    }
+    let [settings, defaults] = both;
     let show = |name| {
         connection.column("SELECT current_setting($1)", &[Some(name)]).map(|rows| rows.concat())
     };
@@ -127,7 +147,8 @@ fn describe(
         ),
         ("setup", setup.into()),
         ("causes", if variant.spec.causes == Some(false) { "off" } else { "on" }.into()),
-        ("settings", settings),
+        ("settings", settings.into()),
+        (DEFAULTS, defaults.into()),
         ("variables", json!(variant.spec.variables)),
         ("env", json!({})),
     ]);

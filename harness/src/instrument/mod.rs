@@ -5,9 +5,11 @@ pub mod environment;
 pub mod measured;
 pub mod memory;
 pub mod monitor;
+pub mod programs;
 pub mod shapes;
 pub mod sharing;
 pub mod statements;
+pub mod statistics;
 pub mod trace;
 
 /// What the harness adds to targets, or reads on them. Whatever instruments one variant

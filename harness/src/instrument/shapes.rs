@@ -6,8 +6,17 @@ use indexmap::IndexMap;
 use regex_lite::Regex;
 use serde_json::Value;
 
-/// The last plan of each statement, by its text without the constants.
-pub fn read(notices: &str) -> IndexMap<String, String> {
+pub struct Plan {
+    pub shape: String,
+    /// The bare names of those that it reads.
+    pub tables: Vec<String>,
+}
+
+/// By the statement's text without its constants.
+pub type Plans = IndexMap<String, Plan>;
+
+/// The last plan of each statement.
+pub fn read(notices: &str) -> Plans {
     static CONSTANT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"'(?:[^']|'')*'|-?\$?\b\d+(?:\.\d+)?\b").expect("it is valid")
     });
@@ -19,13 +28,19 @@ pub fn read(notices: &str) -> IndexMap<String, String> {
         let text = CONSTANT.replace_all(plan["Query Text"].as_str()?, "?");
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         let jit = if plan["JIT"].is_object() { ", with JIT" } else { "" };
-        Some((text.trim_end_matches(';').chars().take(200).collect(), shape(&plan["Plan"]) + jit))
+        let plan = Plan { shape: shape(&plan["Plan"]) + jit, tables: tables(&plan["Plan"]) };
+        Some((text.trim_end_matches(';').chars().take(200).collect(), plan))
     });
     named
         .filter(|(text, _): &(String, _)| {
             !text.contains("pg_catalog.") && !text.contains("from pgbench_branches")
         })
         .collect()
+}
+
+fn tables(node: &Value) -> Vec<String> {
+    let below = node["Plans"].as_array().into_iter().flatten().flat_map(tables);
+    below.chain(node["Relation Name"].as_str().map(str::to_owned)).collect()
 }
 
 fn shape(node: &Value) -> String {
@@ -61,7 +76,8 @@ mod tests {
         let found = super::read(
             &(notice("7", 1, "Tid Scan") + &notice("'x'", 2, "Seq Scan") + " plan:\n{cut"),
         );
-        let found: Vec<_> = found.iter().map(|(text, shape)| format!("{text}: {shape}")).collect();
+        let found: Vec<_> =
+            found.iter().map(|(text, plan)| format!("{text}: {}", plan.shape)).collect();
         assert_eq!(found, ["SELECT a1 FROM t WHERE id = ?: Limit (Seq Scan on t)"]);
     }
 }

@@ -105,6 +105,25 @@ impl Cluster {
         self.empty().and_then(|()| copy(data, &self.data()))
     }
 
+    /// Makes it the stopped cluster at `data`, which is on the same file system.
+    pub fn take_over(&self, data: &Path) -> Result<()> {
+        self.empty()?;
+        fs::rename(data, self.data()).context("cannot move the cluster")
+    }
+
+    /// A copy would share the files of a tablespace with the original.
+    pub fn can_be_copied(&self) -> bool {
+        let tablespaces = fs::read_dir(self.data().join("pg_tblspc")).into_iter().flatten();
+        !tablespaces.flatten().any(|entry| entry.path().is_symlink())
+    }
+
+    /// The size of a WAL segment, which initdb has chosen.
+    pub fn segment_bytes(&self) -> Result<u64> {
+        let entries = fs::read_dir(self.data().join("pg_wal"))?.flatten();
+        let files = entries.flat_map(|entry| entry.metadata()).filter(|file| file.is_file());
+        files.map(|file| file.len()).max().context("the cluster has no WAL")
+    }
+
     pub fn initdb(&self, options: &[String]) -> Result<()> {
         self.empty()?;
         let mut initdb = self.account.command(self.installation.program("initdb"));

@@ -31,6 +31,11 @@ fn ask(program: &Path, flag: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
+/// Whether a build's option says where it lives rather than what it is.
+pub fn is_location(option: &str) -> bool {
+    option.contains('/') || option.starts_with("--with-extra-version")
+}
+
 /// `path`, which is absolute, inside the tree at `root`.
 pub fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
@@ -93,6 +98,13 @@ impl Installation {
     /// What its pg_config prints for a flag.
     pub fn config(&self, flag: &str) -> Option<String> {
         ask(&self.program("pg_config"), flag)
+    }
+
+    /// The options of configure that say what it is, rather than where it lives.
+    pub fn configure_options(&self) -> Option<String> {
+        let mut options = shlex::split(&self.config("--configure")?)?;
+        options.retain(|option| option.starts_with("--") && !is_location(option));
+        Some(options.join(" "))
     }
 
     /// The extension that `make` staged beside this command, if the server can load one from

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::capacity::Capacity;
 use super::variant::{self, Site, Variant};
-use super::{Plan, Tools, cell};
+use super::{Plan, Tools, cell, setup, sharing};
 use crate::pg::programs;
 use crate::spec::checks;
 use crate::spec::file::{self, Experiment};
@@ -45,7 +45,7 @@ impl Plan {
                 experiment.memory_limit.filter(|_| are_all_owned && MemoryLimit::is_available())
             }
         };
-        let mut variants = Vec::new();
+        let mut variants = Vec::<Variant>::new();
         for (spec, site) in experiment.variants.iter().zip(sites) {
             let mut settings = variant::settings(&experiment, spec)?;
             if let Some(limit) = memory_limit {
@@ -53,6 +53,7 @@ impl Plan {
                     .entry("shared_buffers".into())
                     .or_insert(format!("{}kB", limit.0 / 4 / 1024));
             }
+            let known = Vec::from_iter(variants.iter().flat_map(|variant| &variant.setups));
             let variant = Variant {
                 spec: spec.clone(),
                 position: variants.len() + 1,
@@ -60,6 +61,8 @@ impl Plan {
                 settings,
                 is_control: false,
                 gathers_causes: spec.causes.unwrap_or(experiment.causes),
+                setups: setup::all(&workloads, spec, &known)?,
+                inherits: None,
             };
             if memory_limit
                 .zip(variant.bytes_of("shared_buffers", 8192))
@@ -83,7 +86,11 @@ impl Plan {
         }
         checks::names("variant", variants.iter().map(|variant| variant.spec.name.as_str()))?;
         checks::names("experiment", [experiment.name.as_str()].into_iter())?;
-        checks::variables(&experiment, &workloads)?;
+        let setups = variants.iter().flat_map(|variant| &variant.setups);
+        checks::variables(&experiment, &workloads, &Vec::from_iter(setups.map(|s| &*s.reach)))?;
+        if !is_apart {
+            sharing::assign(&mut variants);
+        }
         checks::machines(&experiment, &workloads, is_apart)?;
 
         let installations = variants.iter().filter_map(Variant::installation).cloned().collect();

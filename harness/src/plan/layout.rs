@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 
 use super::Plan;
 use super::cell::{Cell, most_clients};
+use super::sharing;
 use super::variant::Variant;
 use crate::spec::dataset::Dataset;
 use crate::spec::source::Source;
@@ -15,6 +16,7 @@ use crate::spec::workload::Workload;
 use crate::sys::error::refuse;
 
 pub const DATABASE: &str = "bench";
+pub const MAX_CONNECTIONS: &str = "max_connections";
 /// For the monitor, and for backends that have not quite gone.
 const SPARE_CONNECTIONS: u32 = 10;
 /// More data than this takes longer to copy than a round takes to run.
@@ -36,6 +38,8 @@ pub struct Layout<'plan> {
     pub memory_limit: Option<Size>,
     /// Every variant, this one included.
     pub peers: &'plan [Variant],
+    /// Whether what setup files load is counted. That reads the tables, so all variants do it or none.
+    pub takes_census: bool,
 }
 
 /// A dataset, which has a throwaway cluster or a schema of its own.
@@ -58,7 +62,6 @@ impl<'plan> Layout<'plan> {
         let mut datasets =
             distinct(plan.cells.iter().map(|cell| cell.dataset).filter(Option::is_some));
         datasets.extend(datasets.is_empty().then_some(None));
-        let setups = plan.workloads.iter().map(|w| &w.setup).chain([&variant.spec.setup]);
         let mut layout = Self {
             variant,
             cells: &plan.cells,
@@ -66,12 +69,13 @@ impl<'plan> Layout<'plan> {
                 .into_iter()
                 .map(|dataset| Slot { dataset, is_written: false })
                 .collect(),
-            setups: distinct(setups.flatten()),
+            setups: variant.setups.iter().map(|setup| &setup.source).collect(),
             initdb: initdb_options(plan, variant),
             pgbench: &plan.tools.pgbench,
             seed: plan.experiment.seed,
             memory_limit: plan.capacity.memory_limit,
             peers: &plan.variants,
+            takes_census: sharing::has_separate_loads(&plan.variants),
         };
         for cell in plan.cells.iter().filter(|cell| cell.workload.may_write_rows()) {
             let slot = layout.slot_of(cell);
@@ -106,15 +110,19 @@ impl<'plan> Layout<'plan> {
     /// A throwaway cluster's settings: the variant's, and those that the harness has to add.
     pub fn settings(&self) -> Result<IndexMap<String, String>> {
         let mut settings = self.variant.settings.clone();
+        let enough = (most_clients(self.cells) + SPARE_CONNECTIONS).max(100).to_string();
+        self.check_connections(settings.entry(MAX_CONNECTIONS.into()).or_insert(enough))?;
+        Ok(settings)
+    }
+
+    pub fn check_connections(&self, connections: &str) -> Result<()> {
         let clients = most_clients(self.cells);
-        let enough = (clients + SPARE_CONNECTIONS).max(100).to_string();
-        let connections = settings.entry("max_connections".into()).or_insert(enough);
         if connections.parse::<u32>().is_ok_and(|connections| connections < clients + 2) {
             refuse!(
                 "max_connections = {connections} is too few for {clients} clients; leave it out to have it sized"
             );
         }
-        Ok(settings)
+        Ok(())
     }
 }
 

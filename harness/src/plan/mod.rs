@@ -5,6 +5,8 @@ pub mod capacity;
 pub mod cell;
 pub mod guard;
 pub mod layout;
+pub mod setup;
+pub mod sharing;
 pub mod stored;
 pub mod variant;
 

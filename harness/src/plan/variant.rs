@@ -3,6 +3,8 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use super::setup::{Setup, Stage};
+use super::sharing::Inheritance;
 use crate::pg::cluster;
 use crate::pg::connection::Endpoint;
 use crate::pg::installation::Installation;
@@ -30,9 +32,31 @@ pub struct Variant {
     pub settings: IndexMap<String, String>,
     pub is_control: bool,
     pub gathers_causes: bool,
+    /// In order, each once.
+    pub setups: Vec<Setup>,
+    pub inherits: Option<Inheritance>,
 }
 
 impl Variant {
+    pub fn setups_to(&self, stage: Stage) -> impl Iterator<Item = &Setup> {
+        self.setups.iter().filter(move |setup| setup.stage <= stage)
+    }
+
+    /// Whether both run the same setup files with the same variables, up to `stage`.
+    pub fn is_given_the_same(&self, other: &Self, stage: Stage) -> bool {
+        self.setups_to(stage).map(Setup::input).eq(other.setups_to(stage).map(Setup::input))
+    }
+
+    /// Whether another variant loads this stage for it.
+    pub fn inherits_to(&self, stage: Stage) -> bool {
+        self.inherits.is_some_and(|copy| copy.stage >= stage)
+    }
+
+    pub fn differing_settings<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        let names = self.settings.keys().chain(other.settings.keys()).map(String::as_str);
+        names.filter(|&name| self.settings.get(name) != other.settings.get(name))
+    }
+
     pub fn installation(&self) -> Option<&Installation> {
         match &self.site {
             Site::Build(installation) => Some(installation),

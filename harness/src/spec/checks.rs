@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::file::Experiment;
 use super::keywords::Schedule;
+use super::reach::Reach;
 use super::workload::{Length, Workload};
 use crate::sys::error::refuse;
 use crate::sys::process::placement;
@@ -60,7 +61,11 @@ pub fn is_word(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-pub fn variables(experiment: &Experiment, workloads: &[Rc<Workload>]) -> Result<()> {
+pub fn variables(
+    experiment: &Experiment,
+    workloads: &[Rc<Workload>],
+    setups: &[&Reach],
+) -> Result<()> {
     let of_workloads = workloads.iter().flat_map(|w| &w.variables.0);
     for (name, value) in experiment.variants.iter().flat_map(|v| &v.variables.0).chain(of_workloads)
     {
@@ -68,9 +73,11 @@ pub fn variables(experiment: &Experiment, workloads: &[Rc<Workload>]) -> Result<
             refuse!("variable \"{name}\" needs a name of letters, digits and _, and a value");
         }
         // Else a misspelt name would compare two equal things, and call them equivalent.
-        if !workloads.iter().any(|workload| workload.reads_variable(name)) {
+        if !workloads.iter().any(|workload| workload.reads_variable(name))
+            && !setups.iter().any(|setup| setup.reads_variable(name))
+        {
             refuse!(
-                "no script uses the variable :{name}, or it is \\set before it is used; check its spelling"
+                "no script uses the variable :{name}, nor does a setup file, or it is \\set before it is used; check its spelling"
             );
         }
     }

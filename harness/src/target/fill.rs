@@ -11,9 +11,11 @@ use crate::load::workspace::Workspace;
 use crate::load::{pgbench, sysbench};
 use crate::pg::connection::{Connection, Endpoint};
 use crate::plan::layout::Layout;
+use crate::plan::setup::Setup;
 use crate::spec::dataset::Dataset;
 use crate::spec::source::Source;
 use crate::spec::workload::SYSBENCH_TESTS;
+use crate::sys::error::refuse;
 use crate::sys::process::child::Job;
 use crate::sys::progress;
 
@@ -24,6 +26,14 @@ pub const SETUP_SETTINGS: [&str; 3] =
     ["default_transaction_read_only=off", "statement_timeout=0", "jit=off"];
 
 const PSQL_OPTIONS: [&str; 4] = ["-X", "--quiet", "--set=ON_ERROR_STOP=1", "--output=/dev/null"];
+/// After a setup file, in its session: a row comes only inside a transaction that has written.
+const ASK_ENDING: [&str; 2] = [
+    "--command=\\set ON_ERROR_STOP off",
+    "--command=SELECT WHERE pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL",
+];
+const ENDING_MARK: &str = "benchprobe_ending";
+const IN_FAILED_TRANSACTION: &str = "25P02";
+const PREPARED: &str = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()";
 
 fn psql(layout: &Layout) -> PathBuf {
     layout
@@ -141,27 +151,75 @@ fn prepare_sysbench(
         .try_for_each(|n| connection.execute(&format!("VACUUM (ANALYZE) {prefix}sbtest{n}")))
 }
 
-pub fn setups(layout: &Layout, endpoint: &Endpoint) -> Result<()> {
-    layout.setups.iter().try_for_each(|setup| {
-        progress::status(format_args!(
-            "{}: running {}",
-            layout.variant.spec.name,
-            setup.path.display()
-        ));
-        run_setup(&psql(layout), endpoint, setup)
-    })
+/// Runs all of a variant's setup files, beside `dataset`.
+pub fn setups(layout: &Layout, endpoint: &Endpoint, dataset: Option<Dataset>) -> Result<()> {
+    layout.variant.setups.iter().try_for_each(|each| setup(layout, endpoint, dataset, each))
 }
 
-/// Through psql, in the file's own folder, so that `\i` and `\copy` work as they do by hand.
-fn run_setup(psql: &Path, endpoint: &Endpoint, setup: &Source) -> Result<()> {
+/// Runs a setup file, and refuses one whose work was not committed.
+pub fn setup(
+    layout: &Layout,
+    endpoint: &Endpoint,
+    dataset: Option<Dataset>,
+    setup: &Setup,
+) -> Result<()> {
+    let file = setup.source.path.display();
+    progress::status(format_args!("{}: running {file}", layout.variant.spec.name));
+    let prepared = || match setup.reach.prepares_transactions {
+        true => endpoint.connect()?.column(PREPARED, &[]),
+        false => Ok(Vec::new()),
+    };
+    let before = prepared()?;
+    let printed = run_psql(&psql(layout), endpoint, &setup.source, setup.options(dataset));
+    // On a running server, other sessions prepare transactions too.
+    let is_ours = |gid: &String| {
+        !before.contains(gid)
+            && (layout.variant.installation().is_some()
+                || setup.source.text.contains(&literal(gid)))
+    };
+    let left = Vec::from_iter(prepared()?.into_iter().filter(is_ours));
+    for gid in &left {
+        endpoint.connect()?.execute(&format!("ROLLBACK PREPARED {}", literal(gid)))?;
+    }
+    let printed = printed?;
+    let ending = printed.rsplit_once(ENDING_MARK).map(|(_, rest)| rest.split_whitespace());
+    match Vec::from_iter(ending.into_iter().flatten())[..] {
+        _ if !left.is_empty() => refuse!(
+            "{file} leaves a transaction prepared, so no script would see its work; end it with COMMIT PREPARED"
+        ),
+        [IN_FAILED_TRANSACTION, ..] => refuse!(
+            "{file} ends inside a transaction that has failed, so its work is rolled back; mend the error, which it stops at with ON_ERROR_STOP on"
+        ),
+        [_, "1", ..] => {
+            refuse!(
+                "{file} ends inside a transaction, so its work is rolled back; end it with COMMIT"
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// In the file's own folder, so that `\i` and `\copy` work as they do by hand.
+fn run_psql(
+    psql: &Path,
+    endpoint: &Endpoint,
+    setup: &Source,
+    variables: Vec<String>,
+) -> Result<String> {
     let mut input = tempfile::tempfile()?;
     input.write_all(setup.text.as_bytes())?;
     input.rewind()?;
-    // With one seed, random() gives every variant the same data.
-    let options = PSQL_OPTIONS.into_iter().chain(["--command=SELECT setseed(0.5)", "--file=-"]);
-    let mut command = endpoint.client(psql, options);
+    // With one seed, random() gives the same data to variants that cannot share a load.
+    let actions = ["--command=SELECT setseed(0.5)", "--file=-"].into_iter().chain(ASK_ENDING);
+    let options = PSQL_OPTIONS.into_iter().chain(actions).map(str::to_owned);
+    let echo = format!("--command=\\echo {ENDING_MARK} :SQLSTATE :ROW_COUNT");
+    let mut command = endpoint.client(psql, variables.into_iter().chain(options).chain([echo]));
     command.current_dir(setup.path.parent().unwrap_or(Path::new("/")));
-    Job::start(&mut command, input.into(), None)?.finish(None).map(drop).map_err(|error| {
+    Job::start(&mut command, input.into(), None)?.finish(None).map_err(|error| {
         let said = error.to_string().replace("psql:<stdin>", &setup.path.display().to_string());
         let lines = said.lines().filter(|line| line.trim() != "^" && !line.starts_with("LINE "));
         anyhow!(lines.collect::<Vec<_>>().join("\n"))

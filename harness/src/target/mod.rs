@@ -3,6 +3,8 @@
 pub mod access;
 pub mod borrowed;
 mod cache;
+pub mod census;
+mod databases;
 mod fence;
 pub mod fill;
 mod fingerprint;
@@ -24,11 +26,13 @@ use crate::pg::failure::Fault;
 use crate::plan::cell::Cell;
 use crate::plan::guard::Guards;
 use crate::plan::layout::Layout;
+use crate::plan::setup::Stage;
 use crate::plan::variant::{Site, Variant};
 use crate::spec::workload::Workload;
 use crate::store::home::Home;
 use access::Access;
-use borrowed::Borrowed;
+use borrowed::{Borrowed, Survey};
+use census::Census;
 use owned::Owned;
 
 enum Server<'plan> {
@@ -121,9 +125,34 @@ impl<'plan> Target<'plan> {
         Ok((kernel.clone().filter(|_| !is_started).unwrap_or(server), kernel))
     }
 
+    /// Keeps it as 0.1.0 would have set it up, for an experiment that that release began.
+    pub fn set_up_as_first_release(&mut self) {
+        if let Server::Owned(owned) = &mut self.server {
+            owned.heeds_alter_system = false;
+        }
+    }
+
+    /// What the setup files that it ran itself have loaded, if its layout asks for that.
+    pub fn censuses(&self, layout: &Layout) -> Result<Vec<Census>> {
+        let connection = match (&self.server, &self.variant.site) {
+            (Server::Owned(owned), _) => return Ok(owned.censuses.clone()),
+            (_, Site::Remote(endpoint)) if layout.takes_census && !layout.setups.is_empty() => {
+                endpoint.connect()?
+            }
+            _ => return Ok(Vec::new()),
+        };
+        let role = Survey::take(&connection)?.role;
+        let schemas =
+            layout.slots.iter().filter_map(|slot| schema::name(layout, slot.dataset, &role));
+        let take = |(slot, schema): (usize, String)| {
+            Census::take(&connection, Some(&schema), self.variant, (slot, Stage::Own))
+        };
+        schemas.enumerate().map(take).collect()
+    }
+
     pub fn take_notices(&mut self) -> Vec<Notice> {
         match &mut self.server {
-            Server::Owned(_) => Vec::new(),
+            Server::Owned(owned) => std::mem::take(&mut owned.notices),
             Server::Borrowed(borrowed) => std::mem::take(&mut borrowed.notices),
         }
     }
@@ -209,6 +238,8 @@ impl<'plan> Target<'plan> {
         let mut faults = [Fault::of(error)].into_iter().chain(logged.map(|said| said.fault));
         if let Some(remedy) = faults.find_map(|fault| self.remedy(fault)) {
             message += &format!("; {remedy}");
+        } else if let Server::Owned(owned) = &self.server {
+            message.extend(owned.hint.iter().map(|hint| format!("; {hint}")));
         }
         crate::sys::error::describe(&anyhow!(message))
     }

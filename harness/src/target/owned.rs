@@ -1,20 +1,28 @@
 //! Throwaway clusters as a target: one for each dataset, loaded once and started anew for each run.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use benchprobe_model::experiment::Environment;
+use benchprobe_model::notice::{Notice, NoticeCode};
+use serde_json::json;
 
 use super::cache;
+use super::census::Census;
+use super::databases::Databases;
 use super::fill::{self, SETUP_SETTINGS};
+use crate::instrument::programs::Programs;
 use crate::instrument::{Instruments, environment};
 use crate::pg::account::Account;
-use crate::pg::cluster::Cluster;
+use crate::pg::cluster::{self, Cluster, RESERVED_SETTINGS};
 use crate::pg::connection::{Connection, Endpoint};
 use crate::pg::installation::Installation;
 use crate::pg::launch::Launch;
 use crate::plan::cell::Cell;
-use crate::plan::layout::{DATABASE, Layout};
+use crate::plan::layout::{DATABASE, Layout, MAX_CONNECTIONS};
+use crate::plan::setup::Stage;
+use crate::plan::sharing::Inheritance;
 use crate::plan::variant::Variant;
 use crate::spec::dataset::Dataset;
 use crate::spec::workload::{JIT_FIXTURE, Workload};
@@ -27,13 +35,16 @@ const PRELOAD: &str = "shared_preload_libraries";
 const STATEMENTS: &str = "pg_stat_statements";
 
 /// A dataset is loaded without WAL, and alike for every variant.
-const LOADING_SETTINGS: [(&str, &str); 5] = [
+const LOADING_SETTINGS: [(&str, &str); 6] = [
     ("wal_level", "minimal"),
     ("max_wal_senders", "0"),
-    ("max_wal_size", "64MB"),
+    ("archive_mode", "off"),
+    ("autovacuum", "off"),
     ("maintenance_work_mem", "256MB"),
     ("fsync", "off"),
 ];
+/// The server needs two segments, if that is more.
+const LOADING_WAL_BYTES: u64 = 64 << 20;
 
 struct Loaded {
     cluster: Cluster,
@@ -47,6 +58,15 @@ pub struct Owned<'plan> {
     slots: Vec<Loaded>,
     /// The one that was last started.
     current: usize,
+    programs: Programs,
+    /// Its shared_preload_libraries, wherever they were set.
+    preloaded: String,
+    /// Whether a setup file's max_connections counts, as it does in all but experiments of 0.1.0.
+    pub heeds_alter_system: bool,
+    pub censuses: Vec<Census>,
+    pub notices: Vec<Notice>,
+    /// What set-up did that may explain a failed run.
+    pub hint: Option<String>,
 }
 
 fn admin(cluster: &Cluster, database: &str) -> Endpoint {
@@ -82,7 +102,17 @@ impl<'plan> Owned<'plan> {
         }
         slots[0].cluster.initdb(&layout.initdb)?;
         slots[0].cluster.check_settings()?;
-        Ok(Self { layout, slots, current: 0 })
+        Ok(Self {
+            layout,
+            slots,
+            current: 0,
+            programs: Programs::default(),
+            preloaded: String::new(),
+            heeds_alter_system: true,
+            censuses: Vec::new(),
+            notices: Vec::new(),
+            hint: None,
+        })
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -128,13 +158,10 @@ impl<'plan> Owned<'plan> {
         let mut environment = None;
         for (index, slot) in self.layout.slots.clone().into_iter().enumerate() {
             self.current = index;
-            let dataset = slot.dataset;
-            dataset.iter().try_for_each(|&dataset| self.provide(dataset, home, scratch))?;
-            self.cluster_mut().start(None, &[])?;
-            if dataset.is_none() {
-                self.create_database()?;
-            }
-            environment = environment.or(Some(self.set_up(instruments, has_jit)?));
+            self.fill(home, scratch)?;
+            self.start_as_set_up()?;
+            self.instrument(&admin(self.cluster(), DATABASE).connect()?, instruments, has_jit)?;
+            environment = environment.or(Some(self.describe()?));
             let (memory_limit, cluster) = (self.layout.memory_limit, self.cluster_mut());
             cluster.stop()?;
             if slot.is_restored() {
@@ -144,6 +171,37 @@ impl<'plan> Owned<'plan> {
             cluster.settle()?;
         }
         Ok(environment.unwrap_or_default())
+    }
+
+    /// Takes the current cluster through each stage that it has not inherited, and leaves a copy in
+    /// `scratch` for each variant that inherits from it.
+    fn fill(&mut self, home: &Home, scratch: &Path) -> Result<()> {
+        let (variant, slot) = (self.layout.variant, self.current);
+        let dataset = self.layout.slots[slot].dataset;
+        let copy_for = |heir: &Variant| scratch.join(format!("copy-{}-{slot}", heir.position));
+        let is_inherited = copy_for(variant).exists();
+        if is_inherited {
+            self.cluster().take_over(&copy_for(variant))?;
+        }
+        for stage in [Stage::Dataset, Stage::Common, Stage::Own] {
+            match (stage, dataset) {
+                _ if is_inherited && variant.inherits_to(stage) => {}
+                (Stage::Dataset, Some(dataset)) => self.provide(dataset, home, scratch)?,
+                (Stage::Dataset, None) => {
+                    self.cluster_mut().start(None, &[])?;
+                    self.create_database()?;
+                    self.cluster_mut().stop()?;
+                }
+                _ => self.set_up(stage, dataset)?,
+            }
+            let copy = Some(Inheritance { from: variant.position, stage });
+            let heirs = self.layout.peers.iter().filter(|peer| peer.inherits == copy);
+            for heir in heirs.filter(|_| self.cluster().can_be_copied()) {
+                progress::status(format_args!("{}: copying the cluster", heir.spec.name));
+                cluster::copy(&self.cluster().data(), &copy_for(heir))?;
+            }
+        }
+        Ok(())
     }
 
     fn create_database(&self) -> Result<()> {
@@ -162,7 +220,9 @@ impl<'plan> Owned<'plan> {
             self.cluster().initdb(&layout.initdb)?;
         }
         let loading = LOADING_SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let loading = loading.into_iter().chain(variant.shaping_settings()).collect();
+        let wal_bytes = LOADING_WAL_BYTES.max(2 * self.cluster().segment_bytes()?);
+        let wal = ("max_wal_size".to_owned(), format!("{}MB", wal_bytes >> 20));
+        let loading = loading.into_iter().chain([wal]).chain(variant.shaping_settings()).collect();
         let own = std::mem::replace(&mut self.cluster_mut().settings, loading);
         self.cluster_mut().start(None, &[])?;
         self.create_database()?;
@@ -179,16 +239,66 @@ impl<'plan> Owned<'plan> {
         }
     }
 
-    /// Runs the setup files on the current cluster, which is running, and returns its environment.
-    fn set_up(&mut self, instruments: Instruments, has_jit: bool) -> Result<Environment> {
-        let endpoint = admin(self.cluster(), DATABASE);
-        fill::setups(&self.layout, &endpoint)?;
-        self.instrument(&endpoint.connect()?, instruments, has_jit)?;
-        // ALTER SYSTEM in a setup file shows only after a restart.
-        if self.layout.setups.iter().any(|setup| setup.text.to_lowercase().contains("system")) {
-            self.cluster_mut().stop()?;
-            self.cluster_mut().start(None, &[])?;
+    /// Runs one stage's setup files on the current cluster, which is stopped before and after.
+    fn set_up(&mut self, stage: Stage, dataset: Option<Dataset>) -> Result<()> {
+        let variant = self.layout.variant;
+        let setups = Vec::from_iter(variant.setups.iter().filter(|setup| setup.stage == stage));
+        if setups.is_empty() {
+            return Ok(());
         }
+        // Whether it got round to a table would be a matter of luck.
+        self.cluster_mut().start(None, &["autovacuum=off".into()])?;
+        let endpoint = admin(self.cluster(), DATABASE);
+        let before = Databases::read(&endpoint)?;
+        setups.iter().try_for_each(|setup| fill::setup(&self.layout, &endpoint, dataset, setup))?;
+        Databases::read(&endpoint)?.check_since(&before)?;
+        if self.layout.takes_census {
+            let place = (self.current, stage);
+            self.censuses.push(Census::take(&endpoint.connect()?, None, variant, place)?);
+        }
+        self.cluster_mut().stop()
+    }
+
+    /// Starts the current cluster. Its command line beats ALTER SYSTEM, so what the harness only chose
+    /// for want of a value gives way, and the rest is noted.
+    fn start_as_set_up(&mut self) -> Result<()> {
+        self.cluster_mut().start(None, &[])?;
+        let variant = self.layout.variant;
+        if variant.setups.is_empty() {
+            return Ok(());
+        }
+        let endpoint = admin(self.cluster(), DATABASE);
+        self.hint = Databases::read(&endpoint)?.hint();
+        let altered: BTreeMap<String, String> =
+            endpoint.connect()?.value(include_str!("../../sql/file_settings.sql"), &[])?;
+        for (name, value) in altered {
+            let ours = self.cluster().settings.get(&name);
+            let winner = match variant.settings.contains_key(&name) {
+                _ if ours == Some(&value) => continue,
+                true => "the experiment's settings override it",
+                false if name == MAX_CONNECTIONS && self.heeds_alter_system => {
+                    self.layout.check_connections(&value)?;
+                    self.cluster_mut().stop()?;
+                    self.cluster_mut().settings.shift_remove(&name);
+                    self.cluster_mut().start(None, &[])?;
+                    continue;
+                }
+                false if ours.is_some() || RESERVED_SETTINGS.contains(&name.as_str()) => {
+                    "benchprobe overrides it"
+                }
+                false => continue,
+            };
+            let message = format!(
+                "A setup file of {} sets {name} with ALTER SYSTEM, but {winner}. Set it in one place.",
+                variant.spec.name
+            );
+            self.notices.push(Notice::new(NoticeCode::SettingOverridden, message));
+        }
+        Ok(())
+    }
+
+    /// The environment of the current cluster, which is running.
+    fn describe(&mut self) -> Result<Environment> {
         let connection = self.cluster().endpoint(DATABASE).connect()?;
         let overridden = "SELECT name FROM pg_settings WHERE source IN ('database', 'user', 'database user', 'global')";
         for name in connection.column(overridden, &[])? {
@@ -198,7 +308,14 @@ impl<'plan> Owned<'plan> {
                 "a setup file overrides {name} with ALTER DATABASE or ALTER ROLE; set it in one place"
             );
         }
-        environment::of_cluster(self.layout.variant, &connection, self.cluster())
+        self.preloaded = connection.column(&format!("SHOW {PRELOAD}"), &[])?.concat();
+        let scripts = self.layout.cells.iter().filter_map(|cell| cell.workload.source());
+        let texts = Vec::from_iter(scripts.map(|script| script.text.as_str()));
+        self.programs =
+            Programs::find(self.cluster(), &admin(self.cluster(), DATABASE).connect()?, &texts)?;
+        let mut facts = environment::of_cluster(self.layout.variant, &connection, self.cluster())?;
+        facts.insert(environment::PROGRAMS.into(), json!(self.programs.digests()));
+        Ok(facts)
     }
 
     fn instrument(
@@ -237,18 +354,14 @@ impl<'plan> Owned<'plan> {
         cores: Option<u32>,
         instruments: Instruments,
     ) -> Result<Endpoint> {
+        self.programs.check_unchanged()?;
         self.current = self.layout.slot_of(cell);
         if std::mem::replace(&mut self.slots[self.current].written, true) {
             self.cluster_mut().restore()?;
         }
         let mut extra = Vec::new();
-        if instruments.statements && !preloads_statements(self.layout.variant) {
-            let own = self
-                .layout
-                .variant
-                .settings
-                .get(PRELOAD)
-                .filter(|libraries| !libraries.trim().is_empty());
+        if instruments.statements && !self.preloaded.contains(STATEMENTS) {
+            let own = Some(&self.preloaded).filter(|libraries| !libraries.trim().is_empty());
             extra.push(format!(
                 "{PRELOAD}={}{STATEMENTS}",
                 own.map_or(String::new(), |own| format!("{own},"))
