@@ -25,6 +25,14 @@ pub enum Stage {
     Own,
 }
 
+/// A copy of a cluster that a variant is given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Inheritance {
+    /// The position of the variant that loads it.
+    pub from: usize,
+    pub stage: Stage,
+}
+
 #[derive(Clone)]
 pub struct Setup {
     pub source: Source,

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::setup::Stage;
+use super::setup::{Inheritance, Stage};
 use super::variant::Variant;
 use crate::pg::installation::Installation;
 
@@ -52,14 +52,6 @@ const INERT: [&str; 42] = [
     "wal_writer_",
     "work_mem",
 ];
-
-/// A copy that a variant is given.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Inheritance {
-    /// The position of the variant that loads it.
-    pub from: usize,
-    pub stage: Stage,
-}
 
 /// Gives each variant the first earlier one that loads most of what it needs.
 pub fn assign(variants: &mut [Variant]) {

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::setup::{Setup, Stage};
-use super::sharing::Inheritance;
+use super::setup::{Inheritance, Setup, Stage};
 use crate::pg::cluster;
 use crate::pg::connection::Endpoint;
 use crate::pg::installation::Installation;

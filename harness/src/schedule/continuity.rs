@@ -27,6 +27,26 @@ pub fn check_variables(variant: &Variant) -> Result<()> {
     }
 }
 
+/// Gives a boot's facts the form of those that 0.1.0 recorded in other boots, so that the two do not
+/// seem to differ. That release knew fewer facts, and took its own guards for settings.
+pub fn put_as_first_release(
+    environment: &mut Environment,
+    variant: &Variant,
+    variants: &[Variant],
+    earlier: &[Environment],
+) {
+    environment.retain(|fact, _| !LATER_FACTS.contains(&fact.as_str()));
+    let remote = variants.iter().zip(earlier).filter(|(other, _)| other.installation().is_none());
+    for guard in GUARDS.into_iter().filter(|_| variant.installation().is_none()) {
+        let mut guarded = remote.clone().filter(|(other, _)| !other.settings.contains_key(guard));
+        let value = guarded.find_map(|(_, facts)| facts.get("settings")?.get(guard));
+        let settings = environment.get_mut("settings").and_then(Value::as_object_mut);
+        if let Some((settings, value)) = settings.zip(value) {
+            settings.entry(guard).or_insert(value.clone());
+        }
+    }
+}
+
 fn stored_form(environment: &Environment) -> Value {
     let mut stored = serde_json::json!(environment);
     secret::redact_json(&mut stored);

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::context::RunContext;
 use super::{continuity, expectations, fairness};
-use crate::instrument::environment::{DEFAULTS, LATER_FACTS, LOADED, SETUP_FILES};
+use crate::instrument::environment::{DEFAULTS, LOADED, SETUP_FILES};
 use crate::instrument::{Instruments, programs};
 use crate::plan::Plan;
 use crate::plan::cell::{Cell, most_clients};
@@ -120,8 +120,7 @@ pub fn load(
     complete_defaults(plan, &mut environments);
     for (target, environment) in targets.iter_mut().zip(&mut environments) {
         if is_old && plan.is_apart {
-            // Its variants are told apart by whether all their facts are equal.
-            environment.retain(|fact, _| !LATER_FACTS.contains(&fact.as_str()));
+            continuity::put_as_first_release(environment, target.variant, &plan.variants, &earlier);
         }
         record(target, environment, recorder)?;
     }
