@@ -8,14 +8,14 @@ words! {
     NoticeCode {
         // From a run.
         AgedData, NoMemoryLimit, NoStatements, NoTimeouts, NotRestored, OtherActivity, OutOfIds,
-        PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, ScriptOverrides, SetupChanges, OwnStatistics,
-        ClientsUnseen, CpuQuota, IoWorkers, MixedCores, PageImages,
+        PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, ScriptOverrides, OwnStatistics,
+        CpuQuota, IoWorkers, MixedCores, PageImages,
         // These two make a comparison unfair, and so withhold its verdict.
         DataDiffers, PlanByChance,
         // From an import.
         Abridged, BaselineGuessed, ConnectionTime, Copies, Headings, LogThreads, OldPgbench,
         OtherProcesses, PlainRss, SampledLog, ShortRun, SkippedFiles, UnnamedTest, VariantsInferred,
-        WarmUp, WarmUpDropped, RateMissed, Retries, UnfinishedRun, UnsteadyRun, MixedSources,
+        WarmUp, WarmUpDropped, RateMissed, UnfinishedRun, MixedSources,
     }
 }
 

@@ -82,16 +82,6 @@ pub fn leaves_its_schema(script: &str) -> Option<String> {
     )
 }
 
-/// Whether a setup file takes statements or rows from other files.
-pub fn reads_files(script: &str) -> bool {
-    let copy = r"^\\?copy (binary )?[^\s(]+( \([^)\n]*\))? from \S+";
-    let is_inline = |found: &str| found.ends_with(" stdin") || found.ends_with(" pstdin");
-    find(script, &[r"^\\(ir?|include\w*)"]).is_some()
-        || pattern(&format!("(?m){copy}"))
-            .find_iter(&code::of(script))
-            .any(|found| !is_inline(found.as_str()))
-}
-
 pub fn names_pgbench_tables(script: &str) -> bool {
     find(script, &[r#""?pgbench_(accounts|branches|tellers|history)"?(\.\S+)?"#]).is_some()
 }
@@ -367,19 +357,6 @@ mod tests {
         ] {
             assert_eq!((reconfigures(text), leaves_its_schema(text)), (None, None), "{text}");
         }
-    }
-
-    #[test]
-    fn a_setup_that_reads_other_files_is_told_from_one_with_its_rows_inline() {
-        for text in [
-            "\\i more.sql",
-            "\\copy t from d.csv",
-            "COPY t (a)\nFROM '/d'",
-            "COPY t FROM PROGRAM 'x'",
-        ] {
-            assert!(reads_files(text), "{text}");
-        }
-        assert!(!reads_files("COPY t FROM stdin;\n1\n\\.\n-- \\i more.sql"));
     }
 
     #[test]

@@ -151,11 +151,6 @@ fn prepare_sysbench(
         .try_for_each(|n| connection.execute(&format!("VACUUM (ANALYZE) {prefix}sbtest{n}")))
 }
 
-/// Runs all of a variant's setup files, beside `dataset`.
-pub fn setups(layout: &Layout, endpoint: &Endpoint, dataset: Option<Dataset>) -> Result<()> {
-    layout.variant.setups.iter().try_for_each(|each| setup(layout, endpoint, dataset, each))
-}
-
 /// Runs a setup file, and refuses one whose work was not committed.
 pub fn setup(
     layout: &Layout,

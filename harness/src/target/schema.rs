@@ -13,6 +13,7 @@ use super::followers::Followers;
 use super::{fence, fill, fingerprint};
 use crate::pg::connection::{Connection, Endpoint};
 use crate::plan::layout::Layout;
+use crate::plan::setup::Setup;
 use crate::spec::dataset::Dataset;
 use crate::sys::error::refuse;
 use crate::sys::{interrupt, progress};
@@ -136,7 +137,7 @@ pub fn provide(
                 fill::dataset(layout, &loading, Some(name), dataset, scratch)
             })
         })
-        .and_then(|()| set_up(layout, (&loading, holder), name));
+        .and_then(|()| set_up(layout, (&loading, holder), name, dataset));
     if loaded.is_err() {
         // It may be what has filled the disk.
         discard(endpoint, Some(holder), name);
@@ -153,18 +154,25 @@ fn create(connection: &Connection, name: &str) -> Result<()> {
 }
 
 /// Runs the setup files within a fence. That has a schema of its own, where they cannot meet it.
-fn set_up(layout: &Layout, (endpoint, holder): (&Endpoint, &Connection), name: &str) -> Result<()> {
-    if layout.setups.is_empty() {
+fn set_up(
+    layout: &Layout,
+    (endpoint, holder): (&Endpoint, &Connection),
+    name: &str,
+    dataset: Option<Dataset>,
+) -> Result<()> {
+    if layout.variant.setups.is_empty() {
         return Ok(());
     }
     let own = format!("benchprobe_fence_{}", name.rsplit('_').next().unwrap_or(name));
     Schema::find(holder, &own)?.map_or(Ok(()), |left| left.remove(holder))?;
     create(holder, &own)?;
-    let fenced: Vec<_> = layout.setups.iter().map(|setup| fence::around(setup, &own)).collect();
-    let layout = Layout { setups: fenced.iter().collect(), ..layout.clone() };
-    let done = fence::build(holder, &own, name).and_then(|()| {
-        fill::setups(&layout, &endpoint.with_settings(&[format!("search_path={name}")]))
-    });
+    let endpoint = &endpoint.with_settings(&[format!("search_path={name}")]);
+    let run = |setup: &Setup| {
+        let fenced = Setup { source: fence::around(&setup.source, &own), ..setup.clone() };
+        fill::setup(layout, endpoint, dataset, &fenced)
+    };
+    let done = fence::build(holder, &own, name)
+        .and_then(|()| layout.variant.setups.iter().try_for_each(run));
     discard(endpoint, Some(holder), &own);
     done.map_err(fence::explain)
 }
