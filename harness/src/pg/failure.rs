@@ -16,11 +16,13 @@ pub enum Fault {
     ReadOnly,
     /// A procedure ended a transaction that was not its own.
     CommitInside,
+    /// A statement that must stand alone was in a transaction.
+    InsideTransaction,
     Other,
 }
 
 /// What PostgreSQL, libpq and pgbench say. Their output has no SQLSTATE.
-const SIGNS: [(&str, Fault); 11] = [
+const SIGNS: [(&str, Fault); 12] = [
     ("terminating connection", Fault::Lost),
     ("server closed the connection", Fault::Lost),
     ("backend died", Fault::Lost),
@@ -32,6 +34,7 @@ const SIGNS: [(&str, Fault); 11] = [
     ("statement timeout", Fault::Timeout),
     ("read-only transaction", Fault::ReadOnly),
     ("invalid transaction termination", Fault::CommitInside),
+    ("cannot run inside a transaction block", Fault::InsideTransaction),
 ];
 
 #[derive(Debug)]

@@ -27,7 +27,7 @@ pub fn build(connection: &Connection, own: &str, schema: &str) -> Result<()> {
 
 /// The file with its inspections. Every statement stays on its line, for the sake of messages.
 pub fn around(setup: &Source, own: &str) -> Source {
-    let (text, inspect) = (&setup.text, format!("SELECT {own}.inspect()"));
+    let (text, inspect) = (&with_senders_joined(&setup.text), format!("SELECT {own}.inspect()"));
     let (mut fenced, mut copied, mut in_transaction) = (String::new(), 0, false);
     let mut insert = |at: usize, words: &str| {
         fenced.extend([&text[copied..at], words]);
@@ -59,6 +59,21 @@ pub fn around(setup: &Source, own: &str) -> Source {
         }
     }
     Source { text: fenced + &text[copied..], ..setup.clone() }
+}
+
+/// After `SELECT ...;`, a bare `\gexec` sends the last query again, which would be one of ours. Without
+/// that semicolon it sends the right one.
+fn with_senders_joined(text: &str) -> String {
+    let mut joined = text.to_owned();
+    for pair in statements(tokens::of(text)).windows(2) {
+        if let ([.., end], [sender]) = (&pair[0][..], &pair[1][..])
+            && end.is(&[";"])
+            && sender.command().is_some_and(|(name, _)| name != "\\copy")
+        {
+            joined.replace_range(end.span.clone(), " ");
+        }
+    }
+    joined
 }
 
 /// A `DO` block that commits must be sent alone, so its inspections go inside it: before each
@@ -94,24 +109,18 @@ pub fn explain(error: anyhow::Error) -> anyhow::Error {
         Fault::CommitInside => error.context(
             "on a running server a setup file cannot call a procedure that commits; move its COMMIT into a DO block or into the file",
         ),
+        Fault::InsideTransaction => error.context(
+            "on a running server, what \\gexec sends runs in a transaction; write a VACUUM or a CONCURRENTLY statement out, with its table's name",
+        ),
         _ => error,
     }
 }
 
 fn stands_alone(statement: &[Token]) -> bool {
-    let is_vacuum = |token: &Token| token.text.to_ascii_lowercase().starts_with("vacuum");
     let is_sent_with_others = statement.iter().any(|token| token.is(&["\\;"]));
-    match statement[statement.len() - 1].command() {
-        _ if is_sent_with_others => false,
-        Some(("\\gexec", _)) => {
-            statement.iter().find(|t| t.kind == Kind::Text).is_some_and(is_vacuum)
-        }
-        _ => {
-            statement[0].is(&ALONE)
-                || statement[0].is(&["create", "drop", "alter"])
-                    && statement.iter().any(|token| token.is(&["concurrently"]))
-        }
-    }
+    let is_concurrent = statement[0].is(&["create", "drop", "alter"])
+        && statement.iter().any(|token| token.is(&["concurrently"]));
+    !is_sent_with_others && (statement[0].is(&ALONE) || is_concurrent)
 }
 
 /// What psql sends as one query, each with the semicolon or the meta-command that sends it.
@@ -153,6 +162,8 @@ mod tests {
             ("COPY t FROM stdin;\n;\n\\.\n", "COPY t FROM stdin \\; ?;\n;\n\\.\n"),
             ("TABLE t \\gexec\n\\endif", "BEGIN; TABLE t \\gexec\n?; COMMIT; \\endif"),
             ("BEGIN;\n\\copy t from stdin\n1\n\\.", "BEGIN;\n\\copy t from stdin\n1\n\\.\n?;"),
+            ("TABLE t; \\gexec\n", "BEGIN; TABLE t  \\gexec\n?; COMMIT; "),
+            ("SELECT 'VACUUM t' \\gexec\n", "BEGIN; SELECT 'VACUUM t' \\gexec\n?; COMMIT; "),
             ("CREATE RULE r AS (a; b);", "CREATE RULE r AS (a; b) \\; ?;"),
             ("CREATE p BEGIN ATOMIC CASE END; END;", "CREATE p BEGIN ATOMIC CASE END; END \\; ?;"),
         ] {
