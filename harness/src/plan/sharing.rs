@@ -86,7 +86,10 @@ fn format(build: &Installation, all: &[&Installation]) -> String {
 
 fn last_shared(a: &Variant, b: &Variant) -> Option<Stage> {
     let shaping = |variant: &Variant| BTreeMap::from_iter(variant.shaping_settings());
-    let is_started_alike = a.spec.env.0 == b.spec.env.0 && a.spec.wrapper.0 == b.spec.wrapper.0;
+    // A release or a patch may change what CREATE INDEX, ANALYZE or CREATE EXTENSION leaves.
+    let [of_a, of_b] = [a, b].map(|variant| variant.installation().map(|build| &build.bindir));
+    let is_started_alike =
+        of_a == of_b && a.spec.env.0 == b.spec.env.0 && a.spec.wrapper.0 == b.spec.wrapper.0;
     let shares = |&stage: &Stage| {
         let matters = |name: &str| {
             !INERT.iter().any(|start| name.starts_with(start))

@@ -165,7 +165,14 @@ pub fn setup(
         false => Ok(Vec::new()),
     };
     let before = prepared()?;
-    let printed = run_psql(&psql(layout), endpoint, &setup.source, setup.options(dataset));
+    let place = layout.variant.setups.iter().position(|each| each.source.path == setup.source.path);
+    let printed = run_psql(
+        &psql(layout),
+        endpoint,
+        &setup.source,
+        place.unwrap_or(0),
+        setup.options(dataset),
+    );
     // On a running server, other sessions prepare transactions too.
     let is_ours = |gid: &String| {
         !before.contains(gid)
@@ -203,13 +210,15 @@ fn run_psql(
     psql: &Path,
     endpoint: &Endpoint,
     setup: &Source,
+    place: usize,
     variables: Vec<String>,
 ) -> Result<String> {
     let mut input = tempfile::tempfile()?;
     input.write_all(setup.text.as_bytes())?;
     input.rewind()?;
-    // With one seed, random() gives the same data to variants that cannot share a load.
-    let actions = ["--command=SELECT setseed(0.5)", "--file=-"].into_iter().chain(ASK_ENDING);
+    // random() gives the same data to variants that cannot share a load, and other data in each file.
+    let seed = format!("--command=SELECT setseed({})", 1.0 / (2 + place) as f64);
+    let actions = [seed.as_str(), "--file=-"].into_iter().chain(ASK_ENDING);
     let options = PSQL_OPTIONS.into_iter().chain(actions).map(str::to_owned);
     let echo = format!("--command=\\echo {ENDING_MARK} :SQLSTATE :ROW_COUNT");
     let mut command = endpoint.client(psql, variables.into_iter().chain(options).chain([echo]));
