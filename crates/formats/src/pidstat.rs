@@ -15,7 +15,7 @@ pub struct Process {
     pub command: String,
     /// Seconds since its first sample, and bytes of RSS. The last is always there.
     pub samples: Vec<(f64, f64)>,
-    /// The bytes of VSZ in each sample; 0 if there was no such column.
+    /// The bytes of VSZ in each sample; 0 if there was no such column, or it was rounded to gigabytes.
     sizes: Vec<f64>,
     pub rows: u64,
     /// It was printed in gigabytes, which hides any leak but a gross one.
@@ -158,7 +158,7 @@ impl Parser {
             process.stride *= 2;
         }
         process.samples.push((time, bytes));
-        process.sizes.push(vsz.map_or(0.0, |(bytes, _)| bytes));
+        process.sizes.push(vsz.filter(|&(_, power)| power < 2).map_or(0.0, |(bytes, _)| bytes));
         (process.clock, process.rows, process.is_coarse) =
             (clock, process.rows + 1, process.is_coarse || power >= 2);
         Some(())

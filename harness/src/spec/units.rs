@@ -88,7 +88,7 @@ impl FromStr for Percent {
     fn from_str(text: &str) -> Result<Self, String> {
         let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
         number.filter(|n| (0.001..=99.999).contains(n)).map(Self).ok_or_else(|| {
-            format!("\"{text}\" is not a percentage between 0 and 100; write it like 2% or 0.5%")
+            format!("\"{text}\" is not a percentage from 0.001 to 99.999; write it like 2% or 0.5%")
         })
     }
 }
