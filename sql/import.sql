@@ -17,7 +17,7 @@ SELECT results_eq($$SELECT low, verdict FROM benchprobe.compare('i')$$, $$VALUES
                   'one run a side has no bounds');
 SELECT benchprobe.import(pg_temp.output('{808,792}'), 'i', 'new') \g /dev/null
 SELECT results_eq($$SELECT round(low::numeric, 3), round(high::numeric, 3), verdict FROM benchprobe.compare('i')$$,
-                  $$VALUES (0.782, 0.818, 'slower')$$, 'three a side have Welch''s');
+                  $$VALUES (0.773, 0.828, 'slower')$$, 'three a side have bounds');
 SELECT ok('unpaired' IN (SELECT code FROM benchprobe.warnings WHERE experiment = 'i'), 'with a warning');
 
 SELECT benchprobe.import(pg_temp.output('{149,151,150}', E'latency average = ' || ms || E'.0? ms\nrate limit schedule lag: avg 0.1\n'), 'paced', v)

@@ -2,7 +2,7 @@
 \i sql/support/setup.sql
 \i sql/support/experiment.sql
 BEGIN;
-SELECT plan(21);
+SELECT plan(23);
 
 CREATE FUNCTION pg_temp.of(id text, key text) RETURNS jsonb LANGUAGE sql AS $$SELECT benchprobe.report_json(id)->key$$;
 
@@ -37,7 +37,8 @@ CREATE FUNCTION pg_temp.work(id text, tps float8, rows float8[], xids float8 DEF
 RETURNS text LANGUAGE sql AS $$
     SELECT pg_temp.pair(id, tps, 0.001, 6, run, run)
     FROM jsonb_build_object('metrics', jsonb_build_object('all_transactions', 10000, 'counters', jsonb_build_object('progress.xids', later))) AS run;
-    SELECT pg_temp.add(id, 'work', jsonb_build_object('cell', 1, 'variant', v, 'connections', 6, 'transactions', 150, 'counters', jsonb_build_object('progress.xids', xids),
+    SELECT pg_temp.add(id, 'work', jsonb_build_object('cell', 1, 'variant', v, 'transactions', 25,
+               'counters', array_fill(jsonb_build_object('progress.xids', xids / 6), '{6}'),
                'statements', jsonb_build_object('q', jsonb_build_object('writes', writes, 'calls', array_fill(25, '{6}'), 'rows', array_fill(r, '{6}')))))
     FROM unnest('{old,new}'::text[], rows) AS t (v, r);
     SELECT pg_temp.done(id);
@@ -54,12 +55,18 @@ SELECT matches(pg_temp.work('half drained', 1000, '{25,25}', 150, 5000, true), '
 SELECT matches(pg_temp.work('empty', 1000, '{0,0}', 0, 0, true), 'ran out', 'nor one that was empty from the start');
 SELECT matches(pg_temp.work('lasting', 1000, '{8,8}', 50, 3000, true), '^PASS', 'work that lasts keeps the verdict');
 SELECT matches(pg_temp.work('once', 1000, '{25,25}', 6, 1), '^PASS', 'and so does what a connection does once');
-UPDATE benchprobe.work SET counters = counters || '{"database.tup_deleted": 150}' WHERE experiment_id = 'lasting';
+UPDATE benchprobe.work SET counters = to_jsonb(array_fill('{"database.tup_deleted": 25}'::jsonb, '{6}')) WHERE experiment_id = 'lasting';
 SELECT matches(pg_temp.headline('lasting'), 'ran out', 'deletes that stop are noticed beside writes that go on');
 SELECT pg_temp.add('level', 'warning', '{"code": "script_overrides", "message": "x", "cell": 1, "variant": "new"}'), pg_temp.done('level') \g /dev/null
 SELECT is(verdict, 'not_tested', 'a setting that the script overrides is not equivalent') FROM benchprobe.compare('level');
 SELECT matches(pg_temp.beside('paused', 1000, '{"p99_ms": 1, "metrics": {"awake_p99_ms": 1}}', '{"p99_ms": 1, "metrics": {"awake_p99_ms": 30}}'),
                'p99 rose 30', 'a tail that is longer than a slice is seen');
+UPDATE benchprobe.work SET counters = '[{}, {"database.tup_updated": 900}, {}, {}, {}, {}]' WHERE experiment_id = 'lasting';
+SELECT matches(pg_temp.headline('lasting'), '^PASS', 'one burst of someone else''s writes is not the script''s work');
+
+SELECT pg_temp.plan('part', cells => 2), pg_temp.runs('part', 'old', 1000), pg_temp.runs('part', 'new', 1000, 0.001),
+       pg_temp.runs('part', 'old', 1000, cell => 2), pg_temp.done('part') \g /dev/null
+SELECT ok(pg_temp.of('part', 'not_looked_for') ? 'slower', 'one cell that was tested does not stand for another');
 
 SELECT * FROM finish();
 ROLLBACK;

@@ -284,8 +284,10 @@ fn the_gate_fails_on_the_findings_that_it_names_and_on_no_other() {
     let sandbox = Sandbox::new();
     let runs = |tps: f64| [0.0, 1.0, 2.0].map(|more| output(tps + more)).concat();
     sandbox.write("t/old/r.txt", runs(800.0)).write("t/new/r.txt", runs(1000.0));
-    sandbox.run("import t --fail-on slower,leak,inconclusive,not_tested").exits(0);
-    for (findings, code) in [("leak,inconclusive,not_tested", 0), ("leak,slower,not_tested", 1)] {
+    sandbox.run("import t --fail-on slower,inconclusive,not_tested").exits(0);
+    for (findings, code) in
+        [("inconclusive,not_tested", 0), ("leak,slower,not_tested", 1), ("leak", 3)]
+    {
         let ran = sandbox.run(&format!("report --baseline new --fail-on {findings}")).exits(code);
         assert!(ran.stdout.starts_with("FAIL "), "{}", ran.stdout);
     }

@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::{Value, json};
-use support::{Sandbox, column};
+use support::{Sandbox, Server, column};
 
 const QUICK: &str = "--rounds 1 --duration 100ms --format json";
 
@@ -57,4 +57,16 @@ fn a_gate_on_leaks_soaks_or_does_not_pass() {
     let report = sandbox.run(&run).exits(0).json();
     assert_eq!((&report["leaks"], &report["not_looked_for"]), (&json!([]), &json!(["leak"])));
     sandbox.run("report --fail-on leak").exits(3).complains("needs a soak");
+}
+
+#[test]
+fn variants_on_one_server_are_not_credited_with_each_others_writes() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE TABLE t (a integer)");
+    sandbox.write("add.sql", "INSERT INTO t VALUES (:a);");
+    let dsn = server.dsn("postgres");
+    let run = format!("run --script add.sql -D a=1,2 --dsn '{dsn}' --allow-writes {QUICK}");
+    let report = sandbox.run(&run).exits(0).json();
+    assert_eq!(column(&report["comparisons"], "verdict"), ["inconclusive"], "{report}");
+    assert!(std::fs::read_to_string(&sandbox.journals()[0]).unwrap().contains(r#""kind":"work""#));
 }

@@ -7,9 +7,8 @@ CREATE TABLE work (
     experiment_id text,
     cell          integer,
     variant       text,
-    connections   float8 NOT NULL,
-    transactions  float8 NOT NULL,
-    counters      jsonb NOT NULL,  -- as in a run's metrics
+    transactions  float8 NOT NULL,  -- in each batch
+    counters      jsonb NOT NULL,  -- the server's, batch by batch
     statements    jsonb NOT NULL,  -- the calls and rows of each, batch by batch
     PRIMARY KEY (experiment_id, cell, variant)
 );

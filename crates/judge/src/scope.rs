@@ -2,7 +2,7 @@
 
 use benchprobe_model::experiment::{Family, Variant};
 use benchprobe_model::judged::{Comparison, Judged};
-use benchprobe_model::leak::SoakVerdict;
+use benchprobe_model::leak::{LeakReason, SoakVerdict};
 use benchprobe_model::run::StoredRun;
 use benchprobe_model::scope::{Aspect, Observation, Observed, Scope};
 use benchprobe_model::verdict::{Finding, LeakVerdict, Verdict};
@@ -17,7 +17,7 @@ const TYPICAL: f64 = 1.3;
 const LARGE_BYTES: f64 = 8.0 * 1024.0 * 1024.0;
 
 fn is_measured(soak: &SoakVerdict) -> bool {
-    soak.leak.growth.is_some()
+    soak.leak.growth.is_some() && !matches!(soak.leak.reason, Some(LeakReason::Unproven(_)))
 }
 
 pub fn of(judged: &Judged) -> Scope {
@@ -39,25 +39,31 @@ pub fn of(judged: &Judged) -> Scope {
     Scope { judged, not_judged }
 }
 
-/// The findings that could not have come up for some variant, whatever it did.
+/// The findings that could not have come up somewhere, whatever a variant did there. What was skipped,
+/// such as the JIT probe on a build without JIT, was never going to be looked at.
 pub fn not_looked_for(judged: &Judged) -> Vec<Finding> {
-    let variants = Vec::from_iter(judged.others().filter(|variant| !variant.is_control));
-    let is_alone = variants.is_empty();
-    let is_compared = |variant: &Variant| {
-        judged.counted().any(|c| c.variant.name == variant.name && c.verdict != Verdict::NotTested)
-    };
+    let mut comparisons = judged.counted().filter(|c| c.cell.skipped.is_none()).peekable();
+    let speed =
+        comparisons.peek().is_some() && comparisons.all(|c| c.verdict != Verdict::NotTested);
+
+    let is_skipped = |soak: &&SoakVerdict| matches!(soak.leak.reason, Some(LeakReason::Stopped(_)));
     // A leak that cannot be set against the baseline's may or may not be new.
-    let is_soaked = |variant: &Variant| {
-        let soaks = || judged.soaks.iter().filter(|soak| soak.variant.name == variant.name);
-        let is_unplaced = |soak: &SoakVerdict| {
-            soak.leak.verdict == LeakVerdict::Leak && soak.leak.change.is_none()
-        };
-        soaks().any(is_measured) && (is_alone || !soaks().any(is_unplaced))
+    let is_unplaced = |soak: &SoakVerdict| {
+        soak.leak.verdict == LeakVerdict::Leak
+            && soak.leak.change.is_none()
+            && soak.variant.name != judged.baseline.name
     };
-    let (speed, leaks) = match is_alone {
-        // With a control, the baseline is compared with itself.
-        true => (judged.others().any(is_compared), is_soaked(judged.baseline)),
-        false => (variants.iter().all(|v| is_compared(v)), variants.iter().all(|v| is_soaked(v))),
+    let is_soaked = |variant: &Variant| {
+        let mut soaks = judged
+            .soaks
+            .iter()
+            .filter(|soak| soak.variant.name == variant.name && !is_skipped(soak))
+            .peekable();
+        soaks.peek().is_some() && soaks.all(|soak| is_measured(soak) && !is_unplaced(soak))
+    };
+    let leaks = match judged.experiment.real_variants().count() {
+        0 | 1 => is_soaked(judged.baseline),
+        _ => judged.others().filter(|variant| !variant.is_control).all(is_soaked),
     };
     let looked =
         [(Finding::Inconclusive, speed || leaks), (Finding::Leak, leaks), (Finding::Slower, speed)];

@@ -3,6 +3,7 @@
 
 use benchprobe_model::experiment::{Cell, Experiment, Variant};
 use benchprobe_model::judged::{Comparison, Reason};
+use benchprobe_model::notice::NoticeCode;
 use benchprobe_model::run::Counts;
 use benchprobe_model::verdict::Verdict;
 use benchprobe_model::work::{StatementWork, Work};
@@ -35,8 +36,9 @@ fn work_of<'e>(e: &'e Experiment, cell: &Cell, variant: &Variant) -> Option<&'e 
 /// too is still slower.
 pub fn withhold<'e>(e: &'e Experiment, base: &'e Variant, comparisons: &mut [Comparison<'e>]) {
     for c in comparisons.iter_mut().filter(|c| c.verdict != Verdict::NotTested) {
-        let idle =
-            [c.variant, base].into_iter().find_map(|variant| lack_of_work(e, c.cell, variant));
+        // A variant that had less to do, and was slower all the same, is slower.
+        let own = lack_of_work(e, c.cell, c.variant).filter(|_| c.verdict != Verdict::Slower);
+        let idle = own.or_else(|| lack_of_work(e, c.cell, base));
         // More rounds would only time more of nothing.
         c.settled |= idle.is_some();
         let other_rows =
@@ -69,7 +71,7 @@ pub fn other_rows(
 }
 
 fn distance([before, after]: &[f64; 2]) -> f64 {
-    before.max(*after) / before.min(*after)
+    (before.max(*after) / before.min(*after)).abs()
 }
 
 fn each_call(statement: &StatementWork) -> impl Iterator<Item = Option<f64>> {
@@ -106,17 +108,24 @@ fn lack_of_work<'e>(e: &'e Experiment, cell: &Cell, variant: &'e Variant) -> Opt
         |names: &[&str]| runs.clone().map(|metrics| sum(&metrics.counters, names)).sum::<f64>();
 
     let has_dwindled = |&(names, left): &(&[&str], f64)| {
-        let (first, later) = (sum(&work.counters, names), timed(names));
+        // The largest batch is left out, since autovacuum or another session may have added to it.
+        let batches = work.counters.iter().map(|batch| sum(batch, names));
+        let first = batches.clone().sum::<f64>() - batches.most().unwrap_or(0.0);
+        let (batches, later) = (work.counters.len() as f64 - 1.0, timed(names));
         // What a connection does once, such as making a temporary table, is not the script's work.
-        let is_once_each = distance(&[first / work.connections, later / connections]) < 1.5;
-        let share = first / work.transactions;
-        let noise = if share <= 1.0 { first * (1.0 - share) } else { first }.sqrt();
-        !is_once_each && later / transactions < left * (first - 3.0 * noise) / work.transactions
+        let is_once_each = distance(&[first / batches, later / connections]) < 1.5;
+        let tried = batches * work.transactions;
+        let noise = if first <= tried { first * (1.0 - first / tried) } else { first }.sqrt();
+        batches > 0.0
+            && !is_once_each
+            && later / transactions < left * (first - 3.0 * noise) / tried
     };
+    // The counters then hold other people's work.
+    let is_shared = e.notices.iter().any(|notice| notice.is(NoticeCode::OtherActivity));
     let mut writers = work.statements.values().filter(|statement| statement.writes).peekable();
     let wrote_nothing =
         writers.peek().is_some() && writers.all(|s| s.rows.iter().all(|&rows| rows == 0.0));
-    if WRITES.iter().any(has_dwindled) || reads_dried_up(e, work) {
+    if (!is_shared && WRITES.iter().any(has_dwindled)) || statement_dried_up(e, work) {
         Some(Reason::DriedUp { variant: &variant.name })
     } else {
         (wrote_nothing && timed(XIDS) <= connections)
@@ -128,13 +137,17 @@ fn sum(counts: &Counts, names: &[&str]) -> f64 {
     names.iter().filter_map(|&name| counts.get(name)).sum()
 }
 
-/// A statement that found rows in each of the first batches, and hardly any in the explaining round.
-fn reads_dried_up(e: &Experiment, work: &Work) -> bool {
+/// A statement that found rows at first, and hardly any in the explaining round. One batch of a query
+/// may be large by chance, so it takes two.
+fn statement_dried_up(e: &Experiment, work: &Work) -> bool {
+    let first_rate = |s: &StatementWork| {
+        let batches = if s.writes { 1 } else { 2 };
+        let has_rows = s.rows.iter().take(batches).all(|&rows| rows >= 5.0);
+        each_call(s).take(batches).flatten().least().filter(|_| has_rows)
+    };
     let later = e.explanations.iter().filter(|x| x.cell == work.cell && x.variant == work.variant);
     later.flat_map(|x| &x.metrics.statements).any(|(text, counts)| {
-        let first =
-            work.statements.get(text).filter(|s| s.rows.iter().take(2).all(|&rows| rows >= 5.0));
-        let first = first.and_then(|statement| each_call(statement).take(2).flatten().least());
+        let first = work.statements.get(text).and_then(first_rate);
         let later = ratio(Some(sum(counts, &["rows"])), Some(sum(counts, &["calls"])));
         first.zip(later).is_some_and(|(first, later)| later < first / 4.0)
     })

@@ -12,11 +12,10 @@ use crate::run::Counts;
 pub struct Work {
     pub cell: CellId,
     pub variant: String,
-    /// In all batches together.
-    pub connections: f64,
+    /// In each batch.
     pub transactions: f64,
-    /// As a run's.
-    pub counters: Counts,
+    /// How far the server's counters of writes rose in each batch.
+    pub counters: Vec<Counts>,
     /// By their text; empty without pg_stat_statements.
     pub statements: BTreeMap<String, StatementWork>,
 }

@@ -38,8 +38,12 @@ pub fn execute(flags: &args::Report) -> Result<Exit> {
 pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) -> Result<Exit> {
     print(&store.report(name, baseline, output.format)?)?;
     let mut gate = store.gate(name, baseline)?;
-    // With one variant and no soak, there was nothing to test.
-    gate.findings.extend((!gate.judged).then_some(Finding::NotTested));
+    if !gate.judged && output.fail_on.contains(&Finding::NotTested) {
+        progress::warn(
+            "note: with one variant nothing is compared, which --fail-on takes for not_tested",
+        );
+        gate.findings.push(Finding::NotTested);
+    }
     let named = |findings: &[Finding]| {
         findings.iter().copied().find(|finding| output.fail_on.contains(finding))
     };
@@ -53,7 +57,7 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
     } else if let Some(finding) = named(&gate.not_looked_for) {
         let need = match finding {
             Finding::Leak => "a soak of each variant and of the baseline",
-            _ => "each variant to be compared with the baseline in some cell",
+            _ => "each variant to be compared with the baseline in every cell",
         };
         progress::warn(format_args!(
             "error: --fail-on {finding} cannot pass, since it was not tested; that needs {need}"

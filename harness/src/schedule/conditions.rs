@@ -29,6 +29,20 @@ pub struct Conditions<'a> {
 pub type KeepOutput<'a> = &'a dyn Fn(&Target, Option<&Workspace>) -> Result<()>;
 
 impl<'a> Conditions<'a> {
+    /// Where the clients of this name connect. `by_clock` gives the limit that allows a statement so
+    /// much time awake.
+    pub fn endpoint(
+        self,
+        access: &Access,
+        name: &str,
+        by_clock: impl Fn(Duration) -> Duration,
+    ) -> Endpoint {
+        let timeout = self.cell.workload.timeout.filter(|_| access.takes_settings).map(|timeout| {
+            format!("statement_timeout={}", by_clock(timeout).as_millis().min(i32::MAX as u128))
+        });
+        access.endpoint.with("application_name", name).with_settings(timeout.as_slice())
+    }
+
     /// For clients that connect to `endpoint`, with nothing else asked of them.
     pub fn request(
         self,

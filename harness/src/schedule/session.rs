@@ -61,10 +61,7 @@ fn launch(
     name: &str,
 ) -> Result<Box<dyn Load>> {
     let workload = &conditions.cell.workload;
-    let timeout = workload.timeout.filter(|_| access.takes_settings).map(|timeout| {
-        format!("statement_timeout={}", method.timeout(timeout).as_millis().min(i32::MAX as u128))
-    });
-    let endpoint = access.endpoint.with("application_name", name).with_settings(timeout.as_slice());
+    let endpoint = conditions.endpoint(access, name, |awake| method.timeout(awake));
     let request = Request {
         cores: method.cores,
         iterations: workload.iterations(),

@@ -28,15 +28,14 @@ const MOST_IN_A_BATCH: u32 = 25;
 const BATCH_TIME: Duration = Duration::from_millis(250);
 /// A script that is slower than this goes unchecked, to spare the budget.
 const SLOWEST: Duration = Duration::from_secs(1);
+const XIDS: &str = "progress.xids";
 const WRITING: [&str; 4] = ["insert", "update", "delete", "merge"];
 
 struct Trial<'a> {
     variant: &'a Variant,
     access: Access,
     monitor: Monitor,
-    /// Only our own server can be stopped in mid-statement.
-    patience: Duration,
-    counters: Counters,
+    is_own: bool,
     work: Work,
 }
 
@@ -48,30 +47,17 @@ pub fn record(
     recorder: &mut Recorder,
 ) -> Result<()> {
     let workload = &conditions.cell.workload;
-    let baseline = &targets[0].variant.settings;
     for variant in taking_part.iter().map(|&index| targets[index].variant) {
-        let differs = |name: &&String| variant.settings.get(*name) != baseline.get(*name);
-        if let Some(name) = variant
-            .settings
-            .keys()
-            .chain(baseline.keys())
-            .filter(differs)
-            .find(|name| workload.sets(name))
-        {
-            let message = format!(
-                "The variants differ in {name}, but the script sets it too. Take that SET out of the script."
-            );
-            let notice = Notice::new(NoticeCode::ScriptOverrides, message);
-            recorder.add(Record::Warning(
-                notice.about(Some(conditions.cell.number), &variant.spec.name),
-            ))?;
+        if let Some(notice) = overridden(conditions.cell, targets[0].variant, variant) {
+            recorder.add(Record::Warning(notice))?;
         }
     }
-    // A fixed count is all that its user allows to run, and load hosts may be the only way in.
-    if workload.source().is_none()
-        || workload.iterations().is_some()
-        || !conditions.tools.hosts.is_empty()
-    {
+    // A fixed count is all that its user allows to run, as is a fixed rate on a running server; and
+    // load hosts may be the only way in.
+    let is_limited = workload.iterations().is_some()
+        || (conditions.cell.rate.is_some()
+            && targets.iter().any(|target| target.cluster().is_none()));
+    if workload.source().is_none() || is_limited || !conditions.tools.hosts.is_empty() {
         return Ok(());
     }
     progress::status(format_args!("checking the work of {}", conditions.cell.title()));
@@ -81,23 +67,35 @@ pub fn record(
     );
     // What fails here fails in the first round too, where it is reported.
     let found = try_out(&mut ours, Conditions { cell: &cell, ..conditions });
-    ours.into_iter().for_each(Target::abandon);
+    for target in ours {
+        // Cleanly, since a crash would empty the unlogged tables of a cluster that is not restored.
+        _ = target.rest(true);
+        target.abandon();
+    }
     interrupt::check()?;
     found.iter().flatten().try_for_each(|work| recorder.add(Record::Work(work)))
+}
+
+fn overridden(cell: &Cell, baseline: &Variant, variant: &Variant) -> Option<Notice> {
+    let name = variant.differing_settings(baseline).find(|name| cell.workload.sets(name))?;
+    let message = format!(
+        "The variants differ in {name}, but the script sets it too. Take that SET out of the script."
+    );
+    Some(
+        Notice::new(NoticeCode::ScriptOverrides, message)
+            .about(Some(cell.number), &variant.spec.name),
+    )
 }
 
 fn try_out(targets: &mut [&mut Target], conditions: Conditions) -> Result<Vec<Work>> {
     let trials = targets.iter_mut().map(|target| Trial::begin(target, conditions));
     let mut trials = trials.collect::<Result<Vec<_>>>()?;
     let mut slowest = Duration::ZERO;
+    // What only the very first transaction does is not the script's work.
     for trial in &mut trials {
         slowest = slowest.max(trial.run(conditions, 1)?);
     }
     ensure!(slowest < SLOWEST);
-    // What only the very first transaction does is not the script's work.
-    for trial in &mut trials {
-        trial.counters = Counters::read(trial.monitor.connection()?)?;
-    }
     let size = (BATCH_TIME.div_duration_f64(slowest) as u32).clamp(1, MOST_IN_A_BATCH);
     for batch in 0..BATCHES {
         // Variants on one server may share their tables, so none is always the first.
@@ -107,9 +105,7 @@ fn try_out(targets: &mut [&mut Target], conditions: Conditions) -> Result<Vec<Wo
             .iter_mut()
             .try_for_each(|trial| trial.batch(Conditions { seed, ..conditions }, batch, size))?;
     }
-    let found = trials.into_iter().map(Trial::end).collect::<Result<Vec<_>>>()?;
-    targets.iter_mut().try_for_each(|target| target.rest(true))?;
-    Ok(found)
+    Ok(trials.into_iter().map(|trial| trial.work).collect())
 }
 
 impl<'a> Trial<'a> {
@@ -118,8 +114,7 @@ impl<'a> Trial<'a> {
         let monitor = Monitor::connect(&access.watcher, access.last_xid, 1)?;
         Ok(Self {
             variant: target.variant,
-            patience: if target.cluster().is_some() { 3 * SLOWEST } else { conditions.patience },
-            counters: Counters::default(),
+            is_own: target.cluster().is_some(),
             work: Work {
                 cell: conditions.cell.number,
                 variant: target.variant.spec.name.clone(),
@@ -131,9 +126,13 @@ impl<'a> Trial<'a> {
     }
 
     fn run(&mut self, conditions: Conditions, transactions: u32) -> Result<Duration> {
-        let request = conditions.request(self.variant, &self.access, &self.access.endpoint);
+        self.monitor.check_xids()?;
+        let endpoint = conditions.endpoint(&self.access, &self.monitor.clients_name, |awake| awake);
+        let request = conditions.request(self.variant, &self.access, &endpoint);
         let mut pgbench = Pgbench::launch(Request { iterations: Some(transactions), ..request })?;
-        ensure!(pgbench.wait(self.patience)?.is_some_and(|status| status.success()));
+        // Only our own server can be stopped in mid-statement.
+        let patience = if self.is_own { 3 * SLOWEST } else { conditions.patience };
+        ensure!(pgbench.wait(patience)?.is_some_and(|status| status.success()));
         let mut took = Duration::ZERO;
         let add = |outcome| {
             if let Outcome::Done { latency_us } = outcome {
@@ -154,11 +153,12 @@ impl<'a> Trial<'a> {
     }
 
     fn batch(&mut self, conditions: Conditions, number: usize, size: u32) -> Result<()> {
-        let before = self.statements()?;
+        // Nothing else may be sent between the two readings of the statements.
+        self.await_counts()?;
+        let (counters, statements) =
+            (Counters::read(self.monitor.connection()?)?, self.statements()?);
         self.run(conditions, size)?;
-        self.work.connections += 1.0;
-        self.work.transactions += f64::from(size);
-        for (text, counts) in self.statements()?.since(&before, &mut Counters::default()) {
+        for (text, counts) in self.statements()?.since(&statements, &mut Counters::default()) {
             let verb =
                 text.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
             let statement = self.work.statements.entry(text).or_default();
@@ -169,11 +169,24 @@ impl<'a> Trial<'a> {
                 figures[number] = counts.get(name).copied().unwrap_or(0.0);
             }
         }
+        self.await_counts()?;
+        let mut rises = Counters::read(self.monitor.connection()?)?.since(&counters).0;
+        // On a running server the counters are everyone's, so only a script that plainly writes gets
+        // any: the transaction ids that it could have taken.
+        let has_ids = self.is_own || conditions.cell.workload.says_that_it_writes();
+        rises.retain(|name, _| {
+            (name == XIDS && has_ids) || (self.is_own && name.starts_with("database.tup_"))
+        });
+        if let Some(xids) = rises.get_mut(XIDS).filter(|_| !self.is_own) {
+            *xids = xids.min(size.into());
+        }
+        self.work.transactions = size.into();
+        self.work.counters.push(rises);
         Ok(())
     }
 
-    fn end(mut self) -> Result<Work> {
-        let counted = Counters::read(self.monitor.connection()?)?.since(&self.counters);
-        Ok(Work { counters: counted.0, ..self.work })
+    /// A backend reports its counts of rows as it exits.
+    fn await_counts(&mut self) -> Result<()> {
+        if self.is_own { self.monitor.await_departure(1) } else { Ok(()) }
     }
 }

@@ -148,7 +148,7 @@ impl Workload {
         !self.takes_ids()
     }
 
-    pub fn writes(&self) -> Option<Change> {
+    pub fn says_that_it_writes(&self) -> bool {
         let writing = [
             r"insert into|update( only)? \S+( \S+){0,2} set|delete from|merge into",
             "^(truncate|create|drop|alter|grant|revoke|comment on|refresh|reassign)",
@@ -160,11 +160,15 @@ impl Workload {
             &call(r"pg_(create|copy|drop)_\w*replication_slot|pg_logical_slot_get_\w+"),
             &call("pg_replication_slot_advance|pg_create_restore_point"),
         ];
+        self.says(&writing)
+    }
+
+    pub fn writes(&self) -> Option<Change> {
         if self.takes_ids() {
             Some(Change::SpendsIds)
         } else if self.setup.is_some() || self.has_dataset() {
             Some(Change::LoadsTables)
-        } else if self.says(&writing) {
+        } else if self.says_that_it_writes() {
             Some(Change::Writes)
         } else {
             None
