@@ -30,6 +30,7 @@ fn work_that_no_script_would_see_is_an_error() {
         ("BEGIN; CREATE TABLE t ()", "setup.sql ends inside a transaction, so"),
         ("\\set AUTOCOMMIT off\nCREATE TABLE t ();\n\\q", "ends inside a transaction, so"),
         ("\\unset ON_ERROR_STOP\nBEGIN; CREATE TABLE t (); SELECT 1/0;", "that has failed"),
+        ("\\unset ON_ERROR_STOP\nBEGIN; SELECT 1/0; COMMIT; CREATE TABLE t ();", "SQLSTATE 22012"),
         ("BEGIN; CREATE TABLE t (); PREPARE TRANSACTION 'it''s';", "COMMIT PREPARED"),
         ("CREATE DATABASE shop;\n\\c shop\nCREATE TABLE t ();", "in the database shop"),
     ] {
@@ -37,6 +38,7 @@ fn work_that_no_script_would_see_is_an_error() {
         assert!(message.contains(words), "{setup}: {message}");
     }
     run("\\set AUTOCOMMIT off\nCREATE TABLE t (); COMMIT; TABLE t;").exits(0);
+    run("\\unset ON_ERROR_STOP\nDROP TABLE t; CREATE TABLE t ();").exits(0);
 }
 
 #[test]

@@ -33,6 +33,9 @@ const ASK_ENDING: [&str; 2] = [
 ];
 const ENDING_MARK: &str = "benchprobe_ending";
 const IN_FAILED_TRANSACTION: &str = "25P02";
+/// No error, or one that a file expects which drops what may be missing or makes what may be there.
+const HARMLESS: [&str; 8] =
+    ["00000", "3F000", "42704", "42883", "42P01", "42710", "42P06", "42P07"];
 const PREPARED: &str = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()";
 
 fn psql(layout: &Layout) -> PathBuf {
@@ -197,6 +200,9 @@ pub fn setup(
                 "{file} ends inside a transaction, so its work is rolled back; end it with COMMIT"
             )
         }
+        [_, _, state] if !HARMLESS.contains(&state) => refuse!(
+            "{file} went on after an error (SQLSTATE {state}), so part of its work is missing; mend the error, which it stops at with ON_ERROR_STOP on"
+        ),
         _ => Ok(()),
     }
 }
@@ -220,7 +226,7 @@ fn run_psql(
     let seed = format!("--command=SELECT setseed({})", 1.0 / (2 + place) as f64);
     let actions = [seed.as_str(), "--file=-"].into_iter().chain(ASK_ENDING);
     let options = PSQL_OPTIONS.into_iter().chain(actions).map(str::to_owned);
-    let echo = format!("--command=\\echo {ENDING_MARK} :SQLSTATE :ROW_COUNT");
+    let echo = format!("--command=\\echo {ENDING_MARK} :SQLSTATE :ROW_COUNT :LAST_ERROR_SQLSTATE");
     let mut command = endpoint.client(psql, variables.into_iter().chain(options).chain([echo]));
     command.current_dir(setup.path.parent().unwrap_or(Path::new("/")));
     Job::start(&mut command, input.into(), None)?.finish(None).map_err(|error| {
