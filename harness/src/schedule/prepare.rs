@@ -226,9 +226,11 @@ fn doubts(
             "The probes ran as plain SQL, because not every variant was known to load the extension.",
         ),
         (
-            !shared.statements && plan.pairs() && plan.experiment.causes && cells().next().is_some(),
+            !shared.statements
+                && plan.pairs()
+                && cells().any(|cell| plan.experiment.causes || cell.workload.source().is_some()),
             NoticeCode::NoStatements,
-            "Causes are without pg_stat_statements, which not every variant has.",
+            "Not every variant has pg_stat_statements, so nothing checked that they return the same number of rows, and causes are less detailed.",
         ),
         (
             plan.compares() && cells().any(is_aging),
