@@ -52,7 +52,7 @@ SELECT matches(pg_temp.work('same', 1500, '{25,25}'), '^PASS', 'the same rows ke
 SELECT is(pg_temp.work('drained', 1000, '{8,8}', 50, 50, true), 'UNSURE  new vs old: 1 of 1 not tested; the work ran out',
           'a queue that ran empty is not equivalent');
 SELECT matches(pg_temp.work('half drained', 1000, '{25,25}', 150, 5000, true), 'ran out', 'nor one that lasted for half the run');
-SELECT matches(pg_temp.work('empty', 1000, '{0,0}', 0, 0, true), 'ran out', 'nor one that was empty from the start');
+SELECT matches(pg_temp.work('empty', 1000, '{0,0}', 0, 0, true), 'there was no work', 'nor one that was empty from the start');
 SELECT matches(pg_temp.work('lasting', 1000, '{8,8}', 50, 3000, true), '^PASS', 'work that lasts keeps the verdict');
 SELECT matches(pg_temp.work('once', 1000, '{25,25}', 6, 1), '^PASS', 'and so does what a connection does once');
 UPDATE benchprobe.work SET counters = to_jsonb(array_fill('{"database.tup_deleted": 25}'::jsonb, '{6}')) WHERE experiment_id = 'lasting';

@@ -43,7 +43,7 @@ fn a_queue_that_runs_empty_is_not_tested() {
         .exits(0)
         .json();
     reasons(&report);
-    assert!(report["headline"].as_str().unwrap().contains("the work ran out"));
+    assert!(report["headline"].as_str().unwrap().contains("there was no work"));
 }
 
 #[test]

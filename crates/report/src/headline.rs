@@ -78,15 +78,12 @@ fn of_speed(judged: &Judged) -> Vec<String> {
         .filter(|a| matches!(a, Aspect::Throughput | Aspect::MeanLatency));
     let clear =
         format!("no regression beyond {} in {}", percent(e.margin), scope::aspects(speeds, " or "));
-    let is_idle =
-        |reason: &Reason| matches!(reason, Reason::DriedUp { .. } | Reason::NothingWritten { .. });
-    let ran_out = judged.counted().filter_map(|c| c.reason.as_ref()).any(is_idle);
-    is_clear
-        .then_some(clear)
-        .into_iter()
-        .chain(counts)
-        .chain(ran_out.then(|| "the work ran out".into()))
-        .collect()
+    let idle = judged.counted().find_map(|c| match c.reason {
+        Some(Reason::DriedUp { .. }) => Some("the work ran out".into()),
+        Some(Reason::NothingWritten { .. }) => Some("there was no work".into()),
+        _ => None,
+    });
+    is_clear.then_some(clear).into_iter().chain(counts).chain(idle).collect()
 }
 
 fn of_memory(judged: &Judged) -> Vec<String> {

@@ -232,8 +232,11 @@ impl Notes<'_, '_> {
             judged.comparisons.iter().filter(|c| c.verdict == Verdict::Inconclusive),
         );
         let need = |c: &&Comparison| {
-            let time = c.seconds_needed.map(|needed| format!("about {} in all", seconds(needed)));
-            let otherwise = if c.rounds < 2 { "more rounds" } else { "another margin" };
+            let time = c
+                .seconds_needed
+                .map(|needed| format!("about {} of timed rounds in all", seconds(needed)));
+            let otherwise =
+                if c.rounds < 2 { "more rounds, so a larger --budget" } else { "another margin" };
             let need = words::reason(judged, c).or(time).unwrap_or(otherwise.into());
             format!("{}{}: {need}", self.whose(c.variant, " in "), self.titles.title(c.cell))
         };

@@ -56,7 +56,7 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
         Exit::Failed
     } else if let Some(finding) = named(&gate.not_looked_for) {
         let need = match finding {
-            Finding::Leak => "a soak of each variant and of the baseline",
+            Finding::Leak => "a soak of each variant that can tell a leak from other growth",
             _ => "each variant to be compared with the baseline in every cell",
         };
         progress::warn(format_args!(

@@ -107,13 +107,16 @@ impl Plan {
             let texts = self.spellings(&source.text);
             let find = |read: fn(&str) -> Option<String>| texts.iter().find_map(|text| read(text));
             if let Some(words) = find(reading::reconfigures) {
-                refuse!(
-                    "{file} has \"{words}\", which benchprobe never sends to {name}; do that yourself beforehand"
-                );
+                let remedy =
+                    match ["vacuum", "analy", "cluster"].iter().any(|w| words.starts_with(w)) {
+                        true => "name the tables that it is for",
+                        false => "do that yourself beforehand, and take it out of the file",
+                    };
+                refuse!("{file} has \"{words}\", which benchprobe never sends to {name}; {remedy}");
             }
             if let Some(words) = is_setup.then(|| find(reading::leaves_its_schema)).flatten() {
                 refuse!(
-                    "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema; name its tables without a schema, and keep it in one file"
+                    "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema; name its tables without a schema, leave search_path alone, and keep it in one file. Restore a dump yourself, and give no setup file"
                 );
             }
         }

@@ -178,7 +178,7 @@ impl<'plan> Borrowed<'plan> {
             }
             if let Some(cell) = layout.cells.iter().find(|cell| needs_search_path(&layout, cell)) {
                 refuse!(
-                    "workload \"{}\" finds its tables by search_path, which does not reach the server ({error}); connect without the pooler",
+                    "workload \"{}\" finds its tables by search_path, which does not reach the server ({error}); connect without the pooler, or load the tables yourself and give no setup file or scale",
                     cell.workload.name
                 );
             }
