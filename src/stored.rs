@@ -35,7 +35,10 @@ fn mend(value: &mut Value, path: &[&Segment]) -> Option<()> {
         return Some(());
     }
     mend(inner, rest).or_else(|| match (value, step) {
-        (Value::Array(items), Segment::Seq { index }) => Some(drop(items.remove(*index))),
+        (Value::Array(items), Segment::Seq { index }) => {
+            items.remove(*index);
+            Some(())
+        }
         (Value::Object(fields), Segment::Map { key }) => fields.remove(key).map(drop),
         _ => None,
     })

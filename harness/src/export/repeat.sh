@@ -3,7 +3,7 @@
 # far more noise than in the report; for a soak, watch the backend with `pidstat -r`. Run it as an
 # ordinary user. ROUNDS, SECONDS_EACH and PGBENCH change what their names say. It exits with 3
 # if it had to leave out a part of the experiment.
-# shellcheck disable=SC2154  # around, bin, data, pgbench and round are set below
+# shellcheck disable=SC2154,SC2034  # around, bin, data, pgbench and round are set, and status read, below
 set -euo pipefail
 cd "$(dirname "$0")"
 work=$(mktemp -d /tmp/repeat.XXXXXX)
@@ -23,7 +23,11 @@ start() {
 stop() { [ -z "${data:-}" ] || "$bin/pg_ctl" -D "$data" -s stop; }
 sql() { "$bin/psql" -X -q -v ON_ERROR_STOP=1 -o /dev/null -d "$(at "$1")" "${@:2}"; }
 # In the folder of the files that it reads. If they could not all be kept, that is the original one.
-setup() { (cd "$3" 2>/dev/null || cd "$(dirname "$2")"; sql "$1" "${@:4}" -c 'SELECT setseed(0.5)' -f -) <"$2"; }
+setup() {
+    local folder=$3
+    [ -d "$folder" ] || folder=$(dirname "$2")
+    (cd "$folder"; sql "$1" "${@:4}" -c 'SELECT setseed(0.5)' -f -) <"$2"
+}
 run_sysbench() {
     sysbench --db-driver=pgsql --pgsql-host="$work" --pgsql-user=postgres --pgsql-db="$1" "${@:2}"
 }
