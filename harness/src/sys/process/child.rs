@@ -6,7 +6,9 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::Signal;
+use nix::errno::Errno;
+use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::unistd::{Pid, getpid, getppid};
 
 use super::{family, janitor};
 use crate::sys::text::tail;
@@ -35,9 +37,10 @@ impl Child {
             command.process_group(0);
         }
         command.stdin(input);
-        // SAFETY: prctl is safe between fork and exec. This runs after the change of user, which
-        // would clear the setting.
-        unsafe { command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(ender)?)) };
+        let parent = getpid();
+        // SAFETY: all that it calls is safe between fork and exec. This runs after the change of
+        // user, which would clear the setting.
+        unsafe { command.pre_exec(move || Ok(end_with(parent, ender)?)) };
         let process = command.spawn().inspect_err(|_| janitor::no_birth());
         let process =
             process.with_context(|| format!("cannot run {}", command.get_program().display()))?;
@@ -64,6 +67,17 @@ impl Child {
             family::send(&[self.pid()], signal);
         }
     }
+}
+
+/// Has the kernel send this process `ender` when its parent dies, from this moment on.
+fn end_with(parent: Pid, ender: Signal) -> nix::Result<()> {
+    if ender != Signal::SIGKILL {
+        // A shell's background job ignores SIGQUIT, as would a postmaster until it has its handlers.
+        // SAFETY: the default action runs no code of ours.
+        unsafe { signal(ender, SigHandler::SigDfl) }?;
+    }
+    nix::sys::prctl::set_pdeathsig(ender)?;
+    if getppid() == parent { Ok(()) } else { Err(Errno::ESRCH) }
 }
 
 impl Drop for Child {
@@ -138,5 +152,28 @@ impl Job {
     /// The end of what it has printed so far.
     pub fn printed(&self) -> String {
         tail(&self.printed, 1 << 16).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn a_child_heeds_its_ender_even_if_we_ignore_it_and_never_starts_as_an_orphan() {
+        let status = |parent: Pid| {
+            let mut command = Command::new("sh");
+            let prepare = move || {
+                // SAFETY: ignoring a signal runs no code.
+                unsafe { signal(Signal::SIGTERM, SigHandler::SigIgn) }?;
+                Ok(end_with(parent, Signal::SIGTERM)?)
+            };
+            // SAFETY: as in `spawn_with_input`.
+            unsafe { command.args(["-c", "kill -TERM $$"]).pre_exec(prepare) }.status()
+        };
+        assert_eq!(status(getpid()).unwrap().signal(), Some(Signal::SIGTERM as i32));
+        assert!(status(getppid()).is_err());
     }
 }
