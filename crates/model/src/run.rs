@@ -65,6 +65,9 @@ pub struct Metrics {
     /// The run failed because the connection to someone else's server was lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub is_lost: Option<bool>,
+    /// Its transactions were so slow that they were cancelled, so its tps is only an upper bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_cut_short: Option<bool>,
     /// The server's version, as imported output gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
