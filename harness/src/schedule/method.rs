@@ -8,11 +8,12 @@ use benchprobe_model::experiment::Measure;
 use benchprobe_model::record::CellMethod;
 
 use super::images::Images;
+use super::turns::{self, obstacle};
 use crate::instrument::measured::Measured;
 use crate::plan::Plan;
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
-use crate::spec::keywords::{Fit, Schedule};
+use crate::spec::keywords::Schedule;
 use crate::sys::process::placement;
 
 /// Most of a sliced round's noise comes with its new processes and does not average out within it,
@@ -25,8 +26,6 @@ const DEFAULT_WARMUP: Duration = Duration::from_millis(100);
 const PILOT_DURATION: Duration = Duration::from_millis(200);
 /// At a low fixed rate, a run lasts for this many.
 const PACED_TRANSACTIONS: u32 = 50;
-/// More clients do not each get a turn within a slice.
-const MOST_SLICED_CLIENTS: u32 = 64;
 /// How much more often wait events are sampled in a run that is not measured.
 const DENSER: u32 = 25;
 /// Starting a server and its clients, and stopping them.
@@ -36,7 +35,6 @@ const CONNECTION: Duration = Duration::from_millis(5);
 /// asynchronous commits the WAL writer alone takes nearly a tenth, and free cores cost precision.
 const BUSY_HELPERS: f64 = 0.03;
 const BUSY_HELPERS_OF_WRITES: f64 = 0.15;
-const QUOTA_REASON: &str = "a CPU quota does not keep to slices";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -67,32 +65,6 @@ pub struct Method {
     pub sampling: Duration,
     /// What a run takes beyond its warm-up and duration.
     overhead: Duration,
-}
-
-/// What rules slices out before anything has run.
-fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
-    let workload = &cell.workload;
-    if plan.has_remote() {
-        Some("a connection string is never paused")
-    } else if workload.iterations().is_some() {
-        Some("a fixed number of transactions")
-    } else if workload.is_sysbench() {
-        Some("sysbench has no log to count slices from")
-    } else if cell.rate.is_some() {
-        Some("a fixed rate would catch up after each pause")
-    } else if plan.experiment.schedule == Schedule::Sliced {
-        None
-    } else if cell.size == Some(Fit::Disk) {
-        Some("disks do not freeze")
-    } else if cell.clients > MOST_SLICED_CLIENTS {
-        Some("too many clients for a slice")
-    } else if workload.sleeps_in_client() {
-        Some("the script sleeps")
-    } else if placement::quota().is_some_and(|q| q < plan.experiment.cores.unwrap_or(1).into()) {
-        Some(QUOTA_REASON)
-    } else {
-        None
-    }
 }
 
 /// Where the variants differ in their checkpoints: the WAL that two take in the most eager one.
@@ -204,16 +176,10 @@ impl Method {
         let quotas = pilots.iter().filter_map(|pilot| pilot.shared.quota).chain(self.quota);
         self.quota = quotas.reduce(f64::min).filter(|&q| q < placement::cores().len() as f64);
         if self.sliced && plan.experiment.schedule == Schedule::Auto {
-            let idles = |pilot: &Measured| {
-                pilot.figures.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
+            self.reason = match self.quota.is_some_and(|quota| self.exceeds(quota)) {
+                true => Some(turns::QUOTA_REASON),
+                false => turns::obstacle_in(pilots, cores),
             };
-            if self.quota.is_some_and(|quota| self.exceeds(quota)) {
-                self.reason = Some(QUOTA_REASON);
-            } else if any(&|pilot| pilot.wait_share("Timeout:") > 0.02) {
-                self.reason = Some("transactions sleep, and timers do not freeze");
-            } else if any(&|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
-                self.reason = Some("slow transactions wait, and disks do not freeze");
-            }
             self.sliced = self.reason.is_none();
         }
         if !self.sliced {

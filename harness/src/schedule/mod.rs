@@ -18,6 +18,7 @@ mod round;
 mod session;
 mod soak;
 mod switch;
+mod turns;
 mod work;
 
 use anyhow::Result;

@@ -1,0 +1,51 @@
+//! What rules short turns out. `docs/method.md` gives the reasons for each rule.
+
+use crate::instrument::measured::Measured;
+use crate::plan::Plan;
+use crate::plan::cell::Cell;
+use crate::spec::keywords::{Fit, Schedule};
+use crate::sys::process::placement;
+
+/// More clients do not each get a turn within a slice.
+const MOST_SLICED_CLIENTS: u32 = 64;
+pub const QUOTA_REASON: &str = "a CPU quota does not keep to slices";
+
+/// What rules slices out before anything has run.
+pub fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
+    let workload = &cell.workload;
+    if plan.has_remote() {
+        Some("a connection string is never paused")
+    } else if workload.iterations().is_some() {
+        Some("a fixed number of transactions")
+    } else if workload.is_sysbench() {
+        Some("sysbench has no log to count slices from")
+    } else if cell.rate.is_some() {
+        Some("a fixed rate would catch up after each pause")
+    } else if plan.experiment.schedule == Schedule::Sliced {
+        None
+    } else if cell.size == Some(Fit::Disk) {
+        Some("disks do not freeze")
+    } else if cell.clients > MOST_SLICED_CLIENTS {
+        Some("too many clients for a slice")
+    } else if workload.sleeps_in_client() {
+        Some("the script sleeps")
+    } else if placement::quota().is_some_and(|q| q < plan.experiment.cores.unwrap_or(1).into()) {
+        Some(QUOTA_REASON)
+    } else {
+        None
+    }
+}
+
+/// What the pilots show against slices, for a load that could keep so many cores busy.
+pub fn obstacle_in(pilots: &[&Measured], cores: f64) -> Option<&'static str> {
+    let idles = |pilot: &Measured| {
+        pilot.figures.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
+    };
+    if pilots.iter().any(|pilot| pilot.wait_share("Timeout:") > 0.02) {
+        Some("transactions sleep, and timers do not freeze")
+    } else if pilots.iter().any(|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
+        Some("slow transactions wait, and disks do not freeze")
+    } else {
+        None
+    }
+}
