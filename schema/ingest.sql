@@ -130,6 +130,20 @@ BEGIN
         SELECT this, (record->>'cell')::integer, record->>'variant', plan->>'statement', plan->>'shape'
         FROM jsonb_array_elements(record->'plans') AS plan
         ON CONFLICT DO NOTHING;
+    WHEN 'replay' THEN
+        PERFORM benchprobe._ingest_plan(this, record);
+        INSERT INTO benchprobe.replay
+        SELECT * FROM jsonb_populate_record(NULL::benchprobe.replay, record || jsonb_build_object('experiment_id', this))
+        ON CONFLICT DO NOTHING;
+    WHEN 'replay_round' THEN
+        INSERT INTO benchprobe.run (experiment_id, cell, round, variant, status, tps, transactions, seconds,
+                                    round_seconds, errors, latency_ms, metrics)
+        SELECT this, r.cell, (record->>'round')::integer, r.variant, 'ok', r.transactions / r.seconds, r.transactions,
+               r.seconds, (record->>'seconds')::float8, 0, 1000 * r.seconds / r.transactions, r.metrics
+        FROM jsonb_populate_recordset(NULL::benchprobe.run, record->'runs') r
+        ON CONFLICT DO NOTHING;
+        UPDATE benchprobe.replay SET errors = errors || (record->'errors')
+        WHERE experiment_id = this AND record->'errors' <> '[]';
     WHEN 'warning' THEN
         INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message', (record->>'cell')::integer, record->>'variant');
     WHEN 'status' THEN

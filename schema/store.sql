@@ -42,7 +42,7 @@ CREATE TABLE cell (
     scale           integer,
     size            text,     -- buffers, ram or disk, if the scale was worked out from that
     rate            float8,   -- a fixed load, in transactions a second
-    family          text,     -- tpch, sysbench, or log for an imported one
+    family          text,     -- tpch, sysbench, replay, or log for an imported one
     measure         text NOT NULL,
     schedule        text,
     schedule_reason text,
@@ -195,6 +195,15 @@ CREATE TABLE plan_shape (
 );
 COMMENT ON TABLE plan_shape IS 'The plan that a variant used for a statement, without its costs.';
 
+CREATE TABLE replay (
+    experiment_id text PRIMARY KEY,
+    executions    bigint NOT NULL,  -- all that the log records
+    left_out      jsonb NOT NULL,   -- how many of them, by reason
+    statements    jsonb NOT NULL,   -- each cell's executions, and why its rows were not compared
+    errors        jsonb NOT NULL    -- of statements that fail only on a variant
+);
+COMMENT ON TABLE replay IS 'How much of a log was replayed. Each of its statements is a cell.';
+
 CREATE TABLE notice (
     experiment_id text,
     seq           integer,
@@ -263,7 +272,7 @@ DECLARE
     part   text;
 BEGIN
     DELETE FROM benchprobe.experiment WHERE id = doomed;
-    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,notice}'::text[] LOOP
+    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,replay,notice}'::text[] LOOP
         EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
     END LOOP;
 END $$;

@@ -29,6 +29,30 @@ BEGIN
     DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'work'::regclass);
 END $$;
 
+CREATE TABLE replay (
+    experiment_id text PRIMARY KEY,
+    executions    bigint NOT NULL,  -- all that the log records
+    left_out      jsonb NOT NULL,   -- how many of them, by reason
+    statements    jsonb NOT NULL,   -- each cell's executions, and why its rows were not compared
+    errors        jsonb NOT NULL    -- of statements that fail only on a variant
+);
+COMMENT ON TABLE replay IS 'How much of a log was replayed. Each of its statements is a cell.';
+SELECT pg_extension_config_dump('replay', '');
+
+-- So does this one.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
+        FROM pg_class, aclexplode(relacl) WHERE oid = 'run'::regclass AND grantee <> relowner
+    LOOP
+        EXECUTE format('GRANT %s ON replay TO %s', given.privilege_type, given.role);
+    END LOOP;
+    DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'replay'::regclass);
+END $$;
+
 CREATE FUNCTION _answer(question bytea) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_answer_wrapper';
 CREATE FUNCTION _judging_step(state internal, about bytea, run bytea) RETURNS internal
@@ -61,7 +85,7 @@ DECLARE
     part   text;
 BEGIN
     DELETE FROM benchprobe.experiment WHERE id = doomed;
-    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,notice}'::text[] LOOP
+    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,replay,notice}'::text[] LOOP
         EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
     END LOOP;
 END $$;
@@ -91,6 +115,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT v FROM benchprobe.visit v WHERE experiment_id = e.id ORDER BY visit) AS visits,
         ARRAY(SELECT a FROM benchprobe.answer a WHERE experiment_id = e.id) AS answers,
         ARRAY(SELECT w FROM benchprobe.work w WHERE experiment_id = e.id) AS work,
+        (SELECT r FROM benchprobe.replay r WHERE experiment_id = e.id) AS replay,
         ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
         ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND (is_report OR want IN ('leaks', 'gate'))) AS soaks,
         ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id) AS explanations,
@@ -234,6 +259,20 @@ BEGIN
         SELECT this, (record->>'cell')::integer, record->>'variant', plan->>'statement', plan->>'shape'
         FROM jsonb_array_elements(record->'plans') AS plan
         ON CONFLICT DO NOTHING;
+    WHEN 'replay' THEN
+        PERFORM benchprobe._ingest_plan(this, record);
+        INSERT INTO benchprobe.replay
+        SELECT * FROM jsonb_populate_record(NULL::benchprobe.replay, record || jsonb_build_object('experiment_id', this))
+        ON CONFLICT DO NOTHING;
+    WHEN 'replay_round' THEN
+        INSERT INTO benchprobe.run (experiment_id, cell, round, variant, status, tps, transactions, seconds,
+                                    round_seconds, errors, latency_ms, metrics)
+        SELECT this, r.cell, (record->>'round')::integer, r.variant, 'ok', r.transactions / r.seconds, r.transactions,
+               r.seconds, (record->>'seconds')::float8, 0, 1000 * r.seconds / r.transactions, r.metrics
+        FROM jsonb_populate_recordset(NULL::benchprobe.run, record->'runs') r
+        ON CONFLICT DO NOTHING;
+        UPDATE benchprobe.replay SET errors = errors || (record->'errors')
+        WHERE experiment_id = this AND record->'errors' <> '[]';
     WHEN 'warning' THEN
         INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message', (record->>'cell')::integer, record->>'variant');
     WHEN 'status' THEN

@@ -55,7 +55,7 @@ pub(crate) fn missing(claim: &Claim) -> usize {
     let lacks = match c.family {
         None => vec![name, clients, c.scale.is_none(), c.protocol.is_none(), c.threads.is_none()],
         Some(Sysbench) => vec![name, clients],
-        Some(Log | Tpch) => vec![clients && claim.is_failed],
+        Some(Log | Tpch | Replay) => vec![clients && claim.is_failed],
     };
     lacks.into_iter().filter(|&lacks| lacks).count()
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::notice::Notice;
+use crate::replay::Replay;
 use crate::run::{Explanation, Histogram, PlanShape, ProbeResult, Statement, StoredRun};
 use crate::soak::StoredSoak;
 use crate::work::Work;
@@ -31,8 +32,9 @@ words! {
 }
 
 words! {
-    /// Workloads that are not plain pgbench runs. `Log` is an imported log of pgbench's.
-    Family { Log, Sysbench, Tpch }
+    /// Workloads that are not plain pgbench runs. `Log` is an imported log of pgbench's, and
+    /// `Replay` one statement of a server's log; see [`crate::replay`].
+    Family { Log, Sysbench, Tpch, Replay }
 }
 
 /// A cell's number within its experiment, from 1.
@@ -69,6 +71,9 @@ pub struct Experiment {
     pub answers: Vec<Answer>,
     pub work: Vec<Work>,
     pub notices: Vec<Notice>,
+    /// Only if its workload is a log, and its first pass has ended.
+    #[serde(default)]
+    pub replay: Option<Replay>,
     /// By cell, variant and round; see [`Self::set_runs`].
     #[serde(skip)]
     pub runs: Vec<StoredRun>,

@@ -31,6 +31,7 @@ pub mod judged;
 pub mod leak;
 pub mod notice;
 pub mod record;
+pub mod replay;
 pub mod run;
 pub mod scope;
 pub mod soak;

@@ -7,6 +7,7 @@ use crate::defaults;
 use crate::experiment::{CellId, Environment, Family, Measure, Schedule, Status, Unit};
 use crate::import::{ImportedRun, ImportedSoak};
 use crate::notice::Notice;
+use crate::replay::{Declaration, StatementError, StatementRun};
 use crate::run::Metrics;
 use crate::soak::Soak;
 use crate::work::Work;
@@ -84,6 +85,15 @@ pub enum Record<'a> {
         cell: CellId,
         variant: &'a str,
         plans: Vec<Shape>,
+    },
+    Replay(Declaration<'a>),
+    /// A round of all the statements that took part in it.
+    ReplayRound {
+        round: u32,
+        /// The wall time of the whole round.
+        seconds: f64,
+        runs: Vec<StatementRun<'a>>,
+        errors: Vec<StatementError>,
     },
     Warning(Notice),
     Status {
