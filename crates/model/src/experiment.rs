@@ -162,7 +162,12 @@ pub struct Visit {
     pub is_whole: bool,
 }
 
-/// The result that a variant gave to a TPC-H-derived query.
+/// What a variant returned in a cell, before it was timed: for a TPC-H-derived query or a script.
+///
+/// Two variants' results are the `same` if their digests are equal, and `differs` if they are not.
+/// They are `unchecked` if either has no answer: the command stores none where the rows may differ
+/// by chance, or took too long. A digest reads like `12 rows, 3fa9c1d2`. A script's answer that
+/// differs is never a pass, but a variant that is slower as well stays `slower`.
 #[derive(Debug, Deserialize)]
 pub struct Answer {
     pub cell: CellId,

@@ -1,4 +1,5 @@
-//! The shapes of plans, from what auto_explain prints.
+//! The shapes of plans: a node a line, with its children two spaces further in, and with no costs
+//! and no values. 0.1.0 stored a shape as one line, with the children in brackets.
 
 use std::sync::LazyLock;
 
@@ -10,6 +11,20 @@ pub struct Plan {
     pub shape: String,
     /// The bare names of those that it reads.
     pub tables: Vec<String>,
+}
+
+impl Plan {
+    /// From what `EXPLAIN (FORMAT JSON)` returns.
+    pub fn explained(json: &str) -> Option<Self> {
+        Self::of(&serde_json::from_str::<Value>(json).ok()?[0])
+    }
+
+    fn of(explained: &Value) -> Option<Self> {
+        let (top, mut lines) = (explained.get("Plan")?, Vec::new());
+        draw(top, 0, &mut lines);
+        lines.extend(explained["JIT"].is_object().then(|| "JIT".to_owned()));
+        Some(Self { shape: lines.join("\n"), tables: tables(top) })
+    }
 }
 
 /// By the statement's text without its constants.
@@ -27,9 +42,7 @@ pub fn read(notices: &str) -> Plans {
     let named = plans.filter_map(|plan| {
         let text = CONSTANT.replace_all(plan["Query Text"].as_str()?, "?");
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let jit = if plan["JIT"].is_object() { ", with JIT" } else { "" };
-        let plan = Plan { shape: shape(&plan["Plan"]) + jit, tables: tables(&plan["Plan"]) };
-        Some((text.trim_end_matches(';').chars().take(200).collect(), plan))
+        Some((text.trim_end_matches(';').chars().take(200).collect(), Plan::of(&plan)?))
     });
     named
         .filter(|(text, _): &(String, _)| {
@@ -43,24 +56,32 @@ fn tables(node: &Value) -> Vec<String> {
     below.chain(node["Relation Name"].as_str().map(str::to_owned)).collect()
 }
 
-fn shape(node: &Value) -> String {
-    let part = |word: &str, key: &str| {
-        node[key].as_str().map_or(String::new(), |name| format!("{word}{name}"))
+fn draw(node: &Value, depth: usize, lines: &mut Vec<String>) {
+    lines.push("  ".repeat(depth) + &label(node).replace(char::is_control, " "));
+    node["Plans"].as_array().into_iter().flatten().for_each(|child| draw(child, depth + 1, lines));
+}
+
+/// In the words of EXPLAIN's text format. Aliases are left out, since releases number them differently.
+fn label(node: &Value) -> String {
+    let text = |key: &str| node[key].as_str().unwrap_or_default();
+    let kind = match (text("Node Type"), text("Strategy"), text("Join Type")) {
+        ("ModifyTable", ..) => text("Operation").to_owned(),
+        ("Aggregate", "Sorted", _) => "GroupAggregate".to_owned(),
+        ("Aggregate", "Mixed", _) => "MixedAggregate".to_owned(),
+        (kind, "Hashed", _) => format!("Hash{kind}"),
+        (kind, _, "" | "Inner") => kind.to_owned(),
+        (kind, _, join) => format!("{} {join} Join", kind.trim_end_matches(" Join")),
     };
-    let strategy = node["Strategy"]
-        .as_str()
-        .filter(|&s| s != "Plain")
-        .map_or(String::new(), |s| format!("{s} "));
-    let own = strategy
-        + &part("", "Node Type")
-        + &part(" using ", "Index Name")
-        + &part(" on ", "Relation Name");
-    match node["Plans"].as_array() {
-        Some(children) => {
-            format!("{own} ({})", children.iter().map(shape).collect::<Vec<_>>().join(", "))
-        }
-        None => own,
+    let mut words = Vec::new();
+    words.extend(["InitPlan", "SubPlan"].into_iter().find(|&is| is == text("Parent Relationship")));
+    words.extend((node["Parallel Aware"] == true).then_some("Parallel"));
+    words.extend(Some(text("Partial Mode")).filter(|mode| !["", "Simple"].contains(mode)));
+    words.push(&kind);
+    words.extend((text("Scan Direction") == "Backward").then_some("Backward"));
+    for (word, key) in [("using", "Index Name"), ("on", "Relation Name"), ("on", "Function Name")] {
+        words.extend(node[key].as_str().into_iter().flat_map(|name| [word, name]));
     }
+    words.join(" ")
 }
 
 #[cfg(test)]
@@ -78,6 +99,19 @@ mod tests {
         );
         let found: Vec<_> =
             found.iter().map(|(text, plan)| format!("{text}: {}", plan.shape)).collect();
-        assert_eq!(found, ["SELECT a1 FROM t WHERE id = ?: Limit (Seq Scan on t)"]);
+        assert_eq!(found, ["SELECT a1 FROM t WHERE id = ?: Limit\n  Seq Scan on t"]);
+    }
+
+    #[test]
+    fn a_plan_is_a_tree_without_values() {
+        let json = r#"[{"Plan": {"Node Type": "Aggregate", "Strategy": "Hashed", "Plans": [
+            {"Node Type": "Hash Join", "Join Type": "Left", "Plans": [
+                {"Node Type": "Seq Scan", "Parallel Aware": true, "Relation Name": "a\nb", "Filter": "(x = 'secret')"},
+                {"Node Type": "Hash", "Plans": [{"Node Type": "Index Scan", "Index Name": "i", "Relation Name": "c"}]}
+            ]}]}, "JIT": {}}]"#;
+        let plan = super::Plan::explained(json).unwrap();
+        let expected = "HashAggregate\n  Hash Left Join\n    Parallel Seq Scan on a b\n    Hash\n      Index Scan using i on c\nJIT";
+        assert_eq!((plan.shape.as_str(), plan.tables.len()), (expected, 2));
+        assert!(super::Plan::explained("[]").is_none());
     }
 }
