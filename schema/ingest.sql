@@ -146,6 +146,8 @@ BEGIN
         WHERE experiment_id = this AND record->'errors' <> '[]';
     WHEN 'warning' THEN
         INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message', (record->>'cell')::integer, record->>'variant');
+    WHEN 'until' THEN
+        UPDATE benchprobe.experiment SET plan = plan || jsonb_build_object('until', record->'until') WHERE id = this;
     WHEN 'status' THEN
         UPDATE benchprobe.experiment SET status = record->>'status', message = record->>'message'
         WHERE id = this;

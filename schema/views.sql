@@ -25,7 +25,9 @@ CREATE TYPE comparison AS (
     seconds_needed float8, -- all the time that this cell would need for a decision
     cpu_ratio float8, cpu_disagrees boolean,
     size text,
-    rate float8            -- if set, ratio is the baseline's mean latency over the variant's
+    rate float8,           -- if set, ratio is the baseline's mean latency over the variant's
+    cleared boolean,       -- a slowdown beyond the margin is ruled out
+    at_worst float8        -- the one-sided lower bound of ratio, which cleared rests on
 );
 COMMENT ON TYPE comparison IS 'One variant against the baseline in one cell.';
 

@@ -53,6 +53,11 @@ BEGIN
     DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'replay'::regclass);
 END $$;
 
+ALTER TYPE comparison ADD ATTRIBUTE cleared boolean, ADD ATTRIBUTE at_worst float8;
+CREATE OR REPLACE VIEW comparisons AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
+FROM experiments e, compare(e.id) c;
+
 CREATE FUNCTION _answer(question bytea) RETURNS bytea
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', '_answer_wrapper';
 CREATE FUNCTION _judging_step(state internal, about bytea, run bytea) RETURNS internal
@@ -275,6 +280,8 @@ BEGIN
         WHERE experiment_id = this AND record->'errors' <> '[]';
     WHEN 'warning' THEN
         INSERT INTO benchprobe.notice VALUES (this, seq, record->>'code', record->>'message', (record->>'cell')::integer, record->>'variant');
+    WHEN 'until' THEN
+        UPDATE benchprobe.experiment SET plan = plan || jsonb_build_object('until', record->'until') WHERE id = this;
     WHEN 'status' THEN
         UPDATE benchprobe.experiment SET status = record->>'status', message = record->>'message'
         WHERE id = this;

@@ -3,6 +3,7 @@
 use benchprobe_model::experiment::{Cell, Experiment, Measure, Unit, Variant};
 use benchprobe_model::judged::{Comparison, Difference, Estimate, Reason};
 use benchprobe_model::verdict::Verdict;
+use benchprobe_stats::clearing::Clearing;
 use benchprobe_stats::verdict::{self as stats, Judgement};
 
 use crate::boots;
@@ -14,6 +15,7 @@ use crate::samples::{Samples, Side, paired};
 /// What the figures of one comparison say, before anything else is considered.
 struct Evidence {
     judgement: Judgement,
+    clearing: Clearing,
     verdict: Verdict,
     samples: usize,
     round_seconds: Option<f64>,
@@ -21,21 +23,33 @@ struct Evidence {
 }
 
 fn weigh(rules: Rules, unit: Unit, base: &Side, other: &Side) -> Option<Evidence> {
-    let (judgement, samples, round_seconds, cpu_speed) = if unit == Unit::Round {
+    let (judgement, clearing, samples, round_seconds, cpu_speed) = if unit == Unit::Round {
         let rounds = paired(base, other);
         let speed = Vec::from_iter(rounds.clone().map(|(_, b, v)| v.speed - b.speed));
         let cpu = Vec::from_iter(
             rounds.clone().filter_map(|(_, b, v)| Some(v.cpu_speed? - b.cpu_speed?)),
         );
         let seconds = rounds.filter_map(|(_, _, v)| v.round_seconds).average();
-        (rules.paired(&speed, &cpu)?, speed.len(), seconds, cpu.into_iter().average())
+        (
+            rules.paired(&speed, &cpu)?,
+            rules.clear_paired(&speed),
+            speed.len(),
+            seconds,
+            cpu.into_iter().average(),
+        )
     } else {
         let speed = [base, other].map(|side| Vec::from_iter(side.values().map(|s| s.speed)));
         let cpu =
             [base, other].map(|side| Vec::from_iter(side.values().filter_map(|s| s.cpu_speed)));
         let judgement = rules.unpaired([&speed[0], &speed[1]], [&cpu[0], &cpu[1]])?;
         let [before, after] = cpu.map(|side| side.into_iter().average());
-        (judgement, base.len().min(other.len()), None, after.zip(before).map(|(a, b)| a - b))
+        (
+            judgement,
+            rules.clear_unpaired([&speed[0], &speed[1]]),
+            base.len().min(other.len()),
+            None,
+            after.zip(before).map(|(a, b)| a - b),
+        )
     };
     let verdict = match judgement.verdict {
         stats::Verdict::Slower => Verdict::Slower,
@@ -43,7 +57,7 @@ fn weigh(rules: Rules, unit: Unit, base: &Side, other: &Side) -> Option<Evidence
         stats::Verdict::Equivalent => Verdict::Equivalent,
         stats::Verdict::Inconclusive => Verdict::Inconclusive,
     };
-    Some(Evidence { judgement, verdict, samples, round_seconds, cpu_speed })
+    Some(Evidence { judgement, clearing, verdict, samples, round_seconds, cpu_speed })
 }
 
 /// An interval of more than a millionfold says nothing.
@@ -64,7 +78,7 @@ pub fn all<'e>(
     let others = || e.variants.iter().filter(|variant| variant.name != base.name);
     let is_control = |variant: &Variant| variant.is_control && base.name == e.variants[0].name;
     let weigh = |cell, other| {
-        let rules = if is_control(other) { rules.for_control() } else { rules };
+        let rules = if is_control(other) { rules.for_control(e) } else { rules };
         weigh(rules, e.unit, samples.side(cell, base), samples.side(cell, other))
     };
     // How far the baseline was proven to differ from itself in each cell.
@@ -90,6 +104,32 @@ pub fn all<'e>(
                 evidence.filter(|_| verdict != Verdict::NotTested).and_then(|ev| {
                     Some((ev.judgement.rounds_needed? as f64 * ev.round_seconds?).ceil())
                 });
+            let tested = evidence.filter(|_| verdict != Verdict::NotTested);
+            let clearing =
+                tested.filter(|_| reason.is_none() || reason == Some(Reason::CpuDisagrees));
+            let clearing =
+                clearing.filter(|ev| may_clear(e, &pair, cell, ev)).map(|ev| ev.clearing);
+            let cleared = matches!(verdict, Verdict::Equivalent | Verdict::Faster)
+                || clearing.is_some_and(|clearing| clearing.is_cleared);
+            let [rounds_to_clear, rounds_to_decide] = match tested {
+                _ if e.unit != Unit::Round => [None; 2],
+                None => {
+                    rules.least_rounds().map(|n| (reason == Some(Reason::NoRound)).then_some(n))
+                }
+                Some(ev) => [
+                    if cleared {
+                        Some(ev.samples as u64)
+                    } else {
+                        clearing.and_then(|c| c.rounds_needed)
+                    },
+                    match ev.samples {
+                        n if verdict != Verdict::Inconclusive => Some(n as u64),
+                        1 => Some(rules.least_rounds()[1]),
+                        _ => ev.judgement.rounds_needed,
+                    },
+                ],
+            }
+            .map(|rounds| rounds.map(|n| n as usize));
             comparisons.push(Comparison {
                 cell,
                 variant: other,
@@ -97,6 +137,10 @@ pub fn all<'e>(
                 estimate: evidence.map(|ev| estimate(&ev.judgement)),
                 verdict,
                 reason,
+                cleared,
+                at_worst: tested.and_then(at_worst),
+                rounds_to_clear,
+                rounds_to_decide,
                 settled: evidence.is_some_and(|ev| ev.judgement.settled),
                 rounds: evidence.map_or(0, |ev| ev.samples),
                 seconds_needed,
@@ -106,6 +150,22 @@ pub fn all<'e>(
         }
     }
     comparisons
+}
+
+/// What would withhold `equivalent` from level figures withholds `cleared` too.
+fn may_clear(e: &Experiment, pair: &Pair, cell: &Cell, evidence: &Evidence) -> bool {
+    !evidence.judgement.witness_says_slower
+        && boots::wanted(e).is_none_or(|wanted| evidence.samples >= wanted)
+        && pair.failure(cell).is_none()
+        && pair.blind_spot(cell).is_none()
+}
+
+fn at_worst(Evidence { judgement, clearing, verdict, .. }: &Evidence) -> Option<f64> {
+    // The first method's interval for unpaired runs can be the narrower one.
+    let passed =
+        judgement.half_width.filter(|_| matches!(verdict, Verdict::Equivalent | Verdict::Faster));
+    let bounds = [clearing.at_worst, passed.map(|h| judgement.mean - h)];
+    bounds.into_iter().flatten().most().map(f64::exp)
 }
 
 fn decide<'e>(

@@ -3,19 +3,24 @@
 use std::collections::BTreeSet;
 
 use benchprobe_model::experiment::{Measure, Status};
-use benchprobe_model::judged::Judged;
+use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::leak::{LeakChange, SoakVerdict};
-use benchprobe_model::verdict::{Finding, LeakVerdict, Outcome, Verdict};
+use benchprobe_model::verdict::{Finding, LeakVerdict, Outcome, Until, Verdict};
 
 /// The kinds of finding that can fail a gate.
 pub fn all(judged: &Judged) -> Vec<Finding> {
+    among(judged, |_| true)
+}
+
+fn among(judged: &Judged, counts: impl Fn(&&Comparison) -> bool) -> Vec<Finding> {
     let e = judged.experiment;
-    let of_speed = judged.counted().filter_map(|comparison| match comparison.verdict {
-        Verdict::Slower => Some(Finding::Slower),
-        Verdict::Inconclusive => Some(Finding::Inconclusive),
-        Verdict::NotTested => Some(Finding::NotTested),
-        Verdict::Faster | Verdict::Equivalent => None,
-    });
+    let of_speed =
+        judged.counted().filter(counts).filter_map(|comparison| match comparison.verdict {
+            Verdict::Slower => Some(Finding::Slower),
+            Verdict::Inconclusive => Some(Finding::Inconclusive),
+            Verdict::NotTested => Some(Finding::NotTested),
+            Verdict::Faster | Verdict::Equivalent => None,
+        });
     let is_alone = e.real_variants().count() == 1;
     let of_soak = |soak: &SoakVerdict| match (soak.leak.verdict, soak.leak.change) {
         (LeakVerdict::Inconclusive, _) => Some(Finding::Inconclusive),
@@ -36,9 +41,11 @@ pub fn all(judged: &Judged) -> Vec<Finding> {
     Vec::from_iter(BTreeSet::from_iter(all))
 }
 
-/// It passes only if it finished, and every comparison was decided in its favour.
+/// It passes only if it finished, and every comparison was decided in its favour, or was cleared
+/// where no more was asked for.
 pub fn outcome(judged: &Judged) -> Outcome {
     let gate = judged.gate();
+    let open = among(judged, |c| !(c.cleared && judged.experiment.until() == Until::Cleared));
     match gate.status {
         Status::Failed => Outcome::Error,
         _ if gate.findings.iter().any(|f| matches!(f, Finding::Slower | Finding::Leak)) => {
@@ -46,7 +53,7 @@ pub fn outcome(judged: &Judged) -> Outcome {
         }
         Status::Incomplete | Status::Interrupted => Outcome::Unsure,
         Status::Done if !gate.judged => Outcome::Done,
-        Status::Done if gate.findings.is_empty() => Outcome::Pass,
+        Status::Done if open.is_empty() => Outcome::Pass,
         Status::Done => Outcome::Unsure,
     }
 }

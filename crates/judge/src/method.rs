@@ -2,6 +2,8 @@
 //! an upgrade never rewrites an old verdict, except to correct a wrong one.
 
 use benchprobe_model::experiment::{Experiment, Measure, Unit};
+use benchprobe_stats::clearing::Clearing;
+use benchprobe_stats::sequence::{Moments, least_rounds};
 use benchprobe_stats::unpaired::{guarded, share_of_look};
 use benchprobe_stats::verdict::{Judgement, Rule};
 
@@ -29,6 +31,8 @@ impl Method {
         Rules {
             method: self,
             rule: shared_among(e, cells * variants),
+            unshared: shared_among(e, 1),
+            clears_both_ways: false,
             clearance: match self {
                 Self::First => 0.0,
                 Self::Second => 0.5,
@@ -43,6 +47,9 @@ impl Method {
 pub struct Rules {
     method: Method,
     rule: Rule,
+    /// For clearing.
+    unshared: Rule,
+    clears_both_ways: bool,
     /// The share of the margin that the interval of a change must leave out.
     clearance: f64,
     /// The samples of a side, if their number was fixed beforehand.
@@ -51,8 +58,39 @@ pub struct Rules {
 
 impl Rules {
     /// A control that differs only takes verdicts away, so it gets no benefit of the doubt.
-    pub(crate) fn for_control(self) -> Self {
-        Self { clearance: 0.0, ..self }
+    /// Beside real variants it is there to show drift, which may go either way.
+    pub(crate) fn for_control(self, e: &Experiment) -> Self {
+        Self { clearance: 0.0, clears_both_ways: e.real_variants().count() > 1, ..self }
+    }
+
+    /// The fewest rounds that could clear a comparison, and that could decide it.
+    pub(crate) fn least_rounds(&self) -> [u64; 2] {
+        [self.unshared.least_rounds_to_clear(), least_rounds(self.rule.alpha)]
+    }
+
+    /// Takes the same figures as [`Self::paired`].
+    pub fn clear_paired(&self, speed: &[f64]) -> Clearing {
+        let Some(sample) = Moments::of(speed) else { return Clearing::default() };
+        let clearing = self.unshared.clear(sample);
+        match self.clears_both_ways && sample.mean > 0.0 {
+            true => Clearing {
+                at_worst: clearing.at_worst,
+                ..self.unshared.clear(Moments { mean: -sample.mean, ..sample })
+            },
+            false => clearing,
+        }
+    }
+
+    /// Takes the same figures as [`Self::unpaired`].
+    pub fn clear_unpaired(&self, speed: [&[f64]; 2]) -> Clearing {
+        let alpha = self.share_of_look(speed) * self.unshared.alpha;
+        Rule { alpha, ..self.unshared }.clear_unpaired(speed[0], speed[1])
+    }
+
+    /// Nothing records how often an import was looked at, so it pays for a look at every size.
+    fn share_of_look(&self, [base, other]: [&[f64]; 2]) -> f64 {
+        let is_as_planned = self.planned >= Some(base.len().max(other.len()));
+        if is_as_planned { 1.0 } else { share_of_look(base.len().min(other.len())) }
     }
 
     /// Judges the logarithms of each round's ratio.
@@ -65,11 +103,7 @@ impl Rules {
         if self.method == Method::First {
             return self.rule.judge_unpaired(speed, witness);
         }
-        // Nothing records how often an import was looked at, so it pays for a look at every size.
-        let [base, other] = speed;
-        let is_as_planned = self.planned >= Some(base.len().max(other.len()));
-        let share = if is_as_planned { 1.0 } else { share_of_look(base.len().min(other.len())) };
-        let difference = guarded(base, other, share * self.rule.alpha)?;
+        let difference = guarded(speed[0], speed[1], self.share_of_look(speed) * self.rule.alpha)?;
         Some(self.rule.judge_difference(self.clearance, difference, witness))
     }
 }

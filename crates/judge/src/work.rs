@@ -44,7 +44,7 @@ pub fn withhold<'e>(e: &'e Experiment, base: &'e Variant, comparisons: &mut [Com
         let other_rows =
             (c.verdict != Verdict::Slower).then(|| other_rows(e, c.cell, base, c.variant));
         if let Some(reason) = idle.or(other_rows.flatten().map(|_| Reason::OtherRows)) {
-            (c.verdict, c.reason, c.seconds_needed) = (Verdict::NotTested, Some(reason), None);
+            c.withhold(reason);
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::notice::Notice;
 use crate::replay::Replay;
 use crate::run::{Explanation, Histogram, PlanShape, ProbeResult, Statement, StoredRun};
 use crate::soak::StoredSoak;
+use crate::verdict::Until;
 use crate::work::Work;
 
 words! {
@@ -189,6 +190,10 @@ impl Experiment {
     pub fn planned(&self, list: &str, key: &'static str) -> impl Iterator<Item = &Value> + use<'_> {
         let items = self.plan[list].as_array().into_iter().flatten();
         items.map(move |item| &item[key]).filter(|value| !value.is_null())
+    }
+
+    pub fn until(&self) -> Until {
+        Until::deserialize(&self.plan["until"]).unwrap_or_default()
     }
 
     pub fn cells_of(&self, measure: Measure) -> impl Iterator<Item = &Cell> {

@@ -6,7 +6,7 @@ use crate::cause::Explained;
 use crate::experiment::{Cell, CellId, Experiment, Variant};
 use crate::leak::SoakVerdict;
 use crate::scope::{Observation, Scope};
-use crate::verdict::{Finding, Gate, Outcome, Standing, Verdict};
+use crate::verdict::{Finding, Gate, Outcome, Standing, Until, Verdict};
 use crate::warning::Warning;
 
 pub struct Judged<'e> {
@@ -63,16 +63,28 @@ impl<'e> Judged<'e> {
             cell: c.cell.cell,
             variant: c.variant.name.clone(),
             verdict: c.verdict,
-            settled: c.settled,
+            settled: c.settled || (c.cleared && self.experiment.until() == Until::Cleared),
+            cleared: c.cleared,
+            rounds: c.rounds,
+            rounds_to_clear: c.rounds_to_clear,
+            rounds_to_decide: c.rounds_to_decide,
             results_differ: matches!(c.reason, Some(Reason::ResultsDiffer { .. })),
         }))
     }
 
+    /// `not_cleared` only sums up other findings, so a report does not list it beside them.
     pub fn gate(&self) -> Gate {
+        let (mut findings, mut not_looked_for) =
+            (self.findings.clone(), self.not_looked_for.clone());
+        if self.counted().all(|c| c.verdict == Verdict::NotTested) {
+            not_looked_for.push(Finding::NotCleared);
+        } else if self.counted().any(|c| !c.cleared) {
+            findings.push(Finding::NotCleared);
+        }
         Gate {
             status: self.experiment.outcome,
-            findings: self.findings.clone(),
-            not_looked_for: self.not_looked_for.clone(),
+            findings,
+            not_looked_for,
             judged: !self.comparisons.is_empty() || !self.soaks.is_empty(),
             lacks_boots: self.next_boot.is_some(),
         }
@@ -128,6 +140,16 @@ pub struct Comparison<'e> {
     pub estimate: Option<Estimate>,
     pub verdict: Verdict,
     pub reason: Option<Reason<'e>>,
+    /// A slowdown beyond the margin is ruled out.
+    pub cleared: bool,
+    /// The one-sided lower bound of the ratio, which `cleared` rests on.
+    pub at_worst: Option<f64>,
+    /// All the rounds that it needs to be cleared, those so far included, if the mean and the noise
+    /// stay. With under two rounds it is the fewest that could do. `None` if no number would do: the
+    /// mean is beyond the margin, or something other than noise is in the way.
+    pub rounds_to_clear: Option<usize>,
+    /// The same for a verdict.
+    pub rounds_to_decide: Option<usize>,
     /// More rounds would change nothing.
     pub settled: bool,
     /// Or boots, or imported runs: those of the side that has fewer.
@@ -136,6 +158,15 @@ pub struct Comparison<'e> {
     pub seconds_needed: Option<f64>,
     pub cpu_ratio: Option<f64>,
     pub cpu_disagrees: bool,
+}
+
+impl<'e> Comparison<'e> {
+    /// Takes its verdict away, and all that would have led to one.
+    pub fn withhold(&mut self, reason: Reason<'e>) {
+        (self.verdict, self.reason, self.cleared) = (Verdict::NotTested, Some(reason), false);
+        (self.at_worst, self.seconds_needed) = (None, None);
+        (self.rounds_to_clear, self.rounds_to_decide) = (None, None);
+    }
 }
 
 /// Why a comparison has no verdict, where more time would not give one. Of several reasons that

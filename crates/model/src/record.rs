@@ -10,6 +10,7 @@ use crate::notice::Notice;
 use crate::replay::{Declaration, StatementError, StatementRun};
 use crate::run::Metrics;
 use crate::soak::Soak;
+use crate::verdict::Until;
 use crate::work::Work;
 
 /// A line, without the `format`, `experiment` and `seq` that the file adds.
@@ -96,6 +97,10 @@ pub enum Record<'a> {
         errors: Vec<StatementError>,
     },
     Warning(Notice),
+    /// A later command changed the plan's.
+    Until {
+        until: Until,
+    },
     Status {
         status: Status,
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -20,7 +20,13 @@ words! {
 
 words! {
     /// What `--fail-on` can name.
-    Finding { Inconclusive, Leak, NotTested, Slower }
+    Finding { Inconclusive, Leak, NotTested, Slower, NotCleared }
+}
+
+words! {
+    /// When a comparison has had enough rounds: with a verdict, or as soon as it is cleared.
+    #[derive(Default)]
+    Until { #[default] Decided, Cleared }
 }
 
 /// The first word of a report.
@@ -40,8 +46,14 @@ pub struct Standing {
     pub cell: CellId,
     pub variant: String,
     pub verdict: Verdict,
+    /// It needs no more rounds, by the experiment's [`Until`].
     pub settled: bool,
     pub results_differ: bool,
+    pub cleared: bool,
+    pub rounds: usize,
+    /// These two are as in [`crate::judged::Comparison`].
+    pub rounds_to_clear: Option<usize>,
+    pub rounds_to_decide: Option<usize>,
 }
 
 /// What decides the command's exit code.

@@ -59,9 +59,7 @@ fn of_speed(judged: &Judged) -> Vec<String> {
     let (e, counts) =
         (judged.experiment, judged.counted().counts_by(|comparison| comparison.verdict));
     let total: usize = counts.values().sum();
-    let is_clear = total > 0
-        && e.outcome == Status::Done
-        && counts.keys().all(|v| matches!(v, Faster | Equivalent));
+    let is_clear = total > 0 && e.outcome == Status::Done && judged.counted().all(|c| c.cleared);
     let words = [
         (Slower, "slower"),
         (Faster, "faster"),

@@ -150,6 +150,7 @@ pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
                 "baseline": baseline, "variant": c.variant.name, "is_control": c.is_control, "verdict": c.verdict,
                 "reason": words::reason(judged, c), "settled": c.settled, "schedule": c.cell.schedule, "rounds": c.rounds,
                 "seconds_needed": c.seconds_needed, "cpu_ratio": c.cpu_ratio, "cpu_disagrees": c.cpu_disagrees,
+                "cleared": c.cleared, "at_worst": c.at_worst,
             })])
         })),
         List::GeometricMeans => Vec::from_iter(judged.means.iter().map(|mean| {

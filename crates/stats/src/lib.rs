@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod carryover;
+pub mod clearing;
 pub mod histogram;
 pub mod leak;
 pub mod sequence;

@@ -81,6 +81,7 @@ impl Rule {
             half_width,
             verdict,
             witness_disagrees,
+            witness_says_slower: suspected == Some(Verdict::Slower),
             settled: false,
             rounds_needed: None,
         }

@@ -47,6 +47,8 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// The server's CPU per transaction tells another story than the throughput.
     pub witness_disagrees: bool,
+    /// The server's CPU per transaction suggests a slowdown, whatever the throughput does.
+    pub witness_says_slower: bool,
     /// More rounds would not change the verdict.
     pub settled: bool,
     /// For `Inconclusive`: all the rounds that a decision needs, if the mean and the noise stay.
@@ -54,7 +56,7 @@ pub struct Judgement {
 }
 
 impl Rule {
-    fn band(&self) -> f64 {
+    pub(crate) fn band(&self) -> f64 {
         self.margin.ln_1p()
     }
 
@@ -109,6 +111,7 @@ impl Rule {
             half_width,
             verdict: if withheld { Inconclusive } else { by_speed },
             witness_disagrees,
+            witness_says_slower: suspected == Some(Slower),
             settled: by_speed != Inconclusive && (!withheld || proven == suspected),
             rounds_needed: (by_speed == Inconclusive)
                 .then(|| sequence::rounds_for(room / sample.sd, self.alpha, sample.n + 1))

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use benchprobe_model::verdict::Finding;
+use benchprobe_model::verdict::{Finding, Until};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -45,8 +45,12 @@ fn rate(text: &str) -> Result<u32, &'static str> {
 }
 
 fn finding() -> impl TypedValueParser<Value = Finding> {
-    PossibleValuesParser::new(["slower", "leak", "inconclusive", "not_tested"])
+    PossibleValuesParser::new(["slower", "leak", "inconclusive", "not_tested", "not_cleared"])
         .try_map(|word| word.parse::<Finding>())
+}
+
+fn until() -> impl TypedValueParser<Value = Until> {
+    PossibleValuesParser::new(["decided", "cleared"]).try_map(|word| word.parse::<Until>())
 }
 
 #[derive(Subcommand)]
@@ -171,6 +175,9 @@ pub struct Run {
     /// How sure the verdicts are, all together [default: 95%]
     #[arg(long, value_name = "PERCENT", help_heading = "Method")]
     pub confidence: Option<Percent>,
+    /// Stop a cell at its verdict, or as soon as a slowdown beyond the margin is ruled out [default: decided]
+    #[arg(long, value_name = "GOAL", help_heading = "Method", value_parser = until())]
+    pub until: Option<Until>,
     /// Cores for a variant and its clients [default: a core a client when sliced, less one spare]
     #[arg(long, value_name = "N", help_heading = "Method")]
     pub cores: Option<u32>,
@@ -189,6 +196,9 @@ pub struct Resume {
     /// A new budget, which counts the time spent so far
     #[arg(long, value_name = "TIME")]
     pub budget: Option<Span>,
+    /// Stop a cell at its verdict, or as soon as a slowdown is ruled out [default: as before]
+    #[arg(long, value_name = "GOAL", value_parser = until())]
+    pub until: Option<Until>,
     /// Let workloads write on a running server; it is not remembered
     #[arg(long)]
     pub allow_writes: bool,

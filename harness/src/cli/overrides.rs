@@ -24,6 +24,7 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
     experiment.budget = flags.budget.unwrap_or(experiment.budget);
     experiment.margin = flags.margin.unwrap_or(experiment.margin);
     experiment.confidence = flags.confidence.unwrap_or(experiment.confidence);
+    experiment.until = flags.until.unwrap_or(experiment.until);
     experiment.cores = flags.cores.or(experiment.cores);
     experiment.schedule = flags.schedule.unwrap_or(experiment.schedule);
     experiment.rounds = flags.rounds.or(experiment.rounds);

@@ -12,6 +12,7 @@ use crate::schedule::Start;
 use crate::schedule::boots::Visits;
 use crate::store::home::Home;
 use crate::store::journal::{self, COPY_NAME, Journal};
+use crate::store::until;
 use crate::sys::error::{Exit, refuse};
 use crate::sys::progress;
 
@@ -43,7 +44,7 @@ pub fn execute(flags: &args::Resume) -> Result<Exit> {
     let path = find(&Home::open()?, flags.name.as_deref())?;
     let header = journal::header(&path)?;
     let stored = Stored::parse(&header.plan)?;
-    if journal::is_done(&path) && flags.budget.is_none() {
+    if journal::is_done(&path) && flags.budget.is_none() && flags.until.is_none() {
         progress::say(format_args!(
             "{} has finished; to go on with its undecided cells, raise --budget",
             header.name
@@ -57,6 +58,7 @@ pub fn execute(flags: &args::Resume) -> Result<Exit> {
     }
     let mut experiment = stored.experiment()?;
     experiment.budget = flags.budget.unwrap_or(experiment.budget);
+    experiment.until = flags.until.unwrap_or(until::recorded(&path)?);
     let options = Options {
         allow_writes: flags.allow_writes,
         is_apart: header.is_apart(),

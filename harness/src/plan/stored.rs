@@ -19,8 +19,8 @@ use crate::sys::error::{bad_input, refuse};
 use crate::sys::secret;
 
 /// Keys that may change between the commands that make one experiment.
-const FREE_KEYS: [&str; 8] =
-    ["name", "budget", "rounds", "seed", "command_timeout", "origin", "bearings", "boots"];
+const FREE_KEYS: [&str; 9] =
+    ["name", "budget", "rounds", "seed", "command_timeout", "origin", "bearings", "boots", "until"];
 
 #[derive(Deserialize)]
 pub struct Stored {

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use benchprobe_model::experiment::{Measure, Schedule};
 use benchprobe_model::record::{Record, Timing};
-use benchprobe_model::verdict::Verdict;
 
 use super::context::RunContext;
 use super::distortions::Distortions;
@@ -165,8 +164,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
             |holds| store.variants_where(id, cell.number, holds).map(|found| !found.is_empty());
         let changed = has(|s| s.verdict.is_change())?;
         // It may show that a script's work has run out, which no pass should stand on.
-        let has_time =
-            has_time || (workload.source().is_some() && has(|s| s.verdict == Verdict::Equivalent)?);
+        let has_time = has_time || (workload.source().is_some() && has(|s| s.cleared)?);
         let is_sound = state.failures.iter().all(|&failures| failures == 0);
         if !(changed || (has_tables && has_time && is_sound && workload.iterations().is_none())) {
             return Ok(());

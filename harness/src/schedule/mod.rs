@@ -33,6 +33,7 @@ use crate::store::Store;
 use crate::store::home::Home;
 use crate::store::journal::{self, Journal};
 use crate::store::recorder::Recorder;
+use crate::store::until;
 use crate::sys::error::{self, BadInput};
 use crate::sys::{interrupt, progress};
 use boots::Visits;
@@ -73,6 +74,9 @@ pub fn execute(
     };
     out.iter().try_for_each(|out| out.keep_plan(plan))?;
     let records = recorder.journal.records();
+    if until::recorded(&recorder.journal.path)? != plan.experiment.until {
+        recorder.add(Record::Until { until: plan.experiment.until })?;
+    }
     let outcome = match plan.is_apart {
         true => boots::run(context, &mut recorder, start.visits),
         false => prepare::load(context, &mut targets, &mut recorder).and_then(|_| {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use benchprobe_model::defaults;
 use benchprobe_model::experiment::Measure;
+use benchprobe_model::verdict::Until;
 use serde::{Deserialize, Serialize};
 
 use super::keywords::{Builtin, Probe, Protocol, Schedule};
@@ -21,6 +22,7 @@ pub struct Experiment {
     pub budget: Span,
     pub margin: Percent,
     pub confidence: Percent,
+    pub until: Until,
     pub schedule: Schedule,
     pub slice: Span,
     pub rounds: Option<u32>,
@@ -56,6 +58,7 @@ impl Default for Experiment {
             budget: Span(Duration::from_secs(300)),
             margin: Percent(100.0 * defaults::MARGIN),
             confidence: Percent(100.0 * defaults::CONFIDENCE),
+            until: Until::default(),
             schedule: Schedule::Auto,
             slice: Span(Duration::from_millis(20)),
             rounds: None,

@@ -5,6 +5,7 @@ pub mod journal;
 pub mod private;
 pub mod queries;
 pub mod recorder;
+pub mod until;
 
 use std::fs;
 use std::path::{Path, PathBuf};
