@@ -11,6 +11,7 @@ use benchprobe_model::verdict::Outcome;
 pub mod boots;
 mod causes;
 mod compare;
+mod conflicts;
 mod differences;
 mod figures;
 mod findings;

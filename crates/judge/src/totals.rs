@@ -43,7 +43,13 @@ fn of<'e>(
     let writing_seconds =
         every(|run| run.metrics.all_seconds.filter(|_| run.metrics.wrote_rows == Some(true)))
             .total();
+    let failed_transactions = good(|run| Some(run.metrics.retries.and(run.errors)? as f64)).total();
+    let done = good(|run| Some(run.metrics.all_transactions? as f64)).total();
     Totals {
+        failed_transactions,
+        failed_share: failed_transactions.zip(done).map(|(failed, done)| failed / (failed + done)),
+        retried: good(|run| Some(run.metrics.retried? as f64)).total(),
+        retries: good(|run| Some(run.metrics.retries? as f64)).total(),
         cell,
         variant,
         runs: runs.len() - failures.len(),

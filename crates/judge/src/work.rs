@@ -10,6 +10,7 @@ use benchprobe_model::work::{StatementWork, Work};
 use benchprobe_stats::sequence::Moments;
 use itertools::Itertools;
 
+use crate::conflicts;
 use crate::figures::{Figures, ratio};
 
 /// Rows differ if they do so by this factor, and in batch after batch, so that `random()` in a
@@ -43,7 +44,10 @@ pub fn withhold<'e>(e: &'e Experiment, base: &'e Variant, comparisons: &mut [Com
         c.settled |= idle.is_some();
         let other_rows =
             (c.verdict != Verdict::Slower).then(|| other_rows(e, c.cell, base, c.variant));
-        if let Some(reason) = idle.or(other_rows.flatten().map(|_| Reason::OtherRows)) {
+        let fails_more =
+            c.verdict != Verdict::Slower && conflicts::fails_more(e, c.cell, base, c.variant);
+        let unequal = fails_more.then_some(Reason::MoreFailures);
+        if let Some(reason) = idle.or(unequal).or(other_rows.flatten().map(|_| Reason::OtherRows)) {
             c.withhold(reason);
         }
     }

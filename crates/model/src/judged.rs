@@ -107,6 +107,15 @@ pub struct Totals<'e> {
     pub tps_min: Option<f64>,
     pub tps_max: Option<f64>,
     pub errors: Option<f64>,
+    /// These four are of the runs that allowed for serialization failures and deadlocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_transactions: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_share: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<f64>,
     pub latency_ms: Option<f64>,
     pub p50_ms: Option<f64>,
     pub p95_ms: Option<f64>,
@@ -214,6 +223,7 @@ pub enum Reason<'e> {
         variant: &'e str,
     },
     OtherRows,
+    MoreFailures,
     ControlDiffers,
     CpuDisagrees,
     OneSample,

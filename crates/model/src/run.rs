@@ -45,6 +45,12 @@ pub struct Metrics {
     pub all_transactions: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub all_seconds: Option<f64>,
+    /// Transactions that were tried again, and how often in all. A run has these only if it allowed
+    /// for serialization failures and deadlocks; its `errors` are then the transactions that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u64>,
     /// What pg_stat_statements counted, by a statement's text.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub statements: BTreeMap<String, Counts>,

@@ -4,6 +4,7 @@
 //! them, and each format has a module that puts those together.
 #![forbid(unsafe_code)]
 
+mod conflicts;
 mod headline;
 pub mod html;
 pub mod json;

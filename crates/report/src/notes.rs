@@ -39,6 +39,7 @@ pub enum Label {
     Next,
     Method,
     Load,
+    Retries,
     Writes,
     Sizes,
     Server,
@@ -66,6 +67,7 @@ fn grouped<K: Hash + Eq, V>(items: impl IntoIterator<Item = (K, V)>) -> IndexMap
 pub fn all(judged: &Judged, titles: &Titles) -> Vec<Note> {
     let mut notes = Notes { judged, e: judged.experiment, titles, all: Vec::new() };
     notes.errors();
+    notes.add(Label::Retries, crate::conflicts::notes(judged, titles));
     notes.observations();
     notes.means();
     notes.steps();

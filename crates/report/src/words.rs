@@ -28,6 +28,7 @@ pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
         Reason::NothingWritten { variant } => format!("the script changed no row on {variant}; check that the setup makes the rows that it looks for"),
         Reason::ScriptOverrides => "the script sets a setting in which the variants differ".into(),
         Reason::OtherRows => format!("a statement returns or changes other numbers of rows on {other} than on {base}, so they do not do the same work"),
+        Reason::MoreFailures => format!("more transactions failed on {other} than on {base}, so they do not do the same work; raise --max-tries"),
         Reason::ControlDiffers => "the baseline differs from itself".into(),
         Reason::CpuDisagrees => "throughput is level, but server CPU per transaction is not".into(),
         Reason::OneSample => format!("one {} is one sample", judged.experiment.unit),

@@ -121,6 +121,9 @@ pub struct Run {
     /// A pgbench variable; several values make a variant each
     #[arg(long, short = 'D', value_name = "NAME=A,B", help_heading = "Variants")]
     pub define: Vec<Sweep>,
+    /// A variant that runs this script in place of the workload's, and must return the same rows
+    #[arg(long, value_name = "FILE", help_heading = "Variants")]
+    pub rewrite: Vec<PathBuf>,
     /// Measure only this variant, in this boot, and add it to the experiment of this name
     #[arg(long, value_name = "VARIANT", help_heading = "Variants")]
     pub only: Option<String>,
@@ -131,9 +134,15 @@ pub struct Run {
     #[arg(long, help_heading = "Variants")]
     pub control: bool,
 
-    /// A pgbench script, in place of the workloads
-    #[arg(long, value_name = "FILE", help_heading = "Workload")]
-    pub script: Option<PathBuf>,
+    /// A pgbench script, in place of the workloads. Several make a cell each, or with weights one mix
+    #[arg(long, value_name = "FILE[@WEIGHT]", help_heading = "Workload")]
+    pub script: Vec<PathBuf>,
+    /// Open a new connection for each transaction
+    #[arg(long, short = 'C', help_heading = "Workload")]
+    pub connect: bool,
+    /// Tries for a transaction that meets a serialization failure or a deadlock; 0 is no limit
+    #[arg(long, value_name = "N", help_heading = "Workload")]
+    pub max_tries: Option<u32>,
     /// SQL that psql runs once for each variant, before measuring
     #[arg(long, value_name = "FILE", help_heading = "Workload")]
     pub setup: Option<PathBuf>,

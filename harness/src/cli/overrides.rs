@@ -7,6 +7,7 @@ use benchprobe_model::verdict::Finding;
 use super::args::Run;
 use crate::spec::file::{Experiment, Variant, Workload};
 use crate::spec::keywords::Builtin;
+use crate::spec::mix::{self, Scripts};
 use crate::spec::source::Source;
 use crate::spec::units::{Axis, Count};
 use crate::spec::{suite, sweep};
@@ -14,9 +15,9 @@ use crate::sys::error::refuse;
 
 /// The experiment that these flags ask for.
 pub fn experiment(flags: &Run) -> Result<Experiment> {
-    let mut experiment = match (&flags.experiment, &flags.script) {
+    let mut experiment = match (&flags.experiment, flags.script.first()) {
         (None, Some(script)) => {
-            Experiment { name: Source::at(script).stem(), ..Default::default() }
+            Experiment { name: Source::at(mix::weighed(script).0).stem(), ..Default::default() }
         }
         (name, _) => suite::load(name.as_deref().unwrap_or("probes"), flags.full)?,
     };
@@ -41,11 +42,12 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
         );
     } else if workloads().all(|workload| workload.measure == Measure::Leak)
         && (flags.duration.is_some()
+            || flags.connect
             || !flags.rate.is_empty()
             || flags.clients.iter().any(|&clients| clients != Count::Exactly(1)))
     {
         refuse!(
-            "a soak is one client at full speed, so --clients, --rate and --duration do not apply; --iterations and --budget set its length"
+            "a soak is one client at full speed, so --clients, --connect, --rate and --duration do not apply; --iterations and --budget set its length"
         );
     }
     if flags.output.fail_on.contains(&Finding::Leak) {
@@ -64,17 +66,18 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
 }
 
 fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
-    if let Some(path) = &flags.script {
+    if !flags.script.is_empty() {
         // The script is measured in each way that the file measures anything.
         let mut models = std::mem::take(workloads);
         models.extend(models.is_empty().then(Workload::default));
         for model in models {
             if workloads.iter().all(|workload| workload.measure != model.measure) {
-                let (name, script) = (String::new(), Some(Source::at(path)));
+                let (name, script) = (String::new(), Some(Scripts::at(&flags.script)));
                 let iterations = model.iterations.filter(|_| model.script.is_some());
                 workloads.push(Workload {
                     name,
                     script,
+                    weights: Vec::new(),
                     probe: None,
                     builtin: None,
                     sysbench: None,
@@ -103,11 +106,13 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
         if !workload.tpch.is_empty() {
             workload.scale_factor = flags.scale_factor.or(workload.scale_factor);
         }
+        workload.max_tries = flags.max_tries.or(workload.max_tries);
         if workload.measure == Measure::Leak {
             workload.iterations = flags.iterations.or(workload.iterations);
             workload.memory_cap = flags.memory_cap.or(workload.memory_cap);
             continue;
         }
+        workload.connect |= flags.connect;
         if !flags.clients.is_empty() {
             workload.clients = Axis(flags.clients.clone());
         }
@@ -130,6 +135,7 @@ fn add_soaks(flags: &Run, workloads: &mut Vec<Workload>) {
         scale: Axis(model.scale.0.iter().take(1).copied().collect()),
         duration: None,
         warmup: None,
+        connect: false,
         iterations: None,
         memory_cap: flags.memory_cap,
         ..model.clone()
@@ -174,6 +180,7 @@ fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
             })
             .collect();
     }
+    mix::add_rewrites(variants, &flags.rewrite);
     sweep::apply(variants, &flags.set, |variant| &mut variant.settings)?;
     sweep::apply(variants, &flags.define, |variant| &mut variant.variables)
 }

@@ -149,6 +149,12 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<(String, Option<anyhow
         .iter()
         .try_for_each(|(path, script)| show(format!("Setup {}", path.display()), script))?;
     for workload in &plan.workloads {
+        if let Some(mix) = workload.mix() {
+            let mut listing = mix.listing(&workload.name).into_iter();
+            listing
+                .try_for_each(|(title, script)| show(format!("Statements of {title}"), script))?;
+            continue;
+        }
         let script = match (&workload.kind, workload.script(false)) {
             (Kind::Sysbench { test, .. }, _) => {
                 format!("the statements of sysbench's {test}, on the tables sbtest1 and on")

@@ -13,7 +13,7 @@ use crate::plan::cell::Cell;
 use crate::plan::layout::{Layout, MAX_CONNECTIONS};
 use crate::plan::variant::Site;
 use crate::spec::dataset::Dataset;
-use crate::spec::workload::{JIT_FIXTURE, Kind, SYSBENCH_TESTS, Script, Workload};
+use crate::spec::workload::{JIT_FIXTURE, Kind, SYSBENCH_TESTS, Workload};
 use crate::sys::secret;
 
 const PROLOGUE: &str = include_str!("repeat.sh");
@@ -146,10 +146,11 @@ fn measure(layout: &Layout, cell: &Cell, allow_writes: bool) -> Result<String> {
             words([title])?
         ));
     }
-    let (text, file) = match workload.script(false) {
-        Script::Text(text) => (text, Some(Path::new("-"))),
-        Script::Named(_) => (String::new(), None),
-    };
+    let scripts = pgbench::plain_scripts(workload, variant, false);
+    let mut written = String::new();
+    for script in &scripts {
+        write!(written, "put {}; ", words([&script.name, &script.text])?)?;
+    }
     let mut session = variant.session_settings(workload, false);
     let target = match &variant.site {
         Site::Build(_) => format!("\"$(at {database})\""),
@@ -159,11 +160,11 @@ fn measure(layout: &Layout, cell: &Cell, allow_writes: bool) -> Result<String> {
             words([endpoint.without_password()])?
         }
     };
-    let head = [title, text, crate::pg::connection::options(&session)];
-    let options = words(pgbench::options(cell, variant, file))?;
+    let head = [title, crate::pg::connection::options(&session)];
+    let options = words(pgbench::options(cell, variant, &scripts, Path::new(".")))?;
     let length = match workload.iterations() {
         Some(iterations) => format!("--transactions={iterations}"),
         None => seconds,
     };
-    Ok(format!("measure {} {options} {length} {target}", words(head)?))
+    Ok(format!("{written}measure {} {options} {length} {target}", words(head)?))
 }

@@ -31,10 +31,11 @@ setup() {
 run_sysbench() {
     sysbench --db-driver=pgsql --pgsql-host="$work" --pgsql-user=postgres --pgsql-db="$1" "${@:2}"
 }
+put() { printf '%s\n' "$2" >"$work/$1"; }
 measure() {
-    local title=$1 script=$2 options=$3
-    shift 3
+    local title=$1 options=$2
+    shift 2
     printf 'round %s, %s: ' "$round" "$title"
-    PGOPTIONS=$options "$pgbench" "$@" <<<"$script" | grep '^tps' | tail -n 1
+    PGOPTIONS=$options "$pgbench" "${@/#--file=./--file=$work}" | grep '^tps' | tail -n 1
 }
 trap 'stop 2>/dev/null || true; rm -rf "$work"' EXIT

@@ -152,6 +152,10 @@ fn describe(
         ("variables", json!(variant.spec.variables)),
         ("env", json!({})),
     ]);
+    if let Some(own) = &variant.spec.script {
+        let names = Vec::from_iter(own.0.iter().map(|source| source.stem()));
+        environment.insert("script".into(), names.join(", ").into());
+    }
     machine.remove(BOOT_ID);
     environment.extend(machine.into_iter().map(|(name, fact)| (name, fact.into())));
     Ok(environment)

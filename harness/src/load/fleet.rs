@@ -42,7 +42,7 @@ impl Fleet {
         let endpoint = request.endpoint.with_settings(&settings).spelt_out()?;
         let secrets = endpoint.secret_lines();
         let endpoint = if secrets.is_empty() { endpoint } else { endpoint.with("service", "own") };
-        let script = pgbench::script(request)?;
+        let scripts = pgbench::scripts(request)?;
         let parts = tools.hosts.len().min(cell.clients.min(cell.rate.unwrap_or(u32::MAX)) as usize);
 
         let (mut hosts, mut starts) = (Vec::new(), Vec::new());
@@ -62,17 +62,14 @@ impl Fleet {
                 let file = quoted([format!("[own]\n{secrets}")])?;
                 host.send(&format!("printf %s {file} >service; export PGSERVICEFILE=service"))?;
             }
-            if let Some(script) = &script {
-                host.send(&format!("printf %s {} >script.sql", quoted([script])?))?;
+            for script in &scripts {
+                let [text, name] = [&script.text, &script.name].map(|word| quoted([word]));
+                host.send(&format!("printf %s {} >./{}", text?, name?))?;
             }
             host.send(&quoted(["prepare", program, &(clients + own.threads + 64).to_string()])?)?;
 
             let mut words = vec!["start".to_owned(), program.to_owned()];
-            words.extend(pgbench::options(
-                &own,
-                variant,
-                script.as_ref().map(|_| Path::new("script.sql")),
-            ));
+            words.extend(pgbench::options(&own, variant, &scripts, Path::new(".")));
             words.extend(pgbench::run_options(
                 Request { seed: request.seed.wrapping_add(index as u32), ..request },
                 "log",
@@ -84,6 +81,7 @@ impl Fleet {
         // A pooler has fewer backends than clients.
         let least_backends =
             if request.endpoint.connect()?.is_direct()? { cell.clients as usize } else { 1 };
+        let least_backends = if cell.workload.reconnects { 0 } else { least_backends };
         let mut fleet = Self { hosts, least_backends, workspace: Workspace::new(scratch)? };
         fleet.await_all(|host| host.is_ready)?;
         fleet.hosts.iter_mut().zip(starts).try_for_each(|(host, start)| host.send(&start))?;
@@ -182,6 +180,7 @@ fn merge(counts: &[Totals]) -> Option<Totals> {
         measured: sum(&|count| count.measured / count.seconds) * seconds,
         seconds,
         done: done as u64,
+        errors: counts.iter().map(|count| count.errors).sum(),
         latencies: buckets.into_iter().collect(),
         mean_latency_us: Some(
             sum(&|count| count.mean_latency_us.unwrap_or(0.0) * timed(count)) / sum(&timed),

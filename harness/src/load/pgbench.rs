@@ -18,8 +18,7 @@ use crate::pg::failure::{Failure, Fault};
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
 use crate::spec::keywords::Builtin;
-use crate::spec::source::Source;
-use crate::spec::workload::Script;
+use crate::spec::workload::{Script, Workload};
 use crate::sys::process::child::{self, Child};
 use crate::sys::process::placement;
 
@@ -34,15 +33,34 @@ const READ_THE_CLOCK: &str = "\n\\set benchprobe 0\n";
 const STARVED: &str =
     "pgbench sent nothing in the measured time; raise --duration, or use a quieter machine";
 
+/// pgbench takes 0 for no limit only in a timed run.
+const ENDLESS_TRIES: u32 = 1_000_000_000;
+
+/// A script as pgbench is given it.
+#[derive(Clone)]
+pub struct ScriptFile {
+    /// Without a folder. pgbench's errors name the file.
+    pub name: String,
+    pub text: String,
+    pub weight: u32,
+}
+
 pub struct Pgbench {
     process: Child,
     logs: Logs,
     pub workspace: Workspace,
+    reconnects: bool,
+    allows_conflicts: bool,
 }
 
-/// The options that say what to send. `script` is where a script's text has been written; without
-/// one, it is a builtin of pgbench's.
-pub fn options(cell: &Cell, variant: &Variant, script: Option<&Path>) -> Vec<String> {
+/// The options that say what to send. The scripts have been written to `folder`; without any, it is a
+/// builtin of pgbench's.
+pub fn options(
+    cell: &Cell,
+    variant: &Variant,
+    scripts: &[ScriptFile],
+    folder: &Path,
+) -> Vec<String> {
     let workload = &cell.workload;
     // Without -n, pgbench would truncate pgbench_history, even for a script.
     let mut options = vec![
@@ -55,18 +73,17 @@ pub fn options(cell: &Cell, variant: &Variant, script: Option<&Path>) -> Vec<Str
     let variables: IndexMap<_, _> =
         workload.variables.0.iter().chain(&variant.spec.variables.0).collect();
     options.extend(variables.iter().map(|(name, value)| format!("--define={name}={value}")));
-    match script {
-        None => {
-            if let Script::Named(builtin) = workload.script(false) {
-                options.push(format!("--builtin={builtin}"));
-            }
-        }
-        Some(script) => {
-            options.extend(cell.scale.map(|scale| format!("--scale={scale}")));
-            // pgbench reads what follows the last @ as a weight.
-            options.push(format!("--file={}@1", script.display()));
-        }
+    options.extend(workload.reconnects.then(|| "--connect".into()));
+    let tries = workload.max_tries.map(|tries| if tries == 0 { ENDLESS_TRIES } else { tries });
+    options.extend(tries.map(|tries| format!("--max-tries={tries}")));
+    if !scripts.is_empty() {
+        options.extend(cell.scale.map(|scale| format!("--scale={scale}")));
+    } else if let Script::Named(builtin) = workload.script(false) {
+        options.push(format!("--builtin={builtin}"));
     }
+    // pgbench reads what follows the last @ as a weight.
+    let file = |s: &ScriptFile| format!("--file={}@{}", folder.join(&s.name).display(), s.weight);
+    options.extend(scripts.iter().map(file));
     options
 }
 
@@ -96,34 +113,89 @@ pub fn builtin_text(pgbench: &Path, builtin: Builtin) -> Result<String> {
     shown.context("pgbench 13 or later is needed")
 }
 
-/// The script that pgbench is given; `None` where its own builtin serves as it is.
-pub fn script(request: Request) -> Result<Option<String>> {
+/// The scripts of a workload on a variant, as they are written; none for a builtin of pgbench's.
+pub fn plain_scripts(
+    workload: &Workload,
+    variant: &Variant,
+    with_extension: bool,
+) -> Vec<ScriptFile> {
+    match (workload.mix(), workload.script(with_extension)) {
+        (Some(mix), _) => {
+            let mut files = Vec::<ScriptFile>::new();
+            for (source, weight) in mix.of(&variant.spec) {
+                let mut name = format!("{}.sql", source.stem());
+                while files.iter().any(|file| file.name == name) {
+                    name = format!("{}-{name}", files.len() + 1);
+                }
+                files.push(ScriptFile { name, text: source.text.clone(), weight });
+            }
+            files
+        }
+        (None, Script::Text(text)) => vec![ScriptFile::only(text)],
+        (None, Script::Named(_)) => Vec::new(),
+    }
+}
+
+impl ScriptFile {
+    fn only(text: String) -> Self {
+        Self { name: "script.sql".into(), text, weight: 1 }
+    }
+}
+
+/// The scripts that pgbench is given; none where its own builtin serves as it is.
+pub fn scripts(request: Request) -> Result<Vec<ScriptFile>> {
     let cell = request.cell;
     let needs_latency = cell.rate.is_some() || request.iterations.is_some();
     let (before, after) = match request.frame {
         (before, "") if needs_latency => (before, READ_THE_CLOCK),
         frame => frame,
     };
-    let text = match (cell.workload.script(request.with_extension), request.schema) {
-        (Script::Text(text), _) => text,
-        (Script::Named(_), None) if after.is_empty() => return Ok(None),
-        (Script::Named(builtin), schema) => {
-            let shown = builtin_text(&request.tools.pgbench, builtin)?;
-            schema.map_or(shown.clone(), |schema| {
-                shown.replace(" pgbench_", &format!(" {schema}.pgbench_"))
-            })
-        }
-    };
+    let mut files = plain_scripts(&cell.workload, request.variant, request.with_extension);
+    if let Script::Named(builtin) = cell.workload.script(request.with_extension)
+        && (request.schema.is_some() || !after.is_empty())
+    {
+        let shown = builtin_text(&request.tools.pgbench, builtin)?;
+        files.push(ScriptFile::only(request.schema.map_or(shown.clone(), |schema| {
+            shown.replace(" pgbench_", &format!(" {schema}.pgbench_"))
+        })));
+    }
     // A meta-command ends an open statement. A semicolon here could be one more.
-    Ok(Some([before, &text, after].concat()))
+    files.iter_mut().for_each(|file| file.text = [before, &file.text, after].concat());
+    Ok(files)
 }
 
-/// Success is some work, no failure and a whole log; pgbench prints a tps without them.
+/// Whether transactions may fail by serialization or deadlock without failing their run.
+pub fn allows_conflicts(workload: &Workload, variant: &Variant) -> bool {
+    workload.max_tries.is_some()
+        || workload.isolates()
+        || variant.settings.contains_key("default_transaction_isolation")
+}
+
+pub fn check_conflicts(failed: u64, are_allowed: bool) -> Result<()> {
+    ensure!(
+        failed == 0 || are_allowed,
+        "{failed} transactions failed, by serialization or deadlock; to try them again, give --max-tries 10, or to only count them, --max-tries 1"
+    );
+    Ok(())
+}
+
+/// The transactions that were tried again, and how often in all, from every pgbench's summary.
+pub fn retries(workspace: &Workspace) -> [u64; 2] {
+    ["number of transactions retried: ", "total number of retries: "].map(|label| {
+        let figure = |line: String| {
+            let (before, figure) = line.split_once(label)?;
+            // Each script of a mix repeats its own share, in a list.
+            figure.split(' ').next()?.parse::<u64>().ok().filter(|_| !before.ends_with(" - "))
+        };
+        workspace.lines("stdout").filter_map(figure).sum()
+    })
+}
+
+/// Success is some work and a whole log; pgbench prints a tps without them.
 pub fn check_log(tally: &Tally, mut summary: impl Iterator<Item = String>) -> Result<()> {
     ensure!(
-        tally.failed == 0,
-        "{} transactions failed, by serialization or deadlock",
-        tally.failed
+        tally.failed == 0 || tally.measured > 0.0,
+        "every transaction failed, by serialization or deadlock; raise --max-tries, or use fewer clients"
     );
     let processed = summary.find_map(|line| {
         let count = line.strip_prefix("number of transactions actually processed: ")?;
@@ -141,13 +213,15 @@ pub fn check_log(tally: &Tally, mut summary: impl Iterator<Item = String>) -> Re
 
 impl Pgbench {
     pub fn launch(request: Request) -> Result<Self> {
+        Self::launch_with(request, &scripts(request)?)
+    }
+
+    /// With these scripts in place of its workload's.
+    pub fn launch_with(request: Request, scripts: &[ScriptFile]) -> Result<Self> {
         let Request { tools, cell, variant, scratch, .. } = request;
         let workspace = Workspace::new(scratch)?;
-        // pgbench's errors name the file.
-        let stem = cell.workload.source().map_or("script".into(), Source::stem);
-        let (text, path) = (script(request)?, workspace.file(&format!("{stem}.sql")));
-        text.iter().try_for_each(|text| fs::write(&path, text))?;
-        let mut options = options(cell, variant, text.map(|_| path.as_path()));
+        scripts.iter().try_for_each(|file| fs::write(workspace.file(&file.name), &file.text))?;
+        let mut options = options(cell, variant, scripts, &workspace.file(""));
         let prefix = workspace.file("log").display().to_string();
         options.extend(run_options(request, &prefix));
 
@@ -157,7 +231,14 @@ impl Pgbench {
         placement::pin(&mut command, request.cores)?;
         let process = Child::spawn(&mut command, Signal::SIGKILL)?;
         let logs = Logs::new(&format!("{prefix}.{}", process.pid()), cell.threads);
-        Ok(Self { process, logs, workspace })
+        let allows_conflicts = allows_conflicts(&cell.workload, variant);
+        Ok(Self {
+            process,
+            logs,
+            workspace,
+            reconnects: cell.workload.reconnects,
+            allows_conflicts,
+        })
     }
 
     pub fn pid(&self) -> i32 {
@@ -169,9 +250,11 @@ impl Pgbench {
         self.logs.exist()
     }
 
-    /// It reports progress only once all its clients are connected.
+    /// It reports progress only once all its clients are connected. Those that connect for each
+    /// transaction are at work at once.
     pub fn has_reported(&self) -> bool {
-        self.workspace.lines("stderr").take(1000).any(|line| line.starts_with("progress:"))
+        self.reconnects
+            || self.workspace.lines("stderr").take(1000).any(|line| line.starts_with("progress:"))
     }
 
     /// Asks it to end once the transactions in flight have.
@@ -199,7 +282,10 @@ impl Pgbench {
 
     pub fn check(&mut self, tally: &Tally) -> Result<()> {
         match self.status()? {
-            Some(status) if status.success() => check_log(tally, self.workspace.lines("stdout")),
+            Some(status) if status.success() => {
+                check_conflicts(tally.failed, self.allows_conflicts)?;
+                check_log(tally, self.workspace.lines("stdout"))
+            }
             Some(status) => Err(self.workspace.failure(format!("pgbench ended with {status}"))),
             None => bail!("pgbench has not ended"),
         }

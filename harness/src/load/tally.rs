@@ -7,7 +7,7 @@
 //! A client's transaction is taken to start when its previous one ended. pgbench's own latency is 0
 //! whenever the answer is there at its first look, which is common when it shares a core with the
 //! server, and it adds that time to a later transaction. Its end times are right, and so is
-//! its latency where `pgbench::script` sees to that.
+//! its latency where `pgbench::scripts` sees to that.
 //!
 //! At a fixed rate, clients rest between transactions. There the latency is pgbench's, which counts
 //! from when a transaction was due, and one that was due or ended in the window is timed.
@@ -111,7 +111,8 @@ impl Tally {
         let client = self.last_ends.get_mut(transaction.client as usize);
         let previous = client.and_then(|last| last.replace(transaction.ended_us));
         let Outcome::Done { latency_us } = transaction.outcome else {
-            self.failed += 1;
+            // Once it is told to end, pgbench gives up on those that it would have tried again.
+            self.failed += u64::from(self.awake_at(transaction.ended_us) <= self.window.1);
             return;
         };
         // Nothing says when a first transaction without a latency began.

@@ -45,7 +45,7 @@ impl Workspace {
 
     /// The first error that pgbench printed.
     pub fn complaint(&self) -> Option<Failure> {
-        let words = ["error:", "fatal:", "ERROR:", "FATAL:", "aborted"];
+        let words = ["error:", "fatal:", "ERROR:", "FATAL:", "aborted", "unrecognized option"];
         let line =
             self.lines("stderr").find(|line| words.iter().any(|word| line.contains(word)))?;
         // The server's own words are the part that matters, and are the same for every client.

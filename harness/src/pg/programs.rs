@@ -1,11 +1,13 @@
 //! Finds the programs that make the load.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 
 use super::installation::Installation;
 use crate::sys::error::{bad_input, refuse};
+use crate::sys::process::child;
 
 pub fn sysbench() -> Result<PathBuf> {
     which::which("sysbench").map_err(|_| {
@@ -34,4 +36,15 @@ pub fn pgbench(named: Option<&Path>, mut installations: Vec<Installation>) -> Re
         Some(path) => Ok(std::path::absolute(path)?),
         None => refuse!("pgbench was not found; install it, or name it with the key pgbench"),
     }
+}
+
+/// Refuses a pgbench that cannot try a transaction again.
+pub fn check_retries(pgbench: &Path) -> Result<()> {
+    if !child::run(Command::new(pgbench).arg("--help"))?.contains("--max-tries") {
+        refuse!(
+            "--max-tries needs pgbench 15 or later, and {} is older; name a newer one with the key pgbench in an experiment file, since it can drive older servers too",
+            pgbench.display()
+        );
+    }
+    Ok(())
 }

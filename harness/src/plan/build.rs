@@ -27,7 +27,7 @@ impl Plan {
     pub fn new(mut experiment: Experiment, options: Options) -> Result<Self> {
         let is_apart = options.is_apart || experiment.has_commands();
         checks::method(&experiment)?;
-        experiment.sources().try_for_each(|source| source.load())?;
+        experiment.load_sources()?;
         experiment.workloads = std::mem::take(&mut experiment.workloads)
             .into_iter()
             .flat_map(file::Workload::split)
@@ -96,6 +96,9 @@ impl Plan {
         let installations = variants.iter().filter_map(Variant::installation).cloned().collect();
         let pgbench = programs::pgbench(experiment.pgbench.as_deref(), installations)?;
         experiment.pgbench = Some(pgbench.clone());
+        if workloads.iter().any(|workload| workload.max_tries.is_some()) {
+            programs::check_retries(&pgbench)?;
+        }
         if workloads.iter().any(|workload| workload.is_sysbench()) {
             programs::sysbench()?;
         }

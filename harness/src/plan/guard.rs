@@ -101,7 +101,7 @@ impl Plan {
         let workloads = || self.workloads.iter();
         let setups =
             workloads().map(|w| &w.setup).chain(self.remotes().map(|v| &v.spec.setup)).flatten();
-        let scripts = workloads().flat_map(|w| w.source()).map(|script| (script, false));
+        let scripts = workloads().flat_map(|w| w.sources()).map(|script| (script, false));
         for (source, is_setup) in setups.map(|setup| (setup, true)).chain(scripts) {
             let file = source.path.display();
             let texts = self.spellings(&source.text);

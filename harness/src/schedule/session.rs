@@ -18,7 +18,7 @@ use crate::instrument::statements::Statements;
 use crate::load::fleet::Fleet;
 use crate::load::local::Local;
 use crate::load::sysbench::Sysbench;
-use crate::load::{Load, Request};
+use crate::load::{Load, Request, pgbench};
 use crate::pg::cluster::Cluster;
 use crate::pg::failure::{Failure, Fault};
 use crate::plan::cell::Cell;
@@ -43,6 +43,7 @@ pub struct Session<'a> {
     monitor: Monitor,
     server: Option<i32>,
     with_extension: bool,
+    allows_conflicts: bool,
     metrics: Metrics,
     started: Instant,
     counters: Counters,
@@ -95,6 +96,8 @@ impl<'a> Session<'a> {
         let statements =
             access.instruments.statements.then(|| Statements::read(connection)).transpose()?;
         monitor.expect_clients();
+        // Backends that last for one transaction are easily missed.
+        monitor.has_seen_clients |= cell.workload.reconnects;
         let with_extension = access.instruments.extension;
         Ok(Self {
             frozen: None,
@@ -105,6 +108,7 @@ impl<'a> Session<'a> {
             monitor,
             server: target.cluster().and_then(Cluster::pid),
             with_extension,
+            allows_conflicts: pgbench::allows_conflicts(&cell.workload, target.variant),
             statements,
             samples_waits: method.purpose == Purpose::Pilot || target.variant.gathers_causes,
             metrics,
@@ -278,6 +282,11 @@ impl<'a> Session<'a> {
             self.statements.as_ref().map(|_| Statements::read(connection)).transpose()?;
         let mut counters = Counters::read(connection)?.since(&self.counters);
         let mut seen = std::mem::take(&mut self.metrics);
+        if !self.cell.workload.is_sysbench() {
+            pgbench::check_conflicts(count.errors, self.allows_conflicts)?;
+            let retries = self.allows_conflicts.then(|| pgbench::retries(self.load.workspace()));
+            (seen.retried, seen.retries) = retries.map(<(_, _)>::from).unzip();
+        }
         if let Some((before, mut now)) = self.statements.as_ref().zip(statements) {
             // pgbench first looks at a builtin's tables, once. The builtin has no branches.
             if matches!(self.cell.workload.script(self.with_extension), Script::Named(_)) {

@@ -10,6 +10,7 @@ use benchprobe_model::verdict::Until;
 use serde::{Deserialize, Serialize};
 
 use super::keywords::{Builtin, Probe, Protocol, Schedule};
+use super::mix::{Rewrites, Scripts};
 use super::source::{self, Source};
 use super::units::{Assignments, Axis, Count, Percent, Scale, Size, Span, Words};
 use crate::pg::launch::Mitigations;
@@ -93,6 +94,8 @@ pub struct Variant {
     pub causes: Option<bool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub initdb: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<Scripts>,
     pub setup: Option<Source>,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
     pub settings: Assignments,
@@ -120,7 +123,15 @@ pub struct Variant {
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {
     pub name: String,
-    pub script: Option<Source>,
+    pub script: Option<Scripts>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub weights: Vec<u32>,
+    #[serde(skip)]
+    pub rewrites: Rewrites,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub connect: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tries: Option<u32>,
     pub probe: Option<Probe>,
     pub builtin: Option<Builtin>,
     pub sysbench: Option<String>,
@@ -196,8 +207,9 @@ impl Experiment {
     }
 
     pub fn sources(&mut self) -> impl Iterator<Item = &mut Source> {
-        let workloads = self.workloads.iter_mut().flat_map(|w| [&mut w.script, &mut w.setup]);
-        workloads.chain(self.variants.iter_mut().map(|variant| &mut variant.setup)).flatten()
+        let workloads = self.workloads.iter_mut().map(|w| (&mut w.script, &mut w.setup));
+        let all = workloads.chain(self.variants.iter_mut().map(|v| (&mut v.script, &mut v.setup)));
+        all.flat_map(|(scripts, setup)| scripts.iter_mut().flat_map(|s| &mut s.0).chain(setup))
     }
 }
 

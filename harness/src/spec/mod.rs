@@ -5,6 +5,7 @@ mod code;
 pub mod dataset;
 pub mod file;
 pub mod keywords;
+pub mod mix;
 pub mod reach;
 pub mod reading;
 mod resolve;

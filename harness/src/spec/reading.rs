@@ -112,6 +112,12 @@ impl Workload {
         ])
     }
 
+    /// Whether it asks for an isolation level at which transactions are expected to conflict.
+    pub fn isolates(&self) -> bool {
+        self.says(&["isolation level (serializable|repeatable read)"])
+            || self.sets("default_transaction_isolation")
+    }
+
     pub fn sleeps_in_client(&self) -> bool {
         self.says(&[r"^\\sleep"])
     }
@@ -178,11 +184,12 @@ impl Workload {
     /// Whether a value that pgbench is given for `name` reaches the script. pgbench puts it in
     /// without regard to quotes, so this reads the text and not its tokens.
     pub fn reads_variable(&self, name: &str) -> bool {
-        let Some(script) = self.source() else { return false };
-        let first = |text: String| pattern(&text).find(&script.text);
-        let used = first(format!(r"(^|[^:]):{name}\b"));
-        let assigned = first(format!(r"(?m)^\\set[ \t]+{name}\b.*"));
-        used.is_some_and(|used| assigned.is_none_or(|assigned| used.end() <= assigned.end()))
+        self.sources().any(|script| {
+            let first = |text: String| pattern(&text).find(&script.text);
+            let used = first(format!(r"(^|[^:]):{name}\b"));
+            let assigned = first(format!(r"(?m)^\\set[ \t]+{name}\b.*"));
+            used.is_some_and(|used| assigned.is_none_or(|assigned| used.end() <= assigned.end()))
+        })
     }
 }
 
@@ -192,7 +199,8 @@ mod tests {
     use crate::spec::{file, source::Source};
 
     fn script(text: &str) -> Workload {
-        let script = Some(Source { path: "s".into(), text: text.into(), is_loaded: true });
+        let source = Source { path: "s".into(), text: text.into(), is_loaded: true };
+        let script = Some(crate::spec::mix::Scripts(vec![source]));
         file::Workload { script, ..Default::default() }.resolve().unwrap()
     }
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 use benchprobe_model::experiment::Measure;
 
 use super::keywords::{Builtin, Probe};
+use super::mix::Mix;
 use super::units::{Axis, Count, Scale};
 use super::workload::{Kind, Length, SYSBENCH_TESTS, Sends, Soak, Workload};
 use super::{file, reading, tpch};
@@ -16,10 +17,10 @@ const DEFAULT_ROWS: u32 = 10_000;
 const DEFAULT_JIT_ROWS: u32 = 10;
 
 impl file::Workload {
-    /// Itself, or a workload for each of its TPC-H-derived queries.
+    /// Itself, or a workload for each of its TPC-H-derived queries or unweighted scripts.
     pub fn split(self) -> Vec<Self> {
         if self.tpch.0.len() <= 1 {
-            return vec![self];
+            return self.split_scripts();
         }
         let name = |query| format!("{} q{query:02}", self.name).trim_start().to_owned();
         self.tpch
@@ -33,10 +34,7 @@ impl file::Workload {
     pub fn resolve(&mut self) -> Result<Workload> {
         let reads_pgbench_tables = self.builtin.is_some_and(Builtin::is_pgbenchs)
             || self.setup.is_none()
-                && self
-                    .script
-                    .as_ref()
-                    .is_some_and(|script| reading::names_pgbench_tables(&script.text));
+                && self.mix().is_some_and(|mix| reading::names_pgbench_tables(&mix.whole.text));
         let (name, kind) = self.kind(reads_pgbench_tables || !self.scale.is_empty())?;
         if self.name.is_empty() {
             self.name = name;
@@ -52,7 +50,13 @@ impl file::Workload {
             timeout: self.timeout.map(|timeout| timeout.0),
             warmup: self.warmup.map(|warmup| warmup.0),
             variables: self.variables.clone(),
+            reconnects: self.connect,
+            max_tries: self.max_tries,
         })
+    }
+
+    fn mix(&self) -> Option<Mix> {
+        self.script.as_ref().map(|scripts| Mix::new(scripts, &self.weights, &self.rewrites))
     }
 
     /// With the name that it has unless it is given one.
@@ -75,10 +79,8 @@ impl file::Workload {
         };
         let fillfactor = has_tables.then_some(self.fillfactor.unwrap_or(100));
         let pgbench = |name, sends| (name, Kind::Pgbench { sends, fillfactor, length });
-        Ok(match (&self.script, self.probe, self.builtin, &self.sysbench, self.tpch.0.first()) {
-            (Some(script), None, None, None, None) => {
-                pgbench(script.stem(), Sends::Script(script.clone()))
-            }
+        Ok(match (self.mix(), self.probe, self.builtin, &self.sysbench, self.tpch.0.first()) {
+            (Some(mix), None, None, None, None) => pgbench(mix.name(), Sends::Script(mix)),
             (None, Some(probe), None, None, None) => {
                 let sends = match probe {
                     Probe::Empty => Sends::EmptyProbe,
@@ -116,6 +118,7 @@ impl file::Workload {
             _ => Ok(()),
         };
         within("iterations", self.iterations, 1, 1_000_000_000)?;
+        within("max_tries", self.max_tries, 0, 1_000_000)?;
         within("fillfactor", self.fillfactor, 10, 100)?;
         within(
             "rows",
@@ -150,11 +153,10 @@ impl file::Workload {
         if self.clients.0.contains(&Count::Clients) {
             refuse!("workload \"{name}\": clients needs a number");
         }
-        if let Some(script) = &self.script
-            && script
-                .text
-                .lines()
-                .all(|line| line.trim().is_empty() || line.trim().starts_with("--"))
+        let is_blank = |line: &str| line.trim().is_empty() || line.trim().starts_with("--");
+        let mix = self.mix();
+        if let Some(script) =
+            mix.iter().flat_map(Mix::sources).find(|s| s.text.lines().all(is_blank))
         {
             refuse!("{} has no command; write at least one statement", script.path.display());
         }
@@ -174,6 +176,8 @@ impl file::Workload {
             ("fillfactor", self.fillfactor.is_some(), !is_sysbench && !is_tpch),
             ("threads", !self.threads.is_empty(), !is_sysbench),
             ("iterations", self.iterations.is_some(), !is_sysbench),
+            ("connect", self.connect, !is_sysbench && !is_soak),
+            ("max_tries", self.max_tries.is_some(), !is_sysbench),
             ("measure", is_soak, !is_sysbench),
             ("rate", !self.rate.is_empty(), !is_soak),
         ] {

@@ -6,6 +6,7 @@ use benchprobe_model::experiment::Measure;
 
 use super::dataset::Dataset;
 use super::keywords::Builtin;
+use super::mix::Mix;
 use super::source::Source;
 use super::tpch;
 use super::units::{Assignments, Size};
@@ -36,6 +37,10 @@ pub struct Workload {
     pub timeout: Option<Duration>,
     pub warmup: Option<Duration>,
     pub variables: Assignments,
+    /// Each transaction has a new connection.
+    pub reconnects: bool,
+    /// After a serialization failure or a deadlock; 0 is no limit.
+    pub max_tries: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -62,7 +67,7 @@ pub enum Kind {
 
 #[derive(Debug, PartialEq)]
 pub enum Sends {
-    Script(Source),
+    Script(Mix),
     EmptyProbe,
     TxidProbe,
     JitProbe { rows: u32 },
@@ -136,9 +141,19 @@ impl Workload {
         if let Kind::Pgbench { sends, .. } = &self.kind { Some(sends) } else { None }
     }
 
-    /// The user's own script.
+    /// The user's own scripts.
+    pub fn mix(&self) -> Option<&Mix> {
+        if let Sends::Script(mix) = self.sends()? { Some(mix) } else { None }
+    }
+
+    /// All of those as one text, with the variants' own. It is for reading, and is never sent.
     pub fn source(&self) -> Option<&Source> {
-        if let Sends::Script(source) = self.sends()? { Some(source) } else { None }
+        self.mix().map(|mix| &mix.whole)
+    }
+
+    /// The same, file by file.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.mix().into_iter().flat_map(Mix::sources)
     }
 
     pub fn probes_jit(&self) -> bool {
@@ -163,13 +178,14 @@ impl Workload {
         })
     }
 
-    /// Without the extension, a probe is the plain SQL that it stands for. sysbench has no script.
+    /// Without the extension, a probe is the plain SQL that it stands for. sysbench has no script,
+    /// and the user's own are joined as in [`Self::source`].
     pub fn script(&self, with_extension: bool) -> Script {
         let text = match &self.kind {
             Kind::Sysbench { .. } => "",
             Kind::Tpch { query, factor, .. } => &tpch::query(*query, *factor),
             Kind::Pgbench { sends, .. } => match sends {
-                Sends::Script(script) => return Script::Text(script.text.clone()),
+                Sends::Script(mix) => return Script::Text(mix.whole.text.clone()),
                 Sends::EmptyProbe if with_extension => "SELECT benchprobe.empty()",
                 Sends::TxidProbe if with_extension => "SELECT benchprobe.txid()",
                 Sends::JitProbe { rows } if with_extension => {
