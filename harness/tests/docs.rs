@@ -59,6 +59,7 @@ fn every_command_runs() {
     sandbox
         .write("my.sql", "SELECT 1 -- :batch")
         .write("schema.sql", "")
+        .write("app.dump", "CREATE TABLE t ();")
         .write("experiment.toml", variants)
         .write("kernels.toml", variants);
     sandbox

@@ -9,7 +9,7 @@ words! {
         // From a run.
         AgedData, NoMemoryLimit, NoStatements, NoTimeouts, NotRestored, OtherActivity, OutOfIds,
         PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, ScriptOverrides, OwnStatistics,
-        CpuQuota, IoWorkers, MixedCores, PageImages,
+        CopyDiffers, CpuQuota, IoWorkers, MixedCores, PageImages,
         // These two make a comparison unfair, and so withhold its verdict.
         DataDiffers, PlanByChance,
         // From an import.

@@ -146,6 +146,15 @@ pub struct Run {
     /// SQL that psql runs once for each variant, before measuring
     #[arg(long, value_name = "FILE", help_heading = "Workload")]
     pub setup: Option<PathBuf>,
+    /// Your data, as a dump in any of pg_dump's formats; it is loaded once, before --setup
+    #[arg(long, value_name = "PATH", help_heading = "Workload")]
+    pub dump: Option<PathBuf>,
+    /// Your data, as a stopped data directory or a base backup, which is copied
+    #[arg(long, value_name = "DIR", help_heading = "Workload", conflicts_with = "dump")]
+    pub data: Option<PathBuf>,
+    /// The database to use, where a log, a dump or a data directory has several
+    #[arg(long, value_name = "NAME", help_heading = "Workload")]
+    pub database: Option<String>,
     /// Client counts; 4x means four for each core
     #[arg(long, value_name = "1,4", value_delimiter = ',', help_heading = "Workload")]
     pub clients: Vec<Count>,

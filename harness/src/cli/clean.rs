@@ -55,7 +55,10 @@ fn clean_home(home: &Home, flags: &args::Clean) -> Result<()> {
             || scratch::is_abandoned(folder)
     });
     folders.sort();
-    let listed = folders.iter().map(|folder| (size_of(folder), folder.display().to_string()));
+    let listed = folders.iter().map(|folder| {
+        let about = fs::read_to_string(folder.join("about")).map(|about| format!(" ({about})"));
+        (size_of(folder), format!("{}{}", folder.display(), about.unwrap_or_default()))
+    });
     if !agrees(listed.collect(), flags)? {
         return Ok(());
     }

@@ -95,6 +95,10 @@ fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
         if let Some(path) = &flags.setup {
             workload.setup = Some(Source::at(path));
         }
+        if flags.dump.is_some() || flags.data.is_some() {
+            (workload.dump, workload.data) = (flags.dump.clone(), flags.data.clone());
+        }
+        workload.database = flags.database.clone().or(workload.database.take());
         if !flags.protocol.is_empty() {
             workload.protocol = Axis(flags.protocol.clone());
         }

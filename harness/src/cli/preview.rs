@@ -222,6 +222,9 @@ fn target(plan: &Plan, variant: &Variant, guards: Guards) -> (Lines, Option<anyh
     };
     let settings: Vec<_> =
         variant.settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let given =
+        IndexSet::<_>::from_iter(plan.workloads.iter().flat_map(|w| Some(w.given?.summary())));
+    lines.extend(given.into_iter().map(|summary| ("Data", summary)));
     let spec = &variant.spec;
     lines.extend(
         [("Start", &spec.start), ("Stop", &spec.stop)]

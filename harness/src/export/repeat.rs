@@ -99,6 +99,7 @@ fn load(out: &mut String, layout: &Layout, kept: &dyn Fn(&Path) -> String) -> Re
             Some(Dataset::Tpch { factor }) => {
                 writeln!(out, "benchprobe generate tpch {factor} | sql {database}")?
             }
+            Some(Dataset::Given(_)) => continue,
             None => {}
         }
         for setup in &layout.variant.setups {
@@ -130,7 +131,13 @@ fn measure(layout: &Layout, cell: &Cell, allow_writes: bool) -> Result<String> {
         "--time=\"${{SECONDS_EACH:-{}}}\"",
         workload.duration().map_or(10, |d| d.as_secs().max(1))
     );
-    if variant.installation().is_none() && (cell.dataset.is_some() || !layout.setups.is_empty()) {
+    if let Some(given) = layout.slots[layout.slot_of(cell)].dataset.and_then(Dataset::given) {
+        // A plain restore would not be kept from the original's neighbours.
+        let why = format!("{title}: left out, since it needs {given}; run experiment.toml");
+        return Ok(format!("leave_out {}", words([why])?));
+    } else if variant.installation().is_none()
+        && (cell.dataset.is_some() || !layout.setups.is_empty())
+    {
         // Plain pgbench would use whatever tables of those names the server has.
         return Ok(format!(
             "leave_out {}",

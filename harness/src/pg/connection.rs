@@ -1,5 +1,7 @@
 //! Connections through libpq, so that a connection string means what it means to psql.
 
+pub mod loading;
+
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString, c_char, c_void};
 use std::os::fd::BorrowedFd;
@@ -49,6 +51,15 @@ pub fn options(settings: &[impl AsRef<str>]) -> String {
         .map(|setting| format!("-c {}", escaped(setting.as_ref())))
         .collect::<Vec<_>>()
         .join(" ")
+}
+
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// As SQL, whatever standard_conforming_strings is.
+pub fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
 
 impl Endpoint {
@@ -333,22 +344,27 @@ impl Connection {
     pub fn receive(&self) -> Result<Vec<String>> {
         let mut outcome = Ok(Vec::new());
         loop {
-            while !self.has_answer() {
-                if interrupt::happened() {
-                    _ = self.0.cancel().request();
-                }
-                interrupt::check()?;
-                // SAFETY: the socket stays open as long as the connection.
-                let socket =
-                    unsafe { BorrowedFd::borrow_raw(self.0.socket().map_err(|_| self.lost())?) };
-                _ = poll(&mut [PollFd::new(socket, PollFlags::POLLIN)], 100u8);
-            }
+            self.await_answer()?;
             let Some(result) = self.0.result() else { return outcome };
             outcome = outcome.and_then(|_| self.first_column(&result));
             if self.0.status() == libpq::connection::Status::Bad {
                 return outcome.and_then(|_| Err(self.lost()));
             }
         }
+    }
+
+    fn await_answer(&self) -> Result<()> {
+        while !self.has_answer() {
+            if interrupt::happened() {
+                _ = self.0.cancel().request();
+            }
+            interrupt::check()?;
+            // SAFETY: the socket stays open as long as the connection.
+            let socket =
+                unsafe { BorrowedFd::borrow_raw(self.0.socket().map_err(|_| self.lost())?) };
+            _ = poll(&mut [PollFd::new(socket, PollFlags::POLLIN)], 100u8);
+        }
+        Ok(())
     }
 
     fn first_column(&self, result: &PQResult) -> Result<Vec<String>> {

@@ -23,6 +23,8 @@ pub struct Launch {
     pub env: IndexMap<String, String>,
     pub wrapper: Vec<String>,
     pub mitigations: Mitigations,
+    /// The major version of a server that must not connect to anything.
+    pub sealed: Option<u32>,
 }
 
 /// One kind of speculation: its number for prctl, its name in an environment, and what a process's
@@ -78,6 +80,7 @@ impl Launch {
                 })
             };
         }
+        self.sealed.into_iter().for_each(|major| super::seal::apply(&mut command, major));
         command
     }
 }

@@ -7,3 +7,4 @@ pub mod failure;
 pub mod installation;
 pub mod launch;
 pub mod programs;
+pub mod seal;

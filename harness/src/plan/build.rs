@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::capacity::Capacity;
 use super::variant::{self, Site, Variant};
-use super::{Plan, Tools, cell, setup, sharing};
+use super::{Plan, Tools, cell, given, setup, sharing};
 use crate::pg::programs;
 use crate::spec::checks;
 use crate::spec::file::{self, Experiment};
@@ -27,6 +27,7 @@ impl Plan {
     pub fn new(mut experiment: Experiment, options: Options) -> Result<Self> {
         let is_apart = options.is_apart || experiment.has_commands();
         checks::method(&experiment)?;
+        given::prepare(&mut experiment)?;
         experiment.load_sources()?;
         experiment.workloads = std::mem::take(&mut experiment.workloads)
             .into_iter()
@@ -88,8 +89,9 @@ impl Plan {
         checks::names("experiment", [experiment.name.as_str()].into_iter())?;
         let setups = variants.iter().flat_map(|variant| &variant.setups);
         checks::variables(&experiment, &workloads, &Vec::from_iter(setups.map(|s| &*s.reach)))?;
+        workloads.iter().flat_map(|w| w.given).try_for_each(|it| given::check(it, &variants))?;
         if !is_apart {
-            sharing::assign(&mut variants);
+            sharing::assign(&mut variants, workloads.iter().all(|w| w.given.is_some()));
         }
         checks::machines(&experiment, &workloads, is_apart)?;
 

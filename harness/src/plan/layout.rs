@@ -53,7 +53,10 @@ pub struct Slot {
 impl Slot {
     /// Whether a throwaway cluster keeps a copy, to undo what a round has written.
     pub fn is_restored(self) -> bool {
-        self.is_written && self.dataset.is_none_or(|data| data.bytes() <= MOST_RESTORED_BYTES)
+        // The user's own writes may work only once, as an INSERT with its key does.
+        let is_worth_it =
+            |data: Dataset| data.given().is_some() || data.bytes() <= MOST_RESTORED_BYTES;
+        self.is_written && self.dataset.is_none_or(is_worth_it)
     }
 }
 
@@ -113,6 +116,15 @@ impl<'plan> Layout<'plan> {
         let enough = (most_clients(self.cells) + SPARE_CONNECTIONS).max(100).to_string();
         self.check_connections(settings.entry(MAX_CONNECTIONS.into()).or_insert(enough))?;
         Ok(settings)
+    }
+
+    /// The variant's settings under which a dataset is loaded. A dump's extensions may need their modules.
+    pub fn loading_settings(&self, dataset: Dataset) -> Vec<(String, String)> {
+        let mut settings = self.variant.shaping_settings();
+        let modules = self.variant.settings.get_key_value("shared_preload_libraries");
+        let modules = modules.filter(|_| dataset.given().is_some());
+        settings.extend(modules.map(|(name, value)| (name.clone(), value.clone())));
+        settings
     }
 
     pub fn check_connections(&self, connections: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 pub mod build;
 pub mod capacity;
 pub mod cell;
+mod given;
 pub mod guard;
 pub mod layout;
 pub mod setup;

@@ -53,9 +53,11 @@ const INERT: [&str; 42] = [
     "work_mem",
 ];
 
-/// Gives each variant the first earlier one that loads most of what it needs.
-pub fn assign(variants: &mut [Variant]) {
+/// Gives each variant the first earlier one that loads most of what it needs. `is_given` is whether
+/// all the data is the user's own.
+pub fn assign(variants: &mut [Variant], is_given: bool) {
     let builds = Vec::from_iter(variants.iter().filter_map(Variant::installation));
+    let format = if is_given { format_of_major } else { format };
     let formats = Vec::from_iter(variants.iter().map(|v| Some(format(v.installation()?, &builds))));
     for heir in 1..variants.len() {
         let able = (0..heir).filter(|&at| formats[at].is_some() && formats[at] == formats[heir]);
@@ -82,6 +84,20 @@ fn format(build: &Installation, all: &[&Installation]) -> String {
     let options = (is_upgrade && !is_alone).then(|| build.configure_options()).flatten();
     options
         .map_or(build.bindir.display().to_string(), |options| format!("{} {options}", build.major))
+}
+
+/// The user's tables are large enough for ANALYZE's sample to matter, so all releases of a major
+/// version share them, in any order and however they were built, if their files are laid out alike.
+fn format_of_major(build: &Installation, all: &[&Installation]) -> String {
+    let is_twin =
+        |other: &&Installation| other.version == build.version && other.bindir != build.bindir;
+    if all.iter().any(is_twin) || !build.version.contains('.') {
+        return build.bindir.display().to_string();
+    }
+    let options = build.configure_options().unwrap_or_default();
+    let sizes =
+        options.split(' ').filter(|option| option.contains("size") || option.contains("byval"));
+    format!("{} {}", build.major, String::from_iter(sizes))
 }
 
 fn last_shared(a: &Variant, b: &Variant) -> Option<Stage> {
@@ -148,7 +164,7 @@ mod tests {
                     inherits: None,
                 }
             }));
-        assign(&mut variants);
+        assign(&mut variants, false);
         variants[1..].iter().map(|v| v.inherits.map(|copy| (copy.from, copy.stage))).collect()
     }
 

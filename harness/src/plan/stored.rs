@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 use super::Plan;
 use super::capacity::Capacity;
 use super::cell::Cell;
+use super::given;
 use crate::pg::connection::Endpoint;
 use crate::spec::file::Experiment;
 use crate::spec::source;
@@ -26,6 +27,9 @@ const FREE_KEYS: [&str; 9] =
 pub struct Stored {
     /// By path.
     scripts: BTreeMap<PathBuf, String>,
+    /// The digests of its dumps and data directories, by path.
+    #[serde(default, rename = "given data")]
+    given: BTreeMap<PathBuf, String>,
     origin: Option<PathBuf>,
     #[serde(rename = "bearings")]
     pub capacity: Capacity,
@@ -60,6 +64,9 @@ fn to_json(plan: &Plan) -> Value {
     let scripts: Map<_, _> =
         experiment.sources().map(|s| (s.path.display().to_string(), json!(s.text))).collect();
     stored["scripts"] = scripts.into();
+    if let Some(digests) = given::digests(&experiment).ok().filter(|all| !all.is_empty()) {
+        stored["given data"] = json!(digests);
+    }
     stored["origin"] = json!(experiment.origin);
     stored["bearings"] = json!(plan.capacity);
     stored
@@ -125,6 +132,7 @@ impl Stored {
         let mut experiment =
             Experiment::deserialize(stored).context("the stored plan is damaged")?;
         experiment.origin = self.origin.clone();
+        given::check_unchanged(&experiment, &self.given)?;
         for script in experiment.sources() {
             let text = self.scripts.get(&script.path).context("the stored plan lacks a script")?;
             script.text = match text.contains(secret::HIDDEN) {

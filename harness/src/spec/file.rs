@@ -139,6 +139,12 @@ pub struct Workload {
     #[serde(skip_serializing_if = "Axis::is_empty")]
     pub tpch: Axis<u32>,
     pub setup: Option<Source>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
     pub measure: Measure,
     #[serde(skip_serializing_if = "Axis::is_empty")]
     pub clients: Axis<Count>,
@@ -186,6 +192,7 @@ impl Experiment {
         let folder = path.parent().unwrap_or(Path::new(""));
         let programs = experiment.variants.iter_mut().map(|variant| &mut variant.pg);
         programs.chain([&mut experiment.pgbench]).flatten().for_each(|p| source::rebase(p, folder));
+        experiment.given_paths().for_each(|path| source::rebase(path, folder));
         experiment.sources().for_each(|script| source::rebase(&mut script.path, folder));
         Ok(experiment)
     }
@@ -204,6 +211,11 @@ impl Experiment {
     /// Whether variants bring their machines up and down.
     pub fn has_commands(&self) -> bool {
         self.variants.iter().any(|variant| variant.start.is_some() || variant.stop.is_some())
+    }
+
+    /// Of its dumps and data directories.
+    pub fn given_paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.workloads.iter_mut().flat_map(|w| [&mut w.dump, &mut w.data]).flatten()
     }
 
     pub fn sources(&mut self) -> impl Iterator<Item = &mut Source> {

@@ -3,7 +3,9 @@
 pub mod checks;
 mod code;
 pub mod dataset;
+pub mod directory;
 pub mod file;
+pub mod given;
 pub mod keywords;
 pub mod mix;
 pub mod reach;

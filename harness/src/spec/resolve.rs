@@ -35,6 +35,8 @@ impl file::Workload {
         let reads_pgbench_tables = self.builtin.is_some_and(Builtin::is_pgbenchs)
             || self.setup.is_none()
                 && self.mix().is_some_and(|mix| reading::names_pgbench_tables(&mix.whole.text));
+        let given = self.given()?;
+        let reads_pgbench_tables = reads_pgbench_tables && given.is_none();
         let (name, kind) = self.kind(reads_pgbench_tables || !self.scale.is_empty())?;
         if self.name.is_empty() {
             self.name = name;
@@ -47,6 +49,7 @@ impl file::Workload {
             name: self.name.clone(),
             kind,
             setup: self.setup.clone(),
+            given,
             timeout: self.timeout.map(|timeout| timeout.0),
             warmup: self.warmup.map(|warmup| warmup.0),
             variables: self.variables.clone(),

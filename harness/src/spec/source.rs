@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::error::{bad_input, refuse};
 
-const LIMIT: u64 = 1 << 20;
+pub const LIMIT: u64 = 1 << 20;
 
 /// A script. An experiment file gives its path; the plan reads it, once, so that a later edit
 /// cannot change a run halfway.
@@ -58,7 +58,7 @@ pub fn read_text(path: &Path) -> Result<String> {
         .map_err(|error| bad_input!("cannot read {name}: {error}; check the path"))?;
     if bytes.len() as u64 > LIMIT {
         refuse!(
-            "{name} is over the limit of 1 MB; a setup file can load a larger one with \\i or \\copy"
+            "{name} is over the limit of 1 MB; a setup file can load a larger one with \\i or \\copy, and --dump loads a dump"
         );
     }
     let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use benchprobe_model::experiment::Measure;
 
 use super::dataset::Dataset;
+use super::given::Given;
 use super::keywords::Builtin;
 use super::mix::Mix;
 use super::source::Source;
@@ -34,6 +35,7 @@ pub struct Workload {
     pub name: String,
     pub kind: Kind,
     pub setup: Option<Source>,
+    pub given: Option<&'static Given>,
     pub timeout: Option<Duration>,
     pub warmup: Option<Duration>,
     pub variables: Assignments,
@@ -169,6 +171,9 @@ impl Workload {
     }
 
     pub fn dataset(&self, scale: Option<u32>) -> Option<Dataset> {
+        if let Some(given) = self.given {
+            return Some(Dataset::Given(given));
+        }
         Some(match self.kind {
             Kind::Pgbench { fillfactor, .. } => {
                 Dataset::Pgbench { scale: scale?, fillfactor: fillfactor? }

@@ -58,6 +58,13 @@ pub fn status(text: impl Display) {
     }
 }
 
+/// How much of something is done.
+pub fn bar(done: u64, total: u64) -> String {
+    let share = (done as f64 / total.max(1) as f64).min(1.0);
+    let filled = "#".repeat((share * 20.0) as usize);
+    format!("[{filled:<20}] {:.0}% of {}", (share * 100.0).floor(), bytes(total))
+}
+
 /// A time as people say it.
 pub fn roughly(time: Duration) -> String {
     match time.as_secs_f64() {

@@ -20,21 +20,26 @@ pub struct Entry {
     folder: PathBuf,
     /// Of the server's program. A new build in the same place replaces the entry.
     build: String,
+    /// What it holds, for `clean` to say.
+    about: String,
 }
 
 impl Entry {
     /// `None` for a dataset that is not worth keeping.
     pub fn of(home: &Home, layout: &Layout, dataset: Dataset) -> Option<Self> {
-        let build = layout.variant.installation().filter(|_| dataset.bytes() >= LEAST_BYTES)?;
+        // The user's tables may be slow to load at any size, and `resume` should find the same statistics.
+        let is_worth_it = dataset.given().is_some() || dataset.bytes() >= LEAST_BYTES;
+        let build = layout.variant.installation().filter(|_| is_worth_it)?;
         let fingerprint = fingerprint::of_cluster(
             [&build.bindir, layout.pgbench],
             home.account.name(),
             &layout.initdb,
-            &layout.variant.shaping_settings(),
+            &layout.loading_settings(dataset),
         );
         Some(Self {
             folder: home.cache().join(format!("{}-{}-{fingerprint}", dataset.slug(), build.major)),
             build: format!("{:?}", stamp(&build.program("postgres"))),
+            about: dataset.to_string(),
         })
     }
 
@@ -52,6 +57,7 @@ impl Entry {
         let draft = scratch::folder(parent)?;
         cluster::copy(&cluster.data(), &draft.path().join("data"))?;
         fs::write(draft.path().join("build"), &self.build)?;
+        fs::write(draft.path().join("about"), &self.about)?;
         nix::unistd::syncfs(File::open(parent)?)?;
         if self.data().is_none() {
             _ = fs::remove_dir_all(&self.folder);

@@ -81,6 +81,7 @@ pub fn dataset(
         Dataset::Sysbench { tables, rows } => {
             prepare_sysbench(endpoint, schema, tables, rows, &title, scratch)
         }
+        Dataset::Given(given) => bail!("{given} needs a cluster of its own"),
     };
     let checked = loaded.and_then(|()| {
         let prefix = schema.map_or(String::new(), |schema| format!("{schema}."));
@@ -105,6 +106,7 @@ pub fn is_whole(dataset: Dataset, connection: &Connection, prefix: &str) -> Resu
             (1..=tables).map(|n| ("count(*)", format!("sbtest{n}"), rows.into())).collect()
         }
         Dataset::Tpch { .. } => vec![("count(*)", "nation".to_owned(), 25)],
+        Dataset::Given(_) => Vec::new(),
     };
     for (count, table, expected) in counts {
         let exists = "SELECT to_json(to_regclass($1) IS NOT NULL)";

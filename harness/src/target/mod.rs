@@ -10,6 +10,7 @@ pub mod fill;
 mod fingerprint;
 mod followers;
 pub mod generate;
+mod given;
 mod owned;
 pub mod schema;
 

@@ -8,10 +8,10 @@ use benchprobe_model::experiment::Environment;
 use benchprobe_model::notice::{Notice, NoticeCode};
 use serde_json::json;
 
-use super::cache;
 use super::census::Census;
 use super::databases::Databases;
 use super::fill::{self, SETUP_SETTINGS};
+use super::{cache, given};
 use crate::instrument::programs::Programs;
 use crate::instrument::{Instruments, environment};
 use crate::pg::account::Account;
@@ -95,6 +95,7 @@ impl<'plan> Owned<'plan> {
                 env: spec.env.0.clone(),
                 wrapper: spec.wrapper.0.clone(),
                 mitigations: spec.mitigations,
+                sealed: layout.slots[number].dataset.and_then(Dataset::given).map(|_| build.major),
             };
             cluster.provide_extension()?;
             slots.push(Loaded { cluster, written: false });
@@ -158,6 +159,7 @@ impl<'plan> Owned<'plan> {
         for (index, slot) in self.layout.slots.clone().into_iter().enumerate() {
             self.current = index;
             self.fill(home, scratch)?;
+            self.notices.extend(given::notes::notices(&self.cluster().data()));
             self.start_as_set_up()?;
             self.instrument(&admin(self.cluster(), DATABASE).connect()?, instruments, has_jit)?;
             environment = environment.or(Some(self.describe()?));
@@ -221,11 +223,16 @@ impl<'plan> Owned<'plan> {
         let loading = LOADING_SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let wal_bytes = LOADING_WAL_BYTES.max(2 * self.cluster().segment_bytes()?);
         let wal = ("max_wal_size".to_owned(), format!("{}MB", wal_bytes >> 20));
-        let loading = loading.into_iter().chain([wal]).chain(variant.shaping_settings()).collect();
+        let loading =
+            loading.into_iter().chain([wal]).chain(layout.loading_settings(dataset)).collect();
         let own = std::mem::replace(&mut self.cluster_mut().settings, loading);
-        self.cluster_mut().start(None, &[])?;
-        self.create_database()?;
-        fill::dataset(layout, &admin(self.cluster(), DATABASE), None, dataset, scratch)?;
+        if let Dataset::Given(data) = dataset {
+            given::load(layout, data, self.cluster_mut(), &home.account)?;
+        } else {
+            self.cluster_mut().start(None, &[])?;
+            self.create_database()?;
+            fill::dataset(layout, &admin(self.cluster(), DATABASE), None, dataset, scratch)?;
+        }
         self.cluster_mut().stop()?;
         self.cluster_mut().settings = own;
         // The copy must leave room for all that the experiment needs.

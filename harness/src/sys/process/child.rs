@@ -139,6 +139,10 @@ impl Job {
         self.child.wait(limit)
     }
 
+    pub fn pid(&self) -> i32 {
+        self.child.pid()
+    }
+
     pub fn is_running(&mut self) -> bool {
         matches!(self.child.status(), Ok(None))
     }
