@@ -20,7 +20,6 @@ fn a_plain_role_gets_a_report_without_a_trace_of_its_password_or_of_this_machine
     );
     let ran = sandbox.run(&line).exits(0);
     let report = ran.json();
-    assert_eq!(column(&report["comparisons"], "schedule"), ["blocks"]);
     assert_eq!(report["variants"][1]["environment"]["settings"]["work_mem"], "2MB");
     assert_eq!(report["variants"][0]["environment"].get("kernel"), Some(&json!(null)));
     assert!(
@@ -46,7 +45,6 @@ fn nothing_is_written_or_reconfigured_without_leave() {
     run("--script write.sql").exits(2).complains("--allow-writes");
     run("--script read.sql --set shared_buffers=1GB").exits(2).complains("per connection");
     run("--script read.sql --clients 98").exits(2).complains("free connections");
-    run("--script read.sql --control --schedule sliced").exits(2).complains("cannot be sliced");
     run("--script sly.sql --set default_transaction_read_only=off")
         .exits(2)
         .complains("--allow-writes");

@@ -69,8 +69,11 @@ impl<'e> Transaction<'e> {
             each(timed.iter().map(|m| &m.usage), runs.filter_map(|run| run.transactions).total());
         figures.extend(each(timed.iter().map(|m| &m.counters), all_of(&timed)));
         let instrumented = each(explaining.iter().map(|m| &m.counters), all_of(&explaining));
-        figures
-            .extend(instrumented.into_iter().filter(|(name, _)| name.starts_with("statements.")));
+        // Short turns on a running server keep no counters of their own.
+        let is_counted = figures.keys().any(|name| name.starts_with("database."));
+        let is_wanted =
+            |name: &str| name.starts_with("statements.") || (!is_counted && cell.cores.is_none());
+        figures.extend(instrumented.into_iter().filter(|(name, _)| is_wanted(name)));
         let backends = timed.len() as f64 * (f64::from(cell.axes.clients.unwrap_or(1)) + 1.0);
         let starts = ratio(Some(backends), all_of(&timed)).unwrap_or(0.0);
         Some(Self {

@@ -82,7 +82,7 @@ impl<'e> Pair<'e> {
         let results = iproduct!(digests(self.base), digests(self.other))
             .filter(|(base, other)| base != other)
             .map(|(baseline_digest, digest)| Reason::ResultsDiffer { baseline_digest, digest });
-        let unfair = [NoticeCode::DataDiffers, NoticeCode::PlanByChance]
+        let unfair = [NoticeCode::DataDiffers, NoticeCode::PlanByChance, NoticeCode::RestingWork]
             .into_iter()
             .flat_map(|code| self.notices(cell, code));
         results

@@ -78,7 +78,10 @@ fn of_runs(e: &Experiment, cell: &Cell, variant: &Variant) -> impl Iterator<Item
         (Doubt::ClientSaturated, average(|m| m.client_busy) > Some(0.9) || client_does_most),
         (
             Doubt::SlicedSleep,
-            is_sliced && seen.iter().any(|m| m.waits.contains_key("Timeout:PgSleep")),
+            // Beside a running server, whose cores are not counted, no sleep spans a rest.
+            is_sliced
+                && cell.cores.is_some()
+                && seen.iter().any(|m| m.waits.contains_key("Timeout:PgSleep")),
         ),
         (Doubt::CpuSteal, average(|m| m.steal) > Some(0.05)),
         (

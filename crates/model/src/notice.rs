@@ -10,8 +10,8 @@ words! {
         AgedData, NoMemoryLimit, NoStatements, NoTimeouts, NotRestored, OtherActivity, OutOfIds,
         PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, ScriptOverrides, OwnStatistics,
         CopyDiffers, CpuQuota, IoWorkers, MixedCores, PageImages,
-        // These two make a comparison unfair, and so withhold its verdict.
-        DataDiffers, PlanByChance,
+        // These make a comparison unfair, and so withhold its verdict.
+        DataDiffers, PlanByChance, RestingWork,
         // From an import.
         Abridged, BaselineGuessed, ConnectionTime, Copies, Headings, LogThreads, OldPgbench,
         OtherProcesses, PlainRss, SampledLog, ShortRun, SkippedFiles, UnnamedTest, VariantsInferred,

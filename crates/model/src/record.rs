@@ -182,6 +182,19 @@ pub struct CellLoad {
     pub skipped: Option<String>,
 }
 
+/// How a variant waits for its next slice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resting {
+    /// Its clients and its whole server are stopped. Whole runs have this too.
+    #[default]
+    Frozen,
+    /// Only its clients are stopped, wherever they are.
+    Paused,
+    /// Its clients are held between transactions.
+    Gated,
+}
+
 /// What a cell's pilot decided, which a resumed experiment goes on with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CellMethod {
@@ -193,6 +206,11 @@ pub struct CellMethod {
     pub quota: Option<f64>,
     pub warmup_seconds: f64,
     pub seconds: f64,
+    #[serde(default)]
+    pub resting: Resting,
+    /// What its transactions need, where only the clients rest.
+    #[serde(default)]
+    pub least_turn_seconds: f64,
 }
 
 /// The start of one variant's turn in a boot.

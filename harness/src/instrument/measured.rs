@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::counters::Counters;
+use super::others::Seen;
 use super::sharing::{Shared, Sharing};
 use crate::load::Totals;
 use crate::pg::connection::Connection;
@@ -69,6 +70,9 @@ pub struct Measured {
     pub typical: Duration,
     pub slow_share: f64,
     pub shared: Shared,
+    /// See [`Totals::doubt`].
+    pub doubt: f64,
+    pub others: Seen,
 
     pub xids: f64,
     /// For one transaction.
@@ -81,6 +85,16 @@ impl Measured {
         let waits = &self.figures.metrics.waits;
         let matching = waits.iter().filter(|(name, _)| name.starts_with(prefix));
         matching.map(|wait| wait.1).sum::<u64>() as f64 / waits.values().sum::<u64>().max(1) as f64
+    }
+
+    /// For a run in which only the clients rested. Its server's counters may hold another variant's
+    /// work, so only those stay that show whether anything was written.
+    pub fn beside(mut self, others: Option<Seen>) -> Self {
+        self.figures
+            .metrics
+            .counters
+            .retain(|name, _| others.is_none() || name.starts_with("progress."));
+        Self { others: others.unwrap_or_default(), ..self }
     }
 
     /// `seen` has the metrics that do not follow from the rest.
@@ -163,6 +177,8 @@ impl Measured {
             typical: count.typical,
             slow_share: count.slow_share,
             shared,
+            doubt: count.doubt,
+            others: Seen::default(),
             xids,
             wal_bytes,
         }

@@ -5,6 +5,7 @@ pub mod environment;
 pub mod measured;
 pub mod memory;
 pub mod monitor;
+pub mod others;
 pub mod programs;
 pub mod rows;
 pub mod shapes;

@@ -65,7 +65,10 @@ impl Monitor {
         let is_new = if is_direct {
             let (database, role, earlier): (u32, u32, Vec<i32>) =
                 connection.value(include_str!("../../sql/logins.sql"), &[])?;
-            format!("datid = {database} AND usesysid = {role} AND pid <> ALL (ARRAY{earlier:?})")
+            // The other variants may be on this server too.
+            format!(
+                "datid = {database} AND usesysid = {role} AND pid <> ALL (ARRAY{earlier:?}) AND application_name NOT LIKE 'benchprobe%'"
+            )
         } else {
             "false".into()
         };
@@ -178,9 +181,10 @@ impl Monitor {
         self.connection()?.column(sql, &[Some(&pid.to_string())]).map(drop)
     }
 
-    /// Backends report their statistics as they exit. A pooler's never do, so this gives up.
+    /// Backends report their statistics as they exit. A pooler's never do, so they are not waited for.
     pub fn await_departure(&mut self, clients: u32) -> Result<()> {
-        let patience = Duration::from_millis(1000 + 20 * u64::from(clients));
+        let patience =
+            Duration::from_millis(1000 + 20 * u64::from(clients)) * u32::from(self.is_direct);
         interrupt::poll(patience, || Ok(self.backends()?.is_empty().then_some(()))).map(drop)
     }
 }

@@ -1,59 +1,110 @@
-//! pgbench on this machine as a run's load, counted from its log as that is written.
+//! pgbench or sysbench on this machine as a run's load, counted from its log as that is written.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use benchprobe_model::record::Resting;
 
 use super::clock::Clock;
-use super::pgbench::Pgbench;
+use super::gate::{self, Gate};
+use super::pgbench::{self, Pgbench};
+use super::sysbench::Sysbench;
 use super::tally::Tally;
 use super::workspace::Workspace;
-use super::{Load, Request, Totals};
+use super::{Load, Program, Request, Totals};
 use crate::pg::failure::Failure;
+use crate::plan::cell::Cell;
+use crate::spec::workload::Kind;
+use crate::sys::interrupt;
+use crate::sys::process::family::Frozen;
+
+/// The least and the most time between two looks at clients that are on their way to the gate.
+const LOOKS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(20)];
 
 pub struct Local {
-    pgbench: Pgbench,
+    // First, so that it is woken before it is ended.
+    paused: Option<Frozen>,
+    program: Box<dyn Program>,
+    gate: Option<Gate>,
+    is_at_gate: bool,
+    /// By how much its turns have been too long, since the last edge.
+    overrun: Duration,
     tally: Tally,
     clock: Clock,
 }
 
 impl Local {
     /// A transaction that takes longer than `slow_from` counts as slow.
-    pub fn launch(request: Request, slow_from: Duration) -> Result<Self> {
-        let clock = Clock::start();
-        let mut tally = Tally::new(clock.now(), request.cell.clients, slow_from.as_micros() as u64);
-        tally.is_paced = request.cell.rate.is_some();
+    pub fn launch(request: Request, slow_from: Duration, resting: Resting) -> Result<Self> {
+        let (clock, cell) = (Clock::start(), request.cell);
+        let mut tally = Tally::new(clock.now(), cell.clients, slow_from.as_micros() as u64);
+        tally.is_paced = cell.rate.is_some();
+        tally.is_gated = resting == Resting::Gated;
         if request.iterations.is_some() {
             tally.mark_edge(0);
         }
-        Ok(Self { pgbench: Pgbench::launch(request)?, tally, clock })
+        let workspace = Workspace::new(request.scratch)?;
+        let gate = tally.is_gated.then(|| Gate::new(workspace.file("gated"))).transpose()?;
+        let cell = Cell { threads: super::threads(cell, resting), ..cell.clone() };
+        let request = Request { cell: &cell, ..request };
+        let program: Box<dyn Program> = match &cell.workload.kind {
+            Kind::Sysbench { test, .. } => {
+                Box::new(Sysbench::launch(test, request, workspace, gate.as_ref())?)
+            }
+            _ => Box::new(Pgbench::launch_in(
+                request,
+                &pgbench::scripts(request)?,
+                workspace,
+                gate.as_ref(),
+            )?),
+        };
+        let overrun = Duration::ZERO;
+        Ok(Self { paused: None, program, gate, is_at_gate: false, overrun, tally, clock })
+    }
+
+    fn await_arrival(&mut self, patience: Duration) -> Result<()> {
+        let start = Instant::now();
+        while !self.has_ended()? && !gate::have_all_arrived(self.program.pid()) {
+            interrupt::check()?;
+            if start.elapsed() > patience {
+                bail!(
+                    "transactions were still running after {} s; raise --budget",
+                    patience.as_secs()
+                );
+            }
+            std::thread::sleep((start.elapsed() / 10).clamp(LOOKS[0], LOOKS[1]));
+        }
+        self.overrun += start.elapsed();
+        Ok(())
     }
 }
 
 impl Load for Local {
     fn pid(&self) -> Option<i32> {
-        Some(self.pgbench.pid())
+        Some(self.program.pid())
     }
 
     fn workspace(&self) -> &Workspace {
-        &self.pgbench.workspace
+        self.program.workspace()
     }
 
     fn is_connected(&mut self, backends: &mut dyn FnMut() -> Result<usize>) -> Result<bool> {
-        Ok(self.pgbench.has_begun()
-            && (self.pgbench.has_reported() || backends()? >= self.tally.clients()))
+        self.keep_up(Some(Instant::now() + LOOKS[1]))?;
+        // Behind a pooler there may never be a backend for each.
+        Ok(self.tally.has_heard_all()
+            || self.program.is_connected(self.tally.clients(), backends)?)
     }
 
     fn has_ended(&mut self) -> Result<bool> {
-        Ok(self.pgbench.status()?.is_some())
+        self.program.has_ended()
     }
 
     fn complaint(&self) -> Option<Failure> {
-        self.pgbench.workspace.complaint()
+        self.program.complaint()
     }
 
     fn keep_up(&mut self, deadline: Option<Instant>) -> Result<()> {
-        self.pgbench.drain(|transaction| self.tally.add(transaction), deadline)
+        self.program.logs().drain(|transaction| self.tally.add(transaction), deadline)
     }
 
     fn pause(&mut self, at: Instant) {
@@ -64,13 +115,43 @@ impl Load for Local {
         self.tally.resume(self.clock.now());
     }
 
+    fn rest(&mut self, patience: Duration) -> Result<()> {
+        if self.is_at_gate || self.paused.is_some() || self.has_ended()? {
+            return Ok(());
+        }
+        if let Some(gate) = &self.gate {
+            gate.close();
+            self.is_at_gate = true;
+            self.await_arrival(patience)?;
+            self.pause(Instant::now());
+        } else {
+            let (paused, at) = Frozen::new(&[self.program.pid()]);
+            self.paused = Some(paused);
+            self.pause(at);
+        }
+        Ok(())
+    }
+
+    fn end_rest(&mut self) {
+        if std::mem::take(&mut self.is_at_gate) || self.paused.is_some() {
+            self.resume();
+            self.paused = None;
+            self.gate.iter().for_each(Gate::open);
+        }
+    }
+
+    fn sits_out(&mut self, turn: Duration) -> bool {
+        self.overrun.checked_sub(turn).inspect(|&left| self.overrun = left).is_some()
+    }
+
     fn mark_edge(&mut self) -> Result<()> {
+        self.overrun = Duration::ZERO;
         self.tally.mark_edge(self.clock.now());
         Ok(())
     }
 
     fn finish(&mut self) {
-        self.pgbench.finish();
+        self.program.finish();
     }
 
     fn errors(&self) -> u64 {
@@ -78,9 +159,10 @@ impl Load for Local {
     }
 
     fn conclude(&mut self) -> Result<Totals> {
+        self.gate.iter_mut().try_for_each(Gate::finish)?;
         self.keep_up(None)?;
-        self.pgbench.check(&self.tally)?;
+        let totals = self.program.count(&self.tally)?;
         ensure!(!self.clock.was_stepped(), "the system clock was set during the run");
-        Ok(self.tally.count())
+        Ok(totals)
     }
 }

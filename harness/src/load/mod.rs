@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod fleet;
+pub mod gate;
 mod host;
 pub mod local;
 pub mod log;
@@ -14,12 +15,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use benchprobe_model::record::Resting;
 
 use crate::pg::connection::Endpoint;
 use crate::pg::failure::Failure;
 use crate::plan::Tools;
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
+use log::Logs;
+use tally::Tally;
 use workspace::Workspace;
 
 /// All that one run's load is told.
@@ -64,8 +68,33 @@ pub struct Totals {
     pub typical: Duration,
     /// The share of the clients' time that went to slow transactions.
     pub slow_share: f64,
+    /// The share of the clients' time that turns misjudge if only the clients rest: their waits at
+    /// the gate for each other, or else the transactions that spanned a pause.
+    pub doubt: f64,
     /// On a load host: the share of its time for which the average pgbench thread was on a core.
     pub client_busy: Option<f64>,
+}
+
+/// A client can be held at the gate only if it has a thread to itself.
+pub fn threads(cell: &Cell, resting: Resting) -> u32 {
+    if resting == Resting::Gated { cell.clients } else { cell.threads }
+}
+
+/// pgbench or sysbench, as one process on this machine that logs its transactions.
+trait Program {
+    fn pid(&self) -> i32;
+    fn workspace(&self) -> &Workspace;
+    fn logs(&mut self) -> &mut Logs;
+    fn is_connected(
+        &self,
+        clients: usize,
+        backends: &mut dyn FnMut() -> Result<usize>,
+    ) -> Result<bool>;
+    fn has_ended(&mut self) -> Result<bool>;
+    fn complaint(&self) -> Option<Failure>;
+    fn finish(&mut self);
+    /// After it has ended, and `tally` has its whole log: judges its success, and counts.
+    fn count(&mut self, tally: &Tally) -> Result<Totals>;
 }
 
 /// One run's clients, while they are at work.
@@ -85,6 +114,15 @@ pub trait Load {
     /// Only a load that can be sliced leaves pauses out of its time.
     fn pause(&mut self, _at: Instant) {}
     fn resume(&mut self) {}
+    /// Holds the clients alone, beside a server that runs on, and leaves that time out.
+    fn rest(&mut self, _patience: Duration) -> Result<()> {
+        Ok(())
+    }
+    fn end_rest(&mut self) {}
+    /// Whether it gives up a turn of this length, to make up for transactions that outlasted others.
+    fn sits_out(&mut self, _turn: Duration) -> bool {
+        false
+    }
     /// The first call opens the measured window, and the second closes it.
     fn mark_edge(&mut self) -> Result<()> {
         Ok(())

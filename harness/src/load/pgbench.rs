@@ -10,10 +10,11 @@ use benchprobe_formats::pgbench_log::Transaction;
 use indexmap::IndexMap;
 use nix::sys::signal::Signal;
 
-use super::Request;
+use super::gate::Gate;
 use super::log::Logs;
 use super::tally::Tally;
 use super::workspace::Workspace;
+use super::{Program, Request, Totals};
 use crate::pg::failure::{Failure, Fault};
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
@@ -218,8 +219,16 @@ impl Pgbench {
 
     /// With these scripts in place of its workload's.
     pub fn launch_with(request: Request, scripts: &[ScriptFile]) -> Result<Self> {
-        let Request { tools, cell, variant, scratch, .. } = request;
-        let workspace = Workspace::new(scratch)?;
+        Self::launch_in(request, scripts, Workspace::new(request.scratch)?, None)
+    }
+
+    pub fn launch_in(
+        request: Request,
+        scripts: &[ScriptFile],
+        workspace: Workspace,
+        gate: Option<&Gate>,
+    ) -> Result<Self> {
+        let Request { tools, cell, variant, .. } = request;
         scripts.iter().try_for_each(|file| fs::write(workspace.file(&file.name), &file.text))?;
         let mut options = options(cell, variant, scripts, &workspace.file(""));
         let prefix = workspace.file("log").display().to_string();
@@ -229,8 +238,14 @@ impl Pgbench {
         let mut command = request.endpoint.with_settings(&settings).client(&tools.pgbench, options);
         workspace.capture(&mut command)?;
         placement::pin(&mut command, request.cores)?;
+        if let Some(gate) = gate {
+            gate.take_logs(&mut command, &workspace.file(""), cell.threads)?;
+        }
         let process = Child::spawn(&mut command, Signal::SIGKILL)?;
-        let logs = Logs::new(&format!("{prefix}.{}", process.pid()), cell.threads);
+        let logs = gate.map_or_else(
+            || Logs::new(&format!("{prefix}.{}", process.pid()), cell.threads),
+            Gate::logs,
+        );
         let allows_conflicts = allows_conflicts(&cell.workload, variant);
         Ok(Self {
             process,
@@ -289,5 +304,43 @@ impl Pgbench {
             Some(status) => Err(self.workspace.failure(format!("pgbench ended with {status}"))),
             None => bail!("pgbench has not ended"),
         }
+    }
+}
+
+impl Program for Pgbench {
+    fn pid(&self) -> i32 {
+        self.pid()
+    }
+
+    fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    fn logs(&mut self) -> &mut Logs {
+        &mut self.logs
+    }
+
+    fn is_connected(
+        &self,
+        clients: usize,
+        backends: &mut dyn FnMut() -> Result<usize>,
+    ) -> Result<bool> {
+        Ok(self.has_begun() && (self.has_reported() || backends()? >= clients))
+    }
+
+    fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.status()?.is_some())
+    }
+
+    fn complaint(&self) -> Option<Failure> {
+        self.workspace.complaint()
+    }
+
+    fn finish(&mut self) {
+        self.finish();
+    }
+
+    fn count(&mut self, tally: &Tally) -> Result<Totals> {
+        self.check(tally).map(|()| tally.count())
     }
 }

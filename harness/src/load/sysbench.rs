@@ -1,19 +1,19 @@
-//! sysbench as a run's load. It has no log and cannot be told to end, so it runs for whole seconds,
-//! and the measured ones are taken from its progress lines.
+//! One sysbench process, whose test is wrapped so that it has a log and can be told to end.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use benchprobe_formats::summary::Summary;
 use benchprobe_formats::sysbench;
 use nix::sys::signal::Signal;
 
-use super::tally::PROGRESS_POINTS;
+use super::gate::Gate;
+use super::log::Logs;
+use super::tally::Tally;
 use super::workspace::Workspace;
-use super::{Load, Request, Totals};
+use super::{Program, Request, Totals};
 use crate::pg::connection::Endpoint;
 use crate::pg::failure::{Failure, Fault};
 use crate::pg::programs;
@@ -47,15 +47,13 @@ pub fn command(
     workspace: &Workspace,
 ) -> Result<Command> {
     let mut command = endpoint.program(programs::sysbench()?);
-    match schema {
-        Some(schema) => {
-            let script =
-                include_str!("qualify.lua").replace(":schema", schema).replace(":test", test);
-            fs::write(workspace.file("test.lua"), script)?;
-            command.arg(workspace.file("test.lua"))
-        }
-        None => command.arg(test),
-    };
+    let test = match schema {
+        Some(schema) => include_str!("qualify.lua").replace(":schema", schema),
+        None => "require(\":test\")\n".into(),
+    }
+    .replace(":test", test);
+    fs::write(workspace.file("test.lua"), test + include_str!("log.lua"))?;
+    command.arg(workspace.file("test.lua"));
     // libpq takes a connection string for a database's name, but lets a port or a user beside it win.
     let endpoint = endpoint.with_one_port()?;
     let port = endpoint.get("port").unwrap_or("5432");
@@ -84,24 +82,32 @@ pub fn complaint(lines: impl Iterator<Item = String>) -> Option<Failure> {
 pub struct Sysbench {
     process: Child,
     workspace: Workspace,
-    /// The measured seconds are those after the first and up to the second.
-    window: (u64, u64),
+    logs: Logs,
+    /// Its threads end once the first byte of this is set.
+    end: File,
 }
 
 impl Sysbench {
-    /// `times` are the warm-up and the measured time.
-    pub fn launch(test: &str, request: Request, times: [Duration; 2]) -> Result<Self> {
-        let (cell, workspace) = (request.cell, Workspace::new(request.scratch)?);
-        let [warmup, duration] = times.map(|time| time.as_secs_f64().ceil() as u64);
-        let window = (warmup, warmup + duration);
+    pub fn launch(
+        test: &str,
+        request: Request,
+        workspace: Workspace,
+        gate: Option<&Gate>,
+    ) -> Result<Self> {
+        let cell = request.cell;
         let mut command = command(test, request.endpoint, request.schema, &workspace)?;
         command.args(options(cell)).arg(format!("--rand-seed={}", (request.seed >> 1).max(1)));
-        // The last second's line may not be printed.
-        command.arg(format!("--time={}", window.1 + 1));
-        command.args(["--events=0", "--report-interval=1", "--histogram=on", "run"]);
+        // The thread that reports never comes to the gate.
+        command.args(gate.is_none().then_some("--report-interval=1"));
+        command.args(["--time=0", "--events=0", "--histogram=on", "run"]);
+        let (log, end) = (workspace.file("log"), File::create(workspace.file("end"))?);
+        end.write_all_at(&[0], 0)?;
+        command.env("BENCHPROBE_LOG", &log).env("BENCHPROBE_END", workspace.file("end"));
+        command.envs(gate.map(|gate| ("BENCHPROBE_GATE", &gate.path)));
         workspace.capture(&mut command)?;
         placement::pin(&mut command, request.cores)?;
-        Ok(Self { process: Child::spawn(&mut command, Signal::SIGKILL)?, workspace, window })
+        let logs = gate.map_or_else(|| Logs::new(&log.to_string_lossy(), cell.clients), Gate::logs);
+        Ok(Self { process: Child::spawn(&mut command, Signal::SIGKILL)?, workspace, logs, end })
     }
 
     fn failure(&self) -> Failure {
@@ -112,20 +118,22 @@ impl Sysbench {
     }
 }
 
-impl Load for Sysbench {
-    fn pid(&self) -> Option<i32> {
-        Some(self.process.pid())
+impl Program for Sysbench {
+    fn pid(&self) -> i32 {
+        self.process.pid()
     }
 
     fn workspace(&self) -> &Workspace {
         &self.workspace
     }
 
-    fn is_connected(&mut self, _: &mut dyn FnMut() -> Result<usize>) -> Result<bool> {
-        Ok(self
-            .workspace
-            .lines("stdout")
-            .any(|line| line.starts_with("Threads started") || line.starts_with("[ ")))
+    fn logs(&mut self) -> &mut Logs {
+        &mut self.logs
+    }
+
+    /// No thread opens its log until all have connected.
+    fn is_connected(&self, _: usize, _: &mut dyn FnMut() -> Result<usize>) -> Result<bool> {
+        Ok(self.logs.exist())
     }
 
     fn has_ended(&mut self) -> Result<bool> {
@@ -136,7 +144,12 @@ impl Load for Sysbench {
         Some(self.failure())
     }
 
-    fn conclude(&mut self) -> Result<Totals> {
+    fn finish(&mut self) {
+        // The byte is there already, so this needs no room; a run that does not end is overdue.
+        _ = self.end.write_all_at(&[1], 0);
+    }
+
+    fn count(&mut self, tally: &Tally) -> Result<Totals> {
         let status = self.process.status()?.context("sysbench has not ended")?;
         let run = sysbench::parse(self.workspace.lines("stdout")).unwrap_or_default();
         if !status.success() || run.failure.is_some() || run.tps.is_none() {
@@ -145,34 +158,17 @@ impl Load for Sysbench {
             let failure = self.failure();
             bail!(Failure { message: failure.message + &crash, ..failure });
         }
-        count(&run, self.window)
+        let is_whole = run.transactions == Some(tally.done as f64);
+        ensure!(is_whole, "sysbench's log lacks transactions; is the disk full?");
+        ensure!(tally.measured > 0.0, "no transaction ran in the measured time");
+        let totals = Totals { errors: run.errors.unwrap_or_default() as u64, ..tally.count() };
+        if !tally.is_paced {
+            return Ok(totals);
+        }
+        // Only sysbench knows how long a transaction was in its queue.
+        let mean_latency_us = run.latency_ms.map(|ms| ms * 1e3);
+        Ok(Totals { latencies: run.histogram, mean_latency_us, awake_p99_us: None, ..totals })
     }
-}
-
-fn count(run: &Summary, (from, to): (u64, u64)) -> Result<Totals> {
-    let mut count = Totals::default();
-    let (mut start, mut series) = (0.0, Vec::new());
-    // When sysbench is starved, one line stands for several seconds.
-    for &(end, tps) in &run.progress {
-        let inside = (end.min(to as f64) - f64::max(start, from as f64)).max(0.0);
-        count.measured += tps * inside;
-        series.extend(std::iter::repeat_n(tps, inside as usize));
-        start = end;
-    }
-    ensure!(count.measured > 0.0, "no transaction ran in the measured time");
-    let step = series.len().div_ceil(PROGRESS_POINTS).max(1);
-    let means = series.chunks_exact(step).map(|seconds| seconds.iter().sum::<f64>() / step as f64);
-    let mean_latency_us = run.latency_ms.map(|ms| ms * 1e3);
-    Ok(Totals {
-        seconds: series.len() as f64,
-        done: run.transactions.unwrap_or_default() as u64,
-        errors: run.errors.unwrap_or_default() as u64,
-        latencies: run.histogram.clone(),
-        mean_latency_us,
-        progress: Some((step as f64, means.collect())),
-        typical: Duration::from_micros(mean_latency_us.unwrap_or_default() as u64),
-        ..count
-    })
 }
 
 #[cfg(test)]
@@ -188,13 +184,5 @@ mod tests {
                 assert_eq!(sent.get(keyword), given.get(keyword));
             }
         }
-    }
-
-    #[test]
-    fn only_the_measured_seconds_count_even_if_a_line_is_missing() {
-        let progress = vec![(1.0, 5.0), (2.0, 100.0), (4.0, 200.0), (5.0, 7.0)];
-        let found = count(&Summary { progress, ..Default::default() }, (1, 4)).unwrap();
-        assert_eq!((found.measured, found.seconds), (500.0, 3.0));
-        assert_eq!(found.progress, Some((1.0, vec![100.0, 200.0, 200.0])));
     }
 }

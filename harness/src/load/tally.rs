@@ -11,6 +11,9 @@
 //!
 //! At a fixed rate, clients rest between transactions. There the latency is pgbench's, which counts
 //! from when a transaction was due, and one that was due or ended in the window is timed.
+//!
+//! At a gate, no transaction spans a pause: each client starts anew with its turn, and the turn is
+//! over when the last one's transaction ends.
 
 use std::time::Duration;
 
@@ -28,6 +31,8 @@ struct Awake {
     to: u64,
     /// Awake time before this span.
     before: u64,
+    /// When its last transaction ended, at a gate.
+    last_end: u64,
 }
 
 pub struct Tally {
@@ -41,6 +46,8 @@ pub struct Tally {
     awake_buckets: Vec<u64>,
     latency_sum: u64,
     spanned_a_pause: u64,
+    /// The awake time of those.
+    spanning_time: u64,
     /// Transactions in the window.
     pub measured: f64,
     /// The rest cover the whole run, warm-up and all.
@@ -52,6 +59,7 @@ pub struct Tally {
     slow_from: u64,
     extent: Option<(u64, u64)>,
     pub is_paced: bool,
+    pub is_gated: bool,
     /// Transactions that ended in each interval of the window, and the length of one.
     progress: Vec<u64>,
     interval: u64,
@@ -61,13 +69,14 @@ impl Tally {
     /// For a variant that is awake from `now` on.
     pub fn new(now: u64, clients: u32, slow_from: u64) -> Self {
         Self {
-            spans: vec![Awake { from: now, to: u64::MAX, before: 0 }],
+            spans: vec![Awake { from: now, to: u64::MAX, before: 0, last_end: now }],
             last_ends: vec![None; clients as usize],
             window: (u64::MAX, u64::MAX),
             buckets: vec![0; histogram::BUCKETS],
             awake_buckets: vec![0; histogram::BUCKETS],
             latency_sum: 0,
             spanned_a_pause: 0,
+            spanning_time: 0,
             measured: 0.0,
             done: 0,
             failed: 0,
@@ -76,6 +85,7 @@ impl Tally {
             slow_from,
             extent: None,
             is_paced: false,
+            is_gated: false,
             progress: vec![0; PROGRESS_POINTS],
             interval: 1_000_000,
         }
@@ -85,9 +95,17 @@ impl Tally {
         self.last_ends.len()
     }
 
+    /// Whether every client has ended a transaction.
+    pub fn has_heard_all(&self) -> bool {
+        self.last_ends.iter().all(Option::is_some)
+    }
+
+    fn span_at(&self, time: u64) -> usize {
+        self.spans.partition_point(|span| span.from <= time).saturating_sub(1)
+    }
+
     fn awake_at(&self, time: u64) -> u64 {
-        let span =
-            &self.spans[self.spans.partition_point(|span| span.from <= time).saturating_sub(1)];
+        let span = &self.spans[self.span_at(time)];
         span.before + time.min(span.to).saturating_sub(span.from)
     }
 
@@ -96,7 +114,12 @@ impl Tally {
     }
 
     pub fn resume(&mut self, now: u64) {
-        self.spans.push(Awake { from: now, to: u64::MAX, before: self.awake_at(now) });
+        self.spans.push(Awake {
+            from: now,
+            to: u64::MAX,
+            before: self.awake_at(now),
+            last_end: now,
+        });
     }
 
     /// The first call opens the window, and the second closes it.
@@ -109,7 +132,13 @@ impl Tally {
 
     pub fn add(&mut self, transaction: Transaction) {
         let client = self.last_ends.get_mut(transaction.client as usize);
-        let previous = client.and_then(|last| last.replace(transaction.ended_us));
+        let mut previous = client.and_then(|last| last.replace(transaction.ended_us));
+        if self.is_gated {
+            let at = self.span_at(transaction.ended_us);
+            let span = &mut self.spans[at];
+            span.last_end = span.last_end.max(transaction.ended_us);
+            previous = previous.map(|end| end.max(span.from));
+        }
         let Outcome::Done { latency_us } = transaction.outcome else {
             // Once it is told to end, pgbench gives up on those that it would have tried again.
             self.failed += u64::from(self.awake_at(transaction.ended_us) <= self.window.1);
@@ -148,6 +177,7 @@ impl Tally {
                 self.latency_sum += latency_us;
             } else {
                 self.spanned_a_pause += 1;
+                self.spanning_time += length;
             }
         }
     }
@@ -157,7 +187,10 @@ impl Tally {
     pub fn seconds(&self) -> f64 {
         let (from, to) =
             if self.window.1 == u64::MAX { self.extent.unwrap_or_default() } else { self.window };
-        (to - from) as f64 / 1e6
+        // It takes a moment to notice that the last client has come to the gate.
+        let turns = self.spans.iter().filter(|s| self.is_gated && (from..to).contains(&s.before));
+        let late: u64 = turns.map(|span| span.to.saturating_sub(span.last_end)).sum();
+        (to - from).saturating_sub(late) as f64 / 1e6
     }
 
     fn add_to_progress(&mut self, time: u64) {
@@ -175,7 +208,12 @@ impl Tally {
         let interval = self.interval as f64 / 1e6;
         let whole = self.progress.iter().take((self.seconds() / interval) as usize);
         let series: Vec<_> = whole.map(|&count| count as f64 / interval).collect();
+        let clients_time = (self.seconds() * 1e6 * self.clients() as f64).max(1.0);
         Totals {
+            doubt: match self.is_gated {
+                true => 1.0 - (self.latency_sum + self.spanning_time) as f64 / clients_time,
+                false => self.spanning_time as f64 / clients_time,
+            },
             measured: self.measured,
             seconds: self.seconds(),
             done: self.done,
@@ -219,6 +257,25 @@ mod tests {
             (tally.count().mean_latency_us, tally.count().left_out),
             (Some(50.0), Some(1.0 / 3.0))
         );
+    }
+
+    #[test]
+    fn at_a_gate_a_turn_lasts_until_the_last_client_arrives() {
+        let mut tally = Tally { is_gated: true, ..Tally::new(0, 2, 0) };
+        tally.pause(100);
+        tally.mark_edge(500);
+        tally.resume(1000);
+        tally.pause(1250);
+        tally.mark_edge(2000);
+        tally.resume(3000);
+        // The latencies that pgbench logs include the wait at the gate.
+        for (client, start, end) in [(0, 0, 50), (1, 0, 90), (0, 50, 1100), (1, 90, 1200)] {
+            tally.add(Transaction { client, ..done(start, end) });
+        }
+        let count = tally.count();
+        assert_eq!((count.measured, count.seconds), (2.0, 200e-6));
+        assert_eq!((count.mean_latency_us, count.left_out), (Some(150.0), Some(0.0)));
+        assert!((count.doubt - 0.25).abs() < 1e-9);
     }
 
     #[test]

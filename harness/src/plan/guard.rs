@@ -9,7 +9,6 @@ use regex_lite::{Captures, Regex};
 
 use super::Plan;
 use super::variant::Variant;
-use crate::spec::keywords::Schedule;
 use crate::spec::reading::{self, Change};
 use crate::sys::error::refuse;
 
@@ -93,11 +92,6 @@ impl Plan {
     pub fn check_remote(&self) -> Result<()> {
         let Some(remote) = self.remotes().next() else { return Ok(()) };
         let name = &remote.spec.name;
-        if self.experiment.schedule == Schedule::Sliced {
-            refuse!(
-                "{name} cannot be sliced: a paused client would keep its locks; use --schedule blocks"
-            );
-        }
         let workloads = || self.workloads.iter();
         let setups =
             workloads().map(|w| &w.setup).chain(self.remotes().map(|v| &v.spec.setup)).flatten();

@@ -6,6 +6,7 @@ use benchprobe_model::notice::{Notice, NoticeCode};
 use super::images::Images;
 use super::method::Method;
 use super::outcome::Run;
+use super::resting::Watch;
 use crate::instrument::measured::Measured;
 use crate::plan::Plan;
 use crate::plan::cell::Cell;
@@ -21,6 +22,7 @@ pub struct Distortions {
     rounds: u32,
     seen: Vec<NoticeCode>,
     said: Vec<NoticeCode>,
+    rests: Watch,
 }
 
 impl Distortions {
@@ -32,6 +34,8 @@ impl Distortions {
         method: &Method,
         runs: &[Run],
     ) -> Vec<Notice> {
+        let mut notices =
+            if method.rests_clients() { self.rests.after(plan, cell, runs) } else { Vec::new() };
         let runs = Vec::from_iter(runs.iter().filter_map(Run::measured));
         let mut found = vec![(NoticeCode::CpuQuota, quota(method, &runs))];
         if !plan.has_remote() {
@@ -42,7 +46,6 @@ impl Distortions {
             ]);
         }
         self.rounds += 1;
-        let mut notices = Vec::new();
         for (code, message) in found.into_iter().filter_map(|(code, text)| Some((code, text?))) {
             self.seen.push(code);
             let times = self.seen.iter().filter(|&&seen| seen == code).count() as u32;

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use benchprobe_host::topology;
 use benchprobe_model::experiment::Measure;
-use benchprobe_model::record::CellMethod;
+use benchprobe_model::record::{CellMethod, Resting};
 
 use super::images::Images;
+use super::resting;
 use super::turns::{self, obstacle};
 use crate::instrument::measured::Measured;
 use crate::plan::Plan;
@@ -50,6 +51,9 @@ pub enum Purpose {
 pub struct Method {
     pub sliced: bool,
     pub slice: Duration,
+    pub resting: Resting,
+    /// What its transactions need, where only the clients rest.
+    least_turn: Duration,
     /// How many times longer a timer must be, since it runs on while its variant is frozen.
     stretch: u32,
     pub purpose: Purpose,
@@ -108,26 +112,22 @@ impl Method {
         let usual = match cell.rate {
             Some(rate) => WRITE_DURATION.max(Duration::from_secs(1) * PACED_TRANSACTIONS / rate),
             None if sliced => SLICED_DURATION,
-            None if workload.is_sysbench() || plan.is_apart => WRITE_DURATION,
+            None if plan.is_apart => WRITE_DURATION,
             None => BLOCK_DURATION,
-        };
-        let in_steps = |time: Duration| match workload.is_sysbench() {
-            true => Duration::from_secs(time.as_secs_f64().ceil() as u64),
-            false => time,
         };
         Self {
             sliced,
             slice: plan.experiment.slice.0,
+            resting: if sliced && plan.has_remote() { Resting::Paused } else { Resting::Frozen },
+            least_turn: Duration::ZERO,
             stretch: 2 * plan.variants.len() as u32,
             purpose: Purpose::Measure,
             reason,
-            cores: plan
-                .experiment
-                .cores
-                .or(sliced.then(|| cell.clients.min(placement::working_cores()))),
+            cores: plan.experiment.cores.or((sliced && !plan.has_remote())
+                .then(|| cell.clients.min(placement::working_cores()))),
             quota: placement::quota(),
-            warmup: in_steps(workload.warmup.unwrap_or(DEFAULT_WARMUP + crowd)),
-            duration: in_steps(workload.duration().unwrap_or(usual.max(2 * crowd))),
+            warmup: workload.warmup.unwrap_or(DEFAULT_WARMUP + crowd),
+            duration: workload.duration().unwrap_or(usual.max(2 * crowd)),
             sampling: Duration::from_millis(250) + 5 * crowd,
             overhead: RESTART + CONNECTION * cell.clients,
         }
@@ -137,7 +137,6 @@ impl Method {
     pub fn pilot(&self, plan: &Plan, cell: &Cell) -> Option<Self> {
         let workload = &cell.workload;
         let is_fixed = workload.iterations().is_some()
-            || workload.is_sysbench()
             || cell.rate.is_some()
             || (!self.sliced && workload.duration().is_some() && workload.warmup.is_some());
         (plan.pairs() && !is_fixed).then(|| Self {
@@ -158,6 +157,9 @@ impl Method {
     pub fn explaining(&self) -> Self {
         Self {
             purpose: Purpose::Explain,
+            // Variants on one server would count each other's work.
+            sliced: self.sliced && !self.rests_clients(),
+            resting: Resting::Frozen,
             duration: self.duration.max(BLOCK_DURATION),
             sampling: self.sampling / DENSER,
             ..self.clone()
@@ -175,7 +177,12 @@ impl Method {
         // A variant's wrapper may put its server under a quota of its own.
         let quotas = pilots.iter().filter_map(|pilot| pilot.shared.quota).chain(self.quota);
         self.quota = quotas.reduce(f64::min).filter(|&q| q < placement::cores().len() as f64);
-        if self.sliced && plan.experiment.schedule == Schedule::Auto {
+        if self.rests_clients() {
+            let chosen = resting::choose(plan, cell, pilots);
+            (self.sliced, self.reason) = (chosen.is_ok(), chosen.err());
+            (self.resting, self.least_turn) = chosen.unwrap_or_default();
+            self.slice = self.slice.max(self.least_turn);
+        } else if self.sliced && plan.experiment.schedule == Schedule::Auto {
             self.reason = match self.quota.is_some_and(|quota| self.exceeds(quota)) {
                 true => Some(turns::QUOTA_REASON),
                 false => turns::obstacle_in(pilots, cores),
@@ -227,20 +234,46 @@ impl Method {
 
     pub fn chosen(&self) -> CellMethod {
         let (warmup_seconds, seconds) = (self.warmup.as_secs_f64(), self.duration.as_secs_f64());
-        let Self { sliced, cores, quota, .. } = *self;
+        let Self { sliced, cores, quota, resting, .. } = *self;
+        let least_turn_seconds = self.least_turn.as_secs_f64();
         let cpus = Some(topology::list(placement::cpus(cores)));
-        CellMethod { sliced, cores, cpus, quota, warmup_seconds, seconds }
+        CellMethod {
+            sliced,
+            cores,
+            cpus,
+            quota,
+            warmup_seconds,
+            seconds,
+            resting,
+            least_turn_seconds,
+        }
     }
 
     pub fn resumed(self, chosen: &CellMethod) -> Self {
-        let [warmup, duration] = [chosen.warmup_seconds, chosen.seconds]
-            .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
-        Self { sliced: chosen.sliced, cores: chosen.cores, warmup, duration, ..self }
+        let [warmup, duration, least_turn] =
+            [chosen.warmup_seconds, chosen.seconds, chosen.least_turn_seconds]
+                .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
+        let (slice, resting) = (self.slice.max(least_turn), chosen.resting);
+        Self {
+            sliced: chosen.sliced,
+            cores: chosen.cores,
+            warmup,
+            duration,
+            slice,
+            resting,
+            least_turn,
+            ..self
+        }
+    }
+
+    /// Whether it takes turns beside a server that cannot be frozen.
+    pub fn rests_clients(&self) -> bool {
+        self.sliced && self.resting != Resting::Frozen
     }
 
     /// The server's timeout that gives a statement so much time awake.
     pub fn timeout(&self, awake: Duration) -> Duration {
-        if self.sliced { awake * self.stretch } else { awake }
+        if self.sliced && !self.rests_clients() { awake * self.stretch } else { awake }
     }
 
     pub fn cores_used(&self) -> u32 {

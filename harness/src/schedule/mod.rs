@@ -14,6 +14,7 @@ pub mod method;
 mod outcome;
 mod plans;
 mod prepare;
+mod resting;
 mod round;
 mod session;
 mod soak;

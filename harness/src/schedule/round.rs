@@ -123,10 +123,7 @@ fn whole(session: &mut Session, conditions: Conditions, method: &Method) -> Resu
         session.await_clients()?;
         for time in [method.warmup, method.duration] {
             session.run_for(time)?;
-            // sysbench ends by its own clock, and says itself whether that was too soon.
-            if !conditions.cell.workload.is_sysbench() {
-                session.ensure_running()?;
-            }
+            session.ensure_running()?;
             session.mark_edge()?;
         }
         session.load.finish();

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use benchprobe_host::machine::CpuTicks;
 use benchprobe_host::process::{self, Usage};
+use benchprobe_model::record::Resting;
 use benchprobe_model::run::Metrics;
 use nix::sys::signal::Signal;
 
@@ -13,17 +14,17 @@ use super::method::{Method, Purpose};
 use crate::instrument::counters::Counters;
 use crate::instrument::measured::{Measured, Probes, Reading, first_metrics};
 use crate::instrument::monitor::Monitor;
+use crate::instrument::others::Others;
 use crate::instrument::sharing::Sharing;
 use crate::instrument::statements::Statements;
 use crate::load::fleet::Fleet;
 use crate::load::local::Local;
-use crate::load::sysbench::Sysbench;
-use crate::load::{Load, Request, pgbench};
+use crate::load::{self, Load, Request, pgbench};
 use crate::pg::cluster::Cluster;
 use crate::pg::failure::{Failure, Fault};
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
-use crate::spec::workload::{Kind, Script};
+use crate::spec::workload::Script;
 use crate::sys::interrupt;
 use crate::sys::process::family::{self, Frozen};
 use crate::target::Target;
@@ -41,6 +42,9 @@ pub struct Session<'a> {
     cell: &'a Cell,
     method: &'a Method,
     monitor: Monitor,
+    /// Where only the clients rest, and in the pilot for that.
+    others: Option<Others>,
+    patience: Duration,
     server: Option<i32>,
     with_extension: bool,
     allows_conflicts: bool,
@@ -68,14 +72,9 @@ fn launch(
         iterations: workload.iterations(),
         ..conditions.request(variant, access, &endpoint)
     };
-    Ok(match &workload.kind {
-        Kind::Sysbench { test, .. } => {
-            Box::new(Sysbench::launch(test, request, [method.warmup, method.duration])?)
-        }
-        _ if conditions.tools.hosts.is_empty() => {
-            Box::new(Local::launch(request, method.slice / 10)?)
-        }
-        _ => Box::new(Fleet::launch(request)?),
+    Ok(match conditions.tools.hosts.is_empty() {
+        true => Box::new(Local::launch(request, method.slice / 10, method.resting)?),
+        false => Box::new(Fleet::launch(request)?),
     })
 }
 
@@ -89,6 +88,7 @@ impl<'a> Session<'a> {
         let cell = conditions.cell;
         let access = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
         let mut monitor = Monitor::connect(&access.watcher, access.last_xid, cell.clients)?;
+        let others = (method.resting != Resting::Frozen).then(|| Others::before(&mut monitor));
         let connection = monitor.connection()?;
         let metrics = first_metrics(connection, access.schema.as_deref())?;
         let counters = Counters::read(connection)?;
@@ -101,6 +101,8 @@ impl<'a> Session<'a> {
         let with_extension = access.instruments.extension;
         Ok(Self {
             frozen: None,
+            others: others.transpose()?,
+            patience: conditions.patience,
             started: Instant::now(),
             load: launch(conditions, method, target.variant, &access, &monitor.clients_name)?,
             cell,
@@ -163,7 +165,9 @@ impl<'a> Session<'a> {
     }
 
     pub fn freeze(&mut self) -> Result<()> {
-        if self.frozen.is_some() || self.server.is_none() {
+        if self.method.rests_clients() {
+            return self.load.rest(self.patience).and_then(|()| self.monitor.check_xids());
+        } else if self.frozen.is_some() || self.server.is_none() {
             return Ok(());
         }
         let (frozen, at) =
@@ -174,6 +178,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn thaw(&mut self) {
+        self.load.end_rest();
         if self.frozen.is_some() {
             self.load.resume();
             self.frozen = None;
@@ -182,6 +187,9 @@ impl<'a> Session<'a> {
 
     /// One slice. The logs are read afterwards, when nobody is being timed.
     pub fn take_turn(&mut self, slice: Duration) -> Result<()> {
+        if self.load.sits_out(slice) {
+            return Ok(());
+        }
         let end = Instant::now() + slice;
         self.thaw();
         self.watch_until(end)?;
@@ -226,12 +234,11 @@ impl<'a> Session<'a> {
     /// The first call opens the measured window, and the second closes it.
     pub fn mark_edge(&mut self) -> Result<()> {
         let cell = self.cell;
-        // sysbench would count a pause as time, and a fixed rate as latency.
-        let hold = self.frozen.is_none()
+        // A fixed rate would count a pause as latency.
+        let hold = !self.method.sliced
             && self.server.is_some()
             && cell.clients > CROWD
-            && cell.rate.is_none()
-            && !cell.workload.is_sysbench();
+            && cell.rate.is_none();
         if hold {
             // With the clients stopped, there is a core on which to find the server's processes.
             family::send(self.living_client()?.as_slice(), Signal::SIGSTOP);
@@ -243,7 +250,7 @@ impl<'a> Session<'a> {
         if hold {
             self.thaw();
         }
-        Ok(())
+        self.others.iter_mut().try_for_each(|others| others.look_again(&mut self.monitor))
     }
 
     fn take_reading(&mut self, pgbench: Option<i32>) {
@@ -298,6 +305,8 @@ impl<'a> Session<'a> {
         let probes = probes.transpose()?.unwrap_or_default();
         (seen.waits, seen.wait_samples) = (self.monitor.waits.clone(), Some(self.monitor.samples));
         seen.all_seconds = Some(self.started.elapsed().as_secs_f64());
-        Ok(Measured::new(self.cell.threads, count, &self.readings, counters, probes, seen))
+        let threads = load::threads(self.cell, self.method.resting);
+        let others = self.others.as_ref().map(|others| others.seen);
+        Ok(Measured::new(threads, count, &self.readings, counters, probes, seen).beside(others))
     }
 }

@@ -1,5 +1,6 @@
 //! What rules short turns out. `docs/method.md` gives the reasons for each rule.
 
+use super::resting;
 use crate::instrument::measured::Measured;
 use crate::plan::Plan;
 use crate::plan::cell::Cell;
@@ -13,14 +14,12 @@ pub const QUOTA_REASON: &str = "a CPU quota does not keep to slices";
 /// What rules slices out before anything has run.
 pub fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
     let workload = &cell.workload;
-    if plan.has_remote() {
-        Some("a connection string is never paused")
-    } else if workload.iterations().is_some() {
+    if workload.iterations().is_some() {
         Some("a fixed number of transactions")
-    } else if workload.is_sysbench() {
-        Some("sysbench has no log to count slices from")
     } else if cell.rate.is_some() {
         Some("a fixed rate would catch up after each pause")
+    } else if plan.has_remote() {
+        beside_running_server(plan, cell)
     } else if plan.experiment.schedule == Schedule::Sliced {
         None
     } else if cell.size == Some(Fit::Disk) {
@@ -33,6 +32,21 @@ pub fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
         Some(QUOTA_REASON)
     } else {
         None
+    }
+}
+
+/// `--schedule sliced` overrides none of these, since some keep the server from harm.
+fn beside_running_server(plan: &Plan, cell: &Cell) -> Option<&'static str> {
+    if !plan.tools.hosts.is_empty() {
+        Some("clients on load hosts cannot be held")
+    } else if cell.workload.says_that_it_writes() {
+        Some(resting::WRITES)
+    } else if cell.workload.takes_session_locks() {
+        Some(resting::LOCKS)
+    } else if cell.size == Some(Fit::Disk) {
+        Some("disks do not freeze")
+    } else {
+        placement::quota().map(|_| QUOTA_REASON)
     }
 }
 

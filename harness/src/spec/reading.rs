@@ -122,6 +122,20 @@ impl Workload {
         self.says(&[r"^\\sleep"])
     }
 
+    /// Whether a client that is stopped at any point soon holds nothing on the server.
+    pub fn has_only_lone_statements(&self) -> bool {
+        let lasting = [
+            "^(begin|start transaction|declare|lock|copy|call|do|listen)",
+            r"^(:\w+|\\(startpipeline|sleep|shell|setshell))",
+        ];
+        let is_block = matches!(self.sends(), Some(Sends::Builtin(_))) && self.may_write_rows();
+        !(self.is_sysbench() || self.reconnects || is_block || self.says(&lasting))
+    }
+
+    pub fn takes_session_locks(&self) -> bool {
+        self.says(&[&call("pg_(try_)?advisory_lock(_shared)?")])
+    }
+
     /// Whether one execution may be a long loop inside the server.
     pub fn may_loop(&self) -> bool {
         self.says(&["^(do|call)", r"benchprobe\.\w+ \( [^)\s]+"])

@@ -25,7 +25,7 @@ use crate::sys::error::{bad_input, refuse};
 use crate::sys::interrupt;
 
 /// Connections that are left for others.
-const HEADROOM: i64 = 5;
+pub const HEADROOM: i64 = 5;
 /// How long a server may stay away, as after a restart or a failover.
 const ABSENCE: Duration = Duration::from_secs(60);
 

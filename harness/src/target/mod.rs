@@ -12,6 +12,7 @@ mod followers;
 pub mod generate;
 mod given;
 mod owned;
+pub mod room;
 pub mod schema;
 
 use std::path::Path;
