@@ -15,12 +15,14 @@ fn reason(report: &Value) -> &str {
 #[test]
 fn a_resting_client_holds_no_lock_and_none_outlives_the_command() {
     let (sandbox, server) = (Sandbox::new(), Server::start());
-    server.sql("CREATE TABLE t ()");
     // It fails if the other variant's client rests inside its transaction.
-    sandbox.write("s.sql", "BEGIN;\nLOCK t NOWAIT;\nSELECT 1;\nSELECT 2;\nCOMMIT;");
+    sandbox.write(
+        "s.sql",
+        "BEGIN;\nSELECT 1 / pg_try_advisory_xact_lock(1)::int;\nSELECT 2;\nCOMMIT;",
+    );
     let dsn = server.dsn("postgres");
     let mut running = sandbox.start(&format!(
-        "run --script s.sql --dsn '{dsn}' --allow-writes --control --duration 200ms \
+        "run --script s.sql --dsn '{dsn}' --control --duration 200ms \
          --margin 0.001% --confidence 99.999% --budget 10min"
     ));
     await_that("two rounds", || sandbox.rounds() >= 2 || running.has_ended());
@@ -31,7 +33,7 @@ fn a_resting_client_holds_no_lock_and_none_outlives_the_command() {
     await_that("the end of all", || sandbox.processes().is_empty() && server.sql(clients) == "0");
     let journal = std::fs::read_to_string(&sandbox.journals()[0]).unwrap();
     assert!(journal.contains(r#""resting":"gated""#), "{journal}");
-    assert!(!journal.contains("could not obtain lock"), "{journal}");
+    assert!(!journal.contains("division by zero"), "{journal}");
 }
 
 #[test]

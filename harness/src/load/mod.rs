@@ -7,6 +7,7 @@ mod host;
 pub mod local;
 pub mod log;
 pub mod pgbench;
+mod program;
 pub mod sysbench;
 pub mod tally;
 pub mod workspace;
@@ -22,8 +23,6 @@ use crate::pg::failure::Failure;
 use crate::plan::Tools;
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
-use log::Logs;
-use tally::Tally;
 use workspace::Workspace;
 
 /// All that one run's load is told.
@@ -78,23 +77,6 @@ pub struct Totals {
 /// A client can be held at the gate only if it has a thread to itself.
 pub fn threads(cell: &Cell, resting: Resting) -> u32 {
     if resting == Resting::Gated { cell.clients } else { cell.threads }
-}
-
-/// pgbench or sysbench, as one process on this machine that logs its transactions.
-trait Program {
-    fn pid(&self) -> i32;
-    fn workspace(&self) -> &Workspace;
-    fn logs(&mut self) -> &mut Logs;
-    fn is_connected(
-        &self,
-        clients: usize,
-        backends: &mut dyn FnMut() -> Result<usize>,
-    ) -> Result<bool>;
-    fn has_ended(&mut self) -> Result<bool>;
-    fn complaint(&self) -> Option<Failure>;
-    fn finish(&mut self);
-    /// After it has ended, and `tally` has its whole log: judges its success, and counts.
-    fn count(&mut self, tally: &Tally) -> Result<Totals>;
 }
 
 /// One run's clients, while they are at work.

@@ -12,9 +12,10 @@ use nix::sys::signal::Signal;
 
 use super::gate::Gate;
 use super::log::Logs;
+use super::program::Program;
 use super::tally::Tally;
 use super::workspace::Workspace;
-use super::{Program, Request, Totals};
+use super::{Request, Totals};
 use crate::pg::failure::{Failure, Fault};
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
