@@ -63,6 +63,8 @@ pub enum Command {
     Report(Report),
     /// Judge saved output of pgbench, sysbench or pidstat, or take in an experiment's file
     Import(Box<Import>),
+    /// Say which statements a server log holds, and save them for `run --replay`
+    Capture(super::capture::Flags),
     /// List the stored experiments
     List(List),
     /// Follow the memory of a backend that someone else is using; it only reads

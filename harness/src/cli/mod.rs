@@ -1,6 +1,7 @@
 //! The command line, and a file for each subcommand.
 
 pub mod args;
+mod capture;
 mod clean;
 mod doctor;
 mod generate;
@@ -27,6 +28,7 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Resume(flags) => resume::execute(&flags),
         Command::Report(flags) => report::execute(&flags),
         Command::Import(flags) => import::execute(&flags),
+        Command::Capture(flags) => capture::execute(&flags),
         Command::List(flags) => list::execute(&flags),
         Command::Watch(flags) => watch::execute(&flags),
         Command::Doctor(flags) => doctor::execute(&flags),
