@@ -113,7 +113,10 @@ BEGIN
     PERFORM benchprobe._lock_tables('flush');
     PERFORM benchprobe._save_on_commit();
     -- Counters are cumulative, so a flush that is repeated or rolled back loses and doubles nothing.
-    INSERT INTO benchprobe.backend_timing AS t SELECT * FROM benchprobe._live_backend_timing
+    INSERT INTO benchprobe.backend_timing AS t
+    SELECT pid, began_at, backend_start, probe, coalesce(hash, detail), iterations, mean_us, p50_us, p95_us, p99_us, max_us,
+           bucket_ns, bucket_count
+    FROM benchprobe._live_backend_timing LEFT JOIN benchprobe._others_statements() USING (began_at)
     ON CONFLICT (pid, began_at) DO UPDATE
     SET (iterations, mean_us, p50_us, p95_us, p99_us, max_us, bucket_ns, bucket_count)
       = (excluded.iterations, excluded.mean_us, excluded.p50_us, excluded.p95_us, excluded.p99_us,

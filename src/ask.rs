@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::error::raise;
+use crate::probe::wording;
 use crate::{aggregate, stored};
 
 /// A failed allocation would restart the server.
@@ -129,7 +130,11 @@ fn _answer(question: &[u8]) -> Vec<u8> {
         Question::ProbeLeaks(memory) => json::text(&Vec::from_iter(
             memory.iter().map(|record| probes::leak_row(record, &leaks::of_probe(record))),
         )),
-        Question::ProbeReport { probes, memory, losses } => {
+        Question::ProbeReport { mut probes, mut memory, losses } => {
+            let details = probes.iter_mut().map(|summary| &mut summary.detail);
+            for detail in details.chain(memory.iter_mut().map(|record| &mut record.detail)) {
+                *detail = wording::of(detail).unwrap_or_else(|| detail.clone());
+            }
             let leaks =
                 Vec::from_iter(memory.iter().map(|record| (record, leaks::of_probe(record))));
             probes::report(&probes, &leaks, &losses).join("\n")

@@ -5,6 +5,7 @@ use pgrx::prelude::*;
 
 mod aggregate;
 mod ask;
+mod compare;
 mod compat;
 mod error;
 mod histogram;
@@ -36,6 +37,7 @@ extension_sql!(
         histogram::_percentile,
         live::_live_memory,
         live::_live_timing,
+        live::_others_statements,
         live::_pool_losses,
     ]
 );

@@ -53,7 +53,11 @@ fn _live_timing() -> TableIterator<
             timestamp(entry.began_at),
             timestamp(entry.backend_start),
             entry.subject.probe.text(),
-            entry.subject.detail.text(),
+            match entry.subject.author {
+                pg_sys::InvalidOid => entry.subject.detail.text(),
+                author if rights::may_see_statements_of(author) => entry.subject.detail.text(),
+                _ => entry.subject.detail.hash(),
+            },
             counts.iter().sum(),
             timing.total_ns as i64,
             timing.max_ns as i64,
@@ -61,6 +65,18 @@ fn _live_timing() -> TableIterator<
             counts,
         )
     }))
+}
+
+/// `flush()` writes to a table that others read, so of these it keeps only the hash.
+#[pg_extern]
+fn _others_statements()
+-> TableIterator<'static, (name!(began_at, Option<TimestampWithTimeZone>), name!(hash, String))> {
+    rights::require_flushing();
+    // SAFETY: it reads a variable.
+    let own = [pg_sys::InvalidOid, unsafe { pg_sys::GetUserId() }];
+    let others =
+        each_record(|_, entry, _| *entry).filter(move |e| !own.contains(&e.subject.author));
+    TableIterator::new(others.map(|entry| (timestamp(entry.began_at), entry.subject.detail.hash())))
 }
 
 #[pg_extern]

@@ -40,6 +40,15 @@ pub fn require_reading(relations: &[&CStr]) {
     }
 }
 
+/// Whether the caller may see the text of a role's statements, by the rule of pg_stat_activity.
+pub fn may_see_statements_of(author: pg_sys::Oid) -> bool {
+    // SAFETY: SQL functions run inside a transaction, and these only read the catalog.
+    unsafe {
+        let all_stats = pg_sys::get_role_oid(c"pg_read_all_stats".as_ptr(), false);
+        [author, all_stats].iter().any(|&role| pg_sys::has_privs_of_role(pg_sys::GetUserId(), role))
+    }
+}
+
 fn require_writing(function: &CStr, privilege: u32, name: &str) {
     // SAFETY: it reads the transaction's state, and the name is a C string.
     unsafe { pg_sys::PreventCommandIfReadOnly(function.as_ptr()) };

@@ -71,6 +71,45 @@ CREATE AGGREGATE _judging(about bytea, run bytea) (
     sfunc = _judging_step, stype = internal, finalfunc = _judging_end, finalfunc_modify = read_write);
 COMMENT ON AGGREGATE _judging(bytea, bytea) IS 'Internal: the answer to a question about an experiment.';
 
+CREATE FUNCTION compare_statements(a text, b text, margin float8 DEFAULT NULL, confidence float8 DEFAULT NULL,
+                                   budget interval DEFAULT '30 s', allow_writes boolean DEFAULT false)
+RETURNS TABLE (verdict text, ratio float8, low float8, high float8, cleared boolean, result text,
+               a_ms float8, b_ms float8, rounds bigint, seconds_needed float8, reason text)
+ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'compare_statements_wrapper';
+CREATE FUNCTION compare_settings(sql text, name text, a text, b text, margin float8 DEFAULT NULL, confidence float8 DEFAULT NULL,
+                                 budget interval DEFAULT '30 s', allow_writes boolean DEFAULT false)
+RETURNS TABLE (verdict text, ratio float8, low float8, high float8, cleared boolean, result text,
+               a_ms float8, b_ms float8, rounds bigint, seconds_needed float8, reason text)
+ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'compare_settings_wrapper';
+CREATE FUNCTION _others_statements() RETURNS TABLE (began_at timestamptz, hash text)
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', '_others_statements_wrapper';
+COMMENT ON FUNCTION compare_statements IS 'Says whether statement b is slower than a, and returns the same rows.';
+COMMENT ON FUNCTION compare_settings IS 'Says whether a statement is slower under value b of a setting than under a.';
+COMMENT ON FUNCTION _others_statements IS 'Internal: the records whose statement is another role''s.';
+
+CREATE OR REPLACE FUNCTION flush() RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    written bigint;
+BEGIN
+    PERFORM benchprobe._lock_tables('flush');
+    PERFORM benchprobe._save_on_commit();
+    -- Counters are cumulative, so a flush that is repeated or rolled back loses and doubles nothing.
+    INSERT INTO benchprobe.backend_timing AS t
+    SELECT pid, began_at, backend_start, probe, coalesce(hash, detail), iterations, mean_us, p50_us, p95_us, p99_us, max_us,
+           bucket_ns, bucket_count
+    FROM benchprobe._live_backend_timing LEFT JOIN benchprobe._others_statements() USING (began_at)
+    ON CONFLICT (pid, began_at) DO UPDATE
+    SET (iterations, mean_us, p50_us, p95_us, p99_us, max_us, bucket_ns, bucket_count)
+      = (excluded.iterations, excluded.mean_us, excluded.p50_us, excluded.p95_us, excluded.p99_us,
+         excluded.max_us, excluded.bucket_ns, excluded.bucket_count)
+    WHERE excluded.iterations > t.iterations;
+    GET DIAGNOSTICS written = ROW_COUNT;
+    INSERT INTO benchprobe.memory_sample SELECT * FROM benchprobe._live_memory()
+    ON CONFLICT DO NOTHING;
+    RETURN written;
+END $$;
+
 CREATE FUNCTION _encoding() RETURNS name
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name
@@ -614,20 +653,24 @@ DROP FUNCTION _find_steps, _judge, _judge_leak, _number, _count, _scaled, _durat
     _leak_notes, _notes, _headline, _report_tables, _report, _html, _markdown_to_html, _html_table, _html_charts,
     _html_appendix;
 
--- Whoever could read reports before may call the new functions too. PostgreSQL would take such a grant
--- for the extension's own, and pg_dump would leave it out, so the initial privileges are put back.
+-- Whoever could read reports before may call the new functions too, and so for timing and for flush().
+-- PostgreSQL would take such a grant for the extension's own, and pg_dump would leave it out, so the
+-- initial privileges are put back.
 DO $$
 DECLARE
     added   regproc;
     initial aclitem[];
     reader  text;
 BEGIN
-    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_place_runs,_charts,_listed}'::regproc[] LOOP
+    FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_place_runs,_charts,_listed}'::regproc[]
+                           || '{compare_statements,compare_settings,_others_statements}'::regproc[] LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', added);
         SELECT proacl INTO initial FROM pg_proc WHERE oid = added;
         FOR reader IN
             SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-            FROM pg_proc, aclexplode(proacl) WHERE oid = '_experiment'::regproc
+            FROM pg_proc, aclexplode(proacl) WHERE oid = CASE
+                WHEN added IN ('compare_statements'::regproc, 'compare_settings'::regproc) THEN 'statement'::regproc
+                WHEN added = '_others_statements'::regproc THEN 'flush'::regproc ELSE '_experiment'::regproc END
         LOOP
             EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', added, reader);
         END LOOP;

@@ -6,7 +6,7 @@ use pgrx::PgSqlErrorCode::*;
 use pgrx::prelude::*;
 
 use crate::error::{count, raise, required};
-use crate::record::label::Label;
+use crate::record::label::{Label, Padded};
 use crate::record::pool::{Owner, Subject};
 use crate::record::recorder;
 
@@ -14,6 +14,7 @@ mod jit;
 mod settings;
 mod spi;
 mod statement;
+pub mod wording;
 
 const MAX_ITERATIONS: i64 = 1_000_000_000;
 
@@ -22,6 +23,7 @@ const MAX_ITERATIONS: i64 = 1_000_000_000;
 struct Call {
     owner: Owner,
     iterations: i64,
+    author: pg_sys::Oid,
 }
 
 impl Call {
@@ -29,12 +31,13 @@ impl Call {
         let iterations = count(iterations, "iterations", 0, MAX_ITERATIONS);
         // SAFETY: the function manager passes a valid call, and SQL calls have an `flinfo`.
         let function = unsafe { (*(*fcinfo).flinfo).fn_oid };
-        Self { owner: recorder::owner_of(function), iterations }
+        Self { owner: recorder::owner_of(function), iterations, author: pg_sys::InvalidOid }
     }
 
     /// Times each iteration of `work`. Recording and sampling fall between the timed spans.
     fn repeat(self, probe: &str, detail: Label, mut work: impl FnMut()) {
-        let subject = Subject { owner: self.owner, probe: Label::new(probe.as_bytes()), detail };
+        let Self { owner, author, .. } = self;
+        let subject = Subject { owner, probe: Padded::new(probe.as_bytes()), author, detail };
         let mut recorder = recorder::Recorder::new(subject);
         for _ in 0..self.iterations {
             check_for_interrupts!();

@@ -1,4 +1,5 @@
-//! What the session has changed with SET, so that runs under different settings are kept apart.
+//! What the session has changed with SET or was configured with, so that runs under different
+//! settings are kept apart.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
@@ -30,9 +31,9 @@ thread_local! {
         const { RefCell::new((0, Vec::new())) };
 }
 
-/// Those that were last given a value by SET or its like. Made-up names such as `app.user` are left
-/// out: they are an application's data, and may differ at every call.
-fn set_in_session() -> Vec<&'static config_generic> {
+/// Made-up names such as `app.user` are left out: they are an application's data, and may differ at
+/// every call.
+fn settings_where(test: impl Fn(&config_generic) -> bool) -> Vec<&'static config_generic> {
     // SAFETY: only placeholders are ever freed, and none of them is kept.
     DEFINED.with_borrow_mut(|(libraries, defined)| unsafe {
         let now = pg_sys::EstimateLibraryStateSpace();
@@ -42,7 +43,7 @@ fn set_in_session() -> Vec<&'static config_generic> {
             *libraries = now;
         }
         let all = defined.iter().map(|&setting| &*setting);
-        all.filter(|setting| setting.source == pg_sys::GucSource::PGC_S_SESSION).collect()
+        all.filter(|setting| test(setting)).collect()
     })
 }
 
@@ -53,33 +54,75 @@ unsafe fn copy(text: *const c_char) -> Vec<u8> {
     if text.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(text) }.to_bytes().to_vec() }
 }
 
+fn is_open(setting: &config_generic) -> bool {
+    setting.flags as u32 & pg_sys::GUC_SUPERUSER_ONLY == 0
+}
+
+/// Its name, with its value unless that is free text, which may be a secret.
+fn shown(setting: &config_generic) -> Vec<u8> {
+    // SAFETY: the name is that of a defined setting, and the value is ours to free.
+    unsafe {
+        let mut shown = copy(setting.name);
+        if is_open(setting) && setting.vartype != pg_sys::config_type::PGC_STRING {
+            let with_unit =
+                pg_sys::GetConfigOptionByName(setting.name, std::ptr::null_mut(), false);
+            shown.extend([b"=", &copy(with_unit)[..]].concat());
+            pg_sys::pfree(with_unit.cast());
+        }
+        shown
+    }
+}
+
 /// The name and value of each setting that is not as the session began, and the same for showing.
 fn changes(ignored: &[&CStr]) -> Vec<(Vec<u8>, Vec<u8>)> {
     // SAFETY: the names are those of defined settings. The values are in a static buffer, and are
     // copied at once. Only GetConfigOption() may be asked about a setting that is kept secret.
     let change = |setting: &config_generic| unsafe {
         let name = CStr::from_ptr(setting.name);
-        let is_open = setting.flags as u32 & pg_sys::GUC_SUPERUSER_ONLY == 0;
         let value = copy(pg_sys::GetConfigOption(setting.name, false, false));
         if HARMLESS.contains(&name)
             || ignored.contains(&name)
-            || (is_open && value == copy(pg_sys::GetConfigOptionResetString(setting.name)))
+            || (is_open(setting) && value == copy(pg_sys::GetConfigOptionResetString(setting.name)))
         {
             return None;
         }
-        let mut shown = name.to_bytes().to_vec();
-        // Free text may be a secret.
-        if is_open && setting.vartype != pg_sys::config_type::PGC_STRING {
-            let with_unit =
-                pg_sys::GetConfigOptionByName(setting.name, std::ptr::null_mut(), false);
-            shown.extend([b"=", &copy(with_unit)[..]].concat());
-            pg_sys::pfree(with_unit.cast());
-        }
-        Some(([b"\0", name.to_bytes(), b"=", &value[..]].concat(), shown))
+        Some(([b"\0", name.to_bytes(), b"=", &value[..]].concat(), shown(setting)))
     };
-    let mut changes = Vec::from_iter(set_in_session().into_iter().filter_map(change));
+    let set = settings_where(|setting| setting.source == pg_sys::GucSource::PGC_S_SESSION);
+    let mut changes = Vec::from_iter(set.into_iter().filter_map(change));
     changes.sort();
     changes
+}
+
+/// Those that EXPLAIN (SETTINGS) would list, where a file, the role, the database or the connection
+/// gave the value that holds. Free text is left out: it names each variant's own schema.
+fn planner_settings() -> Vec<Vec<u8>> {
+    // SAFETY: as in `changes`.
+    let is_as_configured = |setting: &config_generic| unsafe {
+        copy(pg_sys::GetConfigOption(setting.name, false, false))
+            == copy(pg_sys::GetConfigOptionResetString(setting.name))
+    };
+    let settings = settings_where(|setting| {
+        setting.flags as u32 & pg_sys::GUC_EXPLAIN != 0
+            && setting.reset_source >= pg_sys::GucSource::PGC_S_FILE
+            && setting.vartype != pg_sys::config_type::PGC_STRING
+            && is_open(setting)
+    });
+    let mut all = Vec::from_iter(settings.into_iter().filter(|s| is_as_configured(s)).map(shown));
+    all.sort();
+    all
+}
+
+/// What tells this session's configuration from another's, for a hash.
+pub fn configured() -> Vec<u8> {
+    planner_settings().concat()
+}
+
+/// All that keeps a statement's runs apart, in brackets after a space; or nothing.
+pub fn in_full() -> Vec<u8> {
+    let all = changes(&[]).into_iter().map(|(_, shown)| shown).chain(planner_settings());
+    let all = Vec::from_iter(all).join(&b' ');
+    if all.is_empty() { all } else { [b" [", &all[..], b"]"].concat() }
 }
 
 /// As much of `start` as fits, the changed settings if there are any, and a hash of those and `whole`.

@@ -11,7 +11,7 @@ use pgrx::pg_sys::{self, LWLockMode};
 use pgrx::prelude::*;
 
 use super::Record;
-use super::label::Label;
+use super::label::{Label, Padded};
 use crate::compat;
 use crate::error::raise;
 
@@ -65,7 +65,9 @@ impl Owner {
 #[repr(C)]
 pub struct Subject {
     pub owner: Owner,
-    pub probe: Label,
+    pub probe: Padded<44>,
+    /// Whose statement `detail` shows, if anyone's. 0.1.0 has the zeros that pad `probe` here.
+    pub author: pg_sys::Oid,
     pub detail: Label,
 }
 

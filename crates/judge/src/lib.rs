@@ -27,6 +27,7 @@ mod totals;
 mod warnings;
 mod work;
 
+pub use compare::estimate;
 pub use method::{Method, Rules};
 
 /// Judges an experiment by the rules of `method`, which should be those that it was recorded with.

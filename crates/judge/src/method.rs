@@ -33,11 +33,22 @@ impl Method {
             rule: shared_among(e, cells * variants),
             unshared: shared_among(e, 1),
             clears_both_ways: false,
-            clearance: match self {
-                Self::First => 0.0,
-                Self::Second => 0.5,
-            },
+            clearance: self.clearance(),
             planned: boots::wanted(e),
+        }
+    }
+
+    /// Today's rules for a comparison that is no part of an experiment.
+    pub fn rules_for_one(margin: f64, confidence: f64) -> Rules {
+        let method = Self::numbered(benchprobe_model::METHOD).expect("it is this release's");
+        let (rule, clearance) = (Rule { alpha: 1.0 - confidence, margin }, method.clearance());
+        Rules { method, rule, unshared: rule, clears_both_ways: false, clearance, planned: None }
+    }
+
+    fn clearance(self) -> f64 {
+        match self {
+            Self::First => 0.0,
+            Self::Second => 0.5,
         }
     }
 }
