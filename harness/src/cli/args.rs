@@ -126,6 +126,12 @@ pub struct Run {
     /// A variant that runs this script in place of the workload's, and must return the same rows
     #[arg(long, value_name = "FILE", help_heading = "Variants")]
     pub rewrite: Vec<PathBuf>,
+    /// SQL that makes a second variant of each, such as a CREATE INDEX
+    #[arg(long, value_name = "FILE", help_heading = "Variants")]
+    pub apply: Option<PathBuf>,
+    /// SQL that undoes --apply after each of its runs on a --dsn server
+    #[arg(long, value_name = "FILE", help_heading = "Variants", requires = "apply")]
+    pub undo: Option<PathBuf>,
     /// Measure only this variant, in this boot, and add it to the experiment of this name
     #[arg(long, value_name = "VARIANT", help_heading = "Variants")]
     pub only: Option<String>,
@@ -301,7 +307,7 @@ pub struct Init {
 
 #[derive(Args)]
 pub struct Clean {
-    /// Remove benchprobe's schemas from this database, in place of the data in the home
+    /// Remove benchprobe's schemas from this database and undo what a killed run applied, in place of the data in the home
     #[arg(long, value_name = "CONNINFO")]
     pub dsn: Option<String>,
     /// Do not ask

@@ -1,4 +1,4 @@
-//! `benchprobe clean`: removes loaded data. Experiments are never touched.
+//! `benchprobe clean`: removes loaded data, and undoes what a killed run had applied. Experiments are never touched.
 
 use std::fs;
 use std::io::{IsTerminal, stdin};
@@ -16,6 +16,7 @@ use crate::sys::interrupt;
 use crate::sys::process::scratch;
 use crate::sys::progress::{self, bytes};
 use crate::target::schema::Schema;
+use crate::target::undoing::{self, Undoing};
 
 pub fn execute(flags: &args::Clean) -> Result<Exit> {
     match &flags.dsn {
@@ -30,8 +31,17 @@ fn clean_server(endpoint: &Endpoint, flags: &args::Clean) -> Result<()> {
     let mut schemas = Schema::all(&connection)?;
     schemas.retain(|schema| schema.state.is_some());
     let listed = schemas.iter().map(|schema| (schema.bytes, format!("schema {}", schema.name)));
-    if !agrees(listed.collect(), flags)? {
+    let left = Undoing::find(&connection)?;
+    let undo = left.iter().map(|left| {
+        let sql = progress::printable(left.sql.trim()).replace('\n', "\n             ");
+        (0, format!("the change of variant {}, by running:\n             {sql}", left.variant))
+    });
+    if !agrees(undo.chain(listed).collect(), flags)? {
         return Ok(());
+    }
+    if let Some(left) = left {
+        undoing::finish_any(endpoint)?;
+        print(&format!("Undid the change of {}.", left.variant))?;
     }
     for schema in &schemas {
         schema.remove(&connection)?;
@@ -76,15 +86,17 @@ fn agrees(items: Vec<(u64, String)>, flags: &args::Clean) -> Result<bool> {
     if items.is_empty() {
         return print("There is nothing to remove.").map(|()| false);
     }
-    items.iter().try_for_each(|(size, name)| print(&format!("{:>9}  {name}", bytes(*size))))?;
-    let total = bytes(items.iter().map(|item| item.0).sum());
+    let shown = |size: u64| if size == 0 { String::new() } else { bytes(size) };
+    items.iter().try_for_each(|(size, name)| print(&format!("{:>9}  {name}", shown(*size))))?;
+    let total = format!("these {}", shown(items.iter().map(|item| item.0).sum()));
+    let total = total.trim_end();
     if flags.yes && !flags.dry_run {
         return Ok(true);
     } else if flags.dry_run || !stdin().is_terminal() {
-        return print(&format!("Nothing was removed. To remove these {total}, give --yes."))
+        return print(&format!("Nothing was removed. To remove {total}, give --yes."))
             .map(|()| false);
     }
-    progress::warn(format_args!("Remove these {total}? [y/N]"));
+    progress::warn(format_args!("Remove {total}? [y/N]"));
     let mut answer = String::new();
     stdin().read_line(&mut answer)?;
     interrupt::check()?;

@@ -185,6 +185,18 @@ fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
             .collect();
     }
     mix::add_rewrites(variants, &flags.rewrite);
+    if let Some(apply) = flags.apply.as_deref().map(Source::at) {
+        let undo = flags.undo.as_deref().map(Source::at);
+        let pair = |model: Variant| {
+            let tagged =
+                |word| Variant { tags: vec![format!("{word} {}", apply.stem())], ..model.clone() };
+            [
+                tagged("without"),
+                Variant { apply: Some(apply.clone()), undo: undo.clone(), ..tagged("with") },
+            ]
+        };
+        *variants = std::mem::take(variants).into_iter().flat_map(pair).collect();
+    }
     sweep::apply(variants, &flags.set, |variant| &mut variant.settings)?;
     sweep::apply(variants, &flags.define, |variant| &mut variant.variables)
 }

@@ -148,6 +148,12 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<(String, Option<anyhow
     setups
         .iter()
         .try_for_each(|(path, script)| show(format!("Setup {}", path.display()), script))?;
+    for variant in plan.variants.iter().filter(|variant| !variant.is_control) {
+        for (file, when) in variant.trial().into_iter().flatten().zip(["Before", "After"]) {
+            let name = &variant.spec.name;
+            show(format!("{when} each run of {name}, on the real tables"), &file.text)?;
+        }
+    }
     for workload in &plan.workloads {
         if let Some(mix) = workload.mix() {
             let mut listing = mix.listing(&workload.name).into_iter();

@@ -129,7 +129,7 @@ fn describe(
     let show = |name| {
         connection.column("SELECT current_setting($1)", &[Some(name)]).map(|rows| rows.concat())
     };
-    let setup = variant.spec.setup.as_ref().map_or(String::new(), |setup| {
+    let setups = variant.spec.setup.iter().chain(&variant.spec.apply).map(|setup| {
         let hash = digest::of_text(&setup.text) as u32;
         format!("{} #{hash:08x}", setup.stem())
     });
@@ -145,7 +145,7 @@ fn describe(
             "cflags",
             flags(config("cflags"), |flag| !flag.starts_with("-W") && !is_location(flag)).into(),
         ),
-        ("setup", setup.into()),
+        ("setup", Vec::from_iter(setups).join(", ").into()),
         ("causes", if variant.spec.causes == Some(false) { "off" } else { "on" }.into()),
         ("settings", settings.into()),
         (DEFAULTS, defaults.into()),

@@ -7,8 +7,8 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use regex_lite::{Captures, Regex};
 
-use super::Plan;
 use super::variant::Variant;
+use super::{Plan, trial};
 use crate::spec::reading::{self, Change};
 use crate::sys::error::refuse;
 
@@ -26,6 +26,7 @@ pub struct Guards {
 pub enum RemoteWrite<'a> {
     Workload { workload: &'a str, change: Change, server: &'a str },
     Variant(&'a str),
+    Trial(&'a str),
 }
 
 impl fmt::Display for RemoteWrite<'_> {
@@ -43,6 +44,7 @@ impl fmt::Display for RemoteWrite<'_> {
                 f,
                 "variant \"{name}\" has a setup file, or sets default_transaction_read_only"
             ),
+            Self::Trial(name) => write!(f, "variant \"{name}\" changes the server's own tables"),
         }
     }
 }
@@ -57,7 +59,15 @@ impl Plan {
         self.variants.iter().filter(|variant| variant.installation().is_none())
     }
 
+    /// If so, only one variant may be awake at a time.
+    pub fn has_trial(&self) -> bool {
+        self.variants.iter().any(|variant| variant.trial().is_some())
+    }
+
     pub fn remote_writes(&self) -> Option<RemoteWrite<'_>> {
+        if let Some(variant) = self.remotes().find(|variant| variant.trial().is_some()) {
+            return Some(RemoteWrite::Trial(&variant.spec.name));
+        }
         let server = &self.remotes().next()?.spec.name;
         let unguards =
             |v: &Variant| v.settings.keys().any(|name| name.ends_with("transaction_read_only"));
@@ -90,6 +100,7 @@ impl Plan {
     }
 
     pub fn check_remote(&self) -> Result<()> {
+        self.variants.iter().try_for_each(trial::check)?;
         let Some(remote) = self.remotes().next() else { return Ok(()) };
         let name = &remote.spec.name;
         let workloads = || self.workloads.iter();
@@ -110,7 +121,7 @@ impl Plan {
             }
             if let Some(words) = is_setup.then(|| find(reading::leaves_its_schema)).flatten() {
                 refuse!(
-                    "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema; name its tables without a schema, leave search_path alone, and keep it in one file. Restore a dump yourself, and give no setup file"
+                    "{file} has \"{words}\", but on {name} a setup file must stay in benchprobe's own schema. To make tables there, write one file that names no schema and leaves search_path alone. To try an index on a real table, use --apply and --undo. To measure on a dump, use --dump with --pg"
                 );
             }
         }
@@ -120,8 +131,13 @@ impl Plan {
             } else {
                 ""
             };
+            let place = match deed {
+                RemoteWrite::Workload { .. } => ", which is not benchprobe's own server",
+                RemoteWrite::Variant(_) => ", on a server that is not benchprobe's own",
+                RemoteWrite::Trial(_) => "",
+            };
             refuse!(
-                "{deed}, which is not benchprobe's own server; see what it would do with run --dry-run, and give --allow-writes if it may{own}"
+                "{deed}{place}; see what it would do with run --dry-run, and give --allow-writes if it may{own}"
             );
         }
         Ok(())

@@ -9,6 +9,7 @@ pub mod layout;
 pub mod setup;
 pub mod sharing;
 pub mod stored;
+pub mod trial;
 pub mod variant;
 
 use std::path::PathBuf;

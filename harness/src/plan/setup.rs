@@ -72,7 +72,9 @@ pub fn all(
 ) -> Result<Vec<Setup>> {
     let common = workloads.iter().flat_map(|w| &w.setup).map(|source| (source, Stage::Common));
     let mut setups = Vec::<Setup>::new();
-    for (source, stage) in common.chain(variant.setup.iter().map(|source| (source, Stage::Own))) {
+    // A throwaway cluster is the variant's alone, so what it applies there can stay.
+    let own = variant.setup.iter().chain(variant.apply.iter().filter(|_| variant.dsn.is_none()));
+    for (source, stage) in common.chain(own.map(|source| (source, Stage::Own))) {
         if setups.iter().all(|setup| setup.source != *source) {
             let earlier = known.iter().find(|setup| setup.source == *source);
             let reach = earlier.map_or_else(|| Reach::of(source).into(), |s| s.reach.clone());

@@ -14,7 +14,9 @@ pub const QUOTA_REASON: &str = "a CPU quota does not keep to slices";
 /// What rules slices out before anything has run.
 pub fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
     let workload = &cell.workload;
-    if workload.iterations().is_some() {
+    if plan.has_trial() {
+        Some(crate::plan::trial::REASON)
+    } else if workload.iterations().is_some() {
         Some("a fixed number of transactions")
     } else if cell.rate.is_some() {
         Some("a fixed rate would catch up after each pause")

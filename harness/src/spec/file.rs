@@ -95,6 +95,10 @@ pub struct Variant {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub initdb: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub apply: Option<Source>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo: Option<Source>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub script: Option<Scripts>,
     pub setup: Option<Source>,
     #[serde(skip_serializing_if = "Assignments::is_empty")]
@@ -219,9 +223,14 @@ impl Experiment {
     }
 
     pub fn sources(&mut self) -> impl Iterator<Item = &mut Source> {
-        let workloads = self.workloads.iter_mut().map(|w| (&mut w.script, &mut w.setup));
-        let all = workloads.chain(self.variants.iter_mut().map(|v| (&mut v.script, &mut v.setup)));
-        all.flat_map(|(scripts, setup)| scripts.iter_mut().flat_map(|s| &mut s.0).chain(setup))
+        let workloads = self.workloads.iter_mut().map(|w| (&mut w.script, vec![&mut w.setup]));
+        let variants = self.variants.iter_mut();
+        let all = workloads.chain(
+            variants.map(|v| (&mut v.script, vec![&mut v.setup, &mut v.apply, &mut v.undo])),
+        );
+        all.flat_map(|(scripts, files)| {
+            scripts.iter_mut().flat_map(|s| &mut s.0).chain(files.into_iter().flatten())
+        })
     }
 }
 

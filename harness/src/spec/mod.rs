@@ -12,6 +12,7 @@ pub mod reach;
 pub mod reading;
 mod resolve;
 pub mod source;
+pub mod statements;
 pub mod suite;
 pub mod sweep;
 pub mod tokens;

@@ -1,7 +1,7 @@
 //! Someone else's server as a target, reached by a connection string.
 //!
 //! It is never restarted, reconfigured, checkpointed or frozen, and its statistics are never reset.
-//! All that the harness changes goes per connection.
+//! All that the harness changes goes per connection, but for what a variant applies for its runs.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -15,6 +15,7 @@ use serde::Deserialize;
 use super::access::Access;
 use super::followers::Followers;
 use super::schema::{self, State};
+use super::trial::Trial;
 use crate::instrument::{Instruments, environment};
 use crate::pg::connection::{Connection, Endpoint};
 use crate::plan::cell::{Cell, most_clients};
@@ -78,6 +79,7 @@ pub struct Borrowed<'plan> {
     watcher: Endpoint,
     /// The id at which to stop.
     last_xid: i64,
+    pub trial: Trial<'plan>,
     pub notices: Vec<Notice>,
 }
 
@@ -207,6 +209,7 @@ impl<'plan> Borrowed<'plan> {
         }
         let last_xid = survey.next_xid + survey.xid_allowance(guards);
         Ok(Self {
+            trial: Trial::new(&layout, &loader, &connection)?,
             layout,
             loader,
             schemas,
@@ -281,6 +284,7 @@ impl<'plan> Borrowed<'plan> {
         {
             schema::mark_written(&connection, name)?;
         }
+        self.trial.begin(&connection, schema.as_deref())?;
         let path = schema.iter().filter(|_| needs_search_path(&self.layout, cell));
         Ok(Access {
             endpoint: self
@@ -297,6 +301,7 @@ impl<'plan> Borrowed<'plan> {
 
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
+        self.trial.end_or_warn();
         if self.has_begun_loading && !self.layout.setups.is_empty() {
             let holder = self.holder.take();
             self.schemas

@@ -14,6 +14,8 @@ mod given;
 mod owned;
 pub mod room;
 pub mod schema;
+mod trial;
+pub mod undoing;
 
 use std::path::Path;
 
@@ -204,14 +206,17 @@ impl<'plan> Target<'plan> {
 
     /// After a run that went well. `wrote` is whether it took any transaction id.
     pub fn rest(&mut self, wrote: bool) -> Result<()> {
-        let Server::Owned(owned) = &mut self.server else { return Ok(()) };
-        owned.rest(wrote)
+        match &mut self.server {
+            Server::Owned(owned) => owned.rest(wrote),
+            Server::Borrowed(borrowed) => borrowed.trial.end(),
+        }
     }
 
-    /// Ends a throwaway server at once, if it is still running.
+    /// Ends a throwaway server at once, if it is still running, or undoes what was applied to a borrowed one.
     pub fn abandon(&mut self) {
-        if let Server::Owned(owned) = &mut self.server {
-            owned.abandon();
+        match &mut self.server {
+            Server::Owned(owned) => owned.abandon(),
+            Server::Borrowed(borrowed) => borrowed.trial.end_or_warn(),
         }
     }
 

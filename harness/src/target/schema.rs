@@ -6,7 +6,7 @@
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::followers::Followers;
@@ -174,7 +174,12 @@ fn set_up(
     let done = fence::build(holder, &own, name)
         .and_then(|()| layout.variant.setups.iter().try_for_each(run));
     discard(endpoint, Some(holder), &own);
-    done.map_err(fence::explain)
+    done.map_err(fence::explain).map_err(|error| match layout.variant.spec.setup {
+        Some(_) => anyhow!(
+            "{error:#}\nOn a running server a setup file sees only benchprobe's own schema. To try an index on a real table, give the variant apply and undo in its place."
+        ),
+        None => error,
+    })
 }
 
 /// Behind a pooler there are no locks, and only clients that are at work can be seen.

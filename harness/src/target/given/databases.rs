@@ -3,8 +3,8 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::script::Statement;
 use super::stream::{Bar, Sql};
+use crate::spec::statements::Statement;
 use crate::sys::error::refuse;
 
 /// Where a cluster keeps its tools' tables rather than an application's.

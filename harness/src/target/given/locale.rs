@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::notes::Notes;
-use super::script::Statement;
 use crate::pg::connection::{Connection, literal};
 use crate::plan::layout::DATABASE;
 use crate::plan::variant::Variant;
+use crate::spec::statements::Statement;
 
 const OPTIONS: &str =
     "encoding|locale|lc_collate|lc_ctype|locale_provider|icu_locale|icu_rules|builtin_locale";

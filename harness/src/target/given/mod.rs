@@ -8,7 +8,6 @@ mod neighbours;
 pub mod notes;
 mod refusal;
 mod restore;
-mod script;
 mod settings;
 mod stream;
 
@@ -22,9 +21,9 @@ use crate::pg::connection::Connection;
 use crate::pg::connection::loading::Answer;
 use crate::plan::layout::{DATABASE, Layout};
 use crate::spec::given::Given;
+use crate::spec::statements::Statement;
 use crate::sys::progress;
 use notes::Notes;
-use script::Statement;
 
 /// For the harness's connections, while the original's roles and databases still have their own.
 const UNDISTURBED: [&str; 9] = [

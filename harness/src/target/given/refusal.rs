@@ -1,7 +1,7 @@
 //! What a server's refusal of a dump's statement means, and how to tell it without a value of the dump's.
 
-use super::script::Statement;
 use crate::pg::connection::loading::Refusal;
+use crate::spec::statements::Statement;
 use crate::sys::error::bad_input;
 
 const INVALID_PARAMETER: &str = "22023";

@@ -8,13 +8,13 @@ use anyhow::Result;
 use super::locale::Locale;
 use super::notes::Notes;
 use super::refusal::{self, Missing};
-use super::script::Statement;
 use super::stream::{Bar, Sql};
 use super::{databases, neighbours, settings, stream};
 use crate::pg::connection::loading::{Answer, Refusal};
 use crate::pg::connection::{Connection, Endpoint, identifier};
 use crate::plan::layout::{DATABASE, Layout};
 use crate::spec::given::{Form, Given};
+use crate::spec::statements::Statement;
 use crate::sys::error::refuse;
 
 const VERBS: &str = "alter|analyze|begin|call|cluster|comment|commit|copy|create|delete|do|drop|end|grant|insert|lock|refresh|reset|revoke|security|select|set|start|truncate|update|vacuum|with";

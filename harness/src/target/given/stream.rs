@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::script::Script;
 use crate::pg::connection::without_libpq_environment;
 use crate::pg::installation::Installation;
 use crate::plan::variant::Variant;
 use crate::spec::given::{Form, Given};
+use crate::spec::statements::Script;
 use crate::sys::error::bad_input;
 use crate::sys::process::child::Job;
 use crate::sys::{interrupt, progress};

@@ -1,4 +1,4 @@
-//! Splits a dump into statements as psql would, a line at a time, and in any server encoding.
+//! Splits a dump, or other SQL, into statements as psql would, a line at a time, and in any server encoding.
 
 use std::io::BufRead;
 use std::ops::Range;

@@ -1,0 +1,125 @@
+//! Applies a variant's change to a running server for one run, and undoes it.
+
+use std::cell::RefCell;
+
+use anyhow::{Context, Result, ensure};
+
+use super::undoing::{self, Undoing};
+use crate::pg::connection::{Connection, Endpoint};
+use crate::plan::layout::Layout;
+use crate::plan::trial::Steps;
+use crate::plan::variant::Variant;
+use crate::spec::source::Source;
+use crate::sys::error::refuse;
+use crate::sys::{interrupt, progress};
+
+thread_local! {
+    /// The variant whose run is under way, in an experiment in which any has a change.
+    static AWAKE: RefCell<Option<usize>> = const { RefCell::new(None) };
+}
+
+/// Every variant on a running server has one, since none may be measured with another's change.
+pub struct Trial<'plan> {
+    variant: &'plan Variant,
+    endpoint: Endpoint,
+    must_be_alone: bool,
+    /// Whether the server may hold a record of this variant's.
+    is_due: bool,
+    /// While the change is in place, its lock keeps `clean` away.
+    holder: Option<Connection>,
+    is_rehearsed: bool,
+}
+
+impl<'plan> Trial<'plan> {
+    /// It changes nothing yet.
+    pub fn new(
+        layout: &Layout<'plan>,
+        endpoint: &Endpoint,
+        connection: &Connection,
+    ) -> Result<Self> {
+        undoing::check_none(connection)?;
+        if layout.variant.trial().is_some() && !connection.is_direct()? {
+            refuse!("apply and undo need a session of their own; connect without the pooler");
+        }
+        Ok(Self {
+            variant: layout.variant,
+            endpoint: endpoint.clone(),
+            must_be_alone: layout.peers.iter().any(|peer| peer.trial().is_some()),
+            is_due: false,
+            holder: None,
+            is_rehearsed: false,
+        })
+    }
+
+    /// Before a run. `schema` holds the cell's tables, if they are the harness's own.
+    pub fn begin(&mut self, watcher: &Connection, schema: Option<&str>) -> Result<()> {
+        self.end()?;
+        if self.must_be_alone {
+            ensure!(AWAKE.with_borrow(Option::is_none), "variants with apply must take whole runs");
+            AWAKE.set(Some(self.variant.position));
+        }
+        let applied = undoing::check_none(watcher).and_then(|()| match self.variant.trial() {
+            Some(files) => self.apply(files, schema),
+            None => Ok(()),
+        });
+        applied.inspect_err(|_| self.end_or_warn())
+    }
+
+    fn apply(&mut self, [apply, undo]: [&Source; 2], schema: Option<&str>) -> Result<()> {
+        let [apply_file, undo_file] = [apply, undo].map(|file| file.path.display());
+        progress::status(format_args!("{}: applying {apply_file}", self.variant.spec.name));
+        let connection = undoing::take_charge(&self.endpoint)?;
+        let path = connection
+            .column("SELECT reset_val FROM pg_settings WHERE name = 'search_path'", &[])?;
+        let own = self.variant.settings.get("search_path").map(String::as_str);
+        let mut undoing = Undoing {
+            variant: self.variant.spec.name.clone(),
+            sql: undo.text.clone(),
+            search_path: schema.or(own).map_or(path.concat(), str::to_owned),
+            changed: None,
+            before: undoing::catalog(&connection)?,
+        };
+        let steps = Steps::of(&apply.text)?;
+        let rehearses =
+            !self.is_rehearsed && steps.are_atomic() && Steps::of(&undo.text)?.are_atomic();
+        let mut all = || {
+            undoing.begin(&connection)?;
+            undoing.send(&connection, &steps.0).with_context(|| format!("{apply_file} failed"))?;
+            let changed = undoing::changes(&undoing.before, &undoing::catalog(&connection)?);
+            ensure!(
+                !changed.is_empty(),
+                "{apply_file} changes nothing; if what it makes is there already, swap the two files"
+            );
+            undoing.narrow(&connection, changed)?;
+            if rehearses {
+                connection.execute("SAVEPOINT rehearsal")?;
+                let rehearsed = undoing.run_and_check(&connection);
+                rehearsed
+                    .with_context(|| format!("nothing was changed, since {undo_file} fails"))?;
+                connection.execute("ROLLBACK TO rehearsal")?;
+            }
+            Ok(())
+        };
+        self.is_due = true;
+        if steps.are_atomic() { undoing::atomically(&connection, all) } else { all() }?;
+        (self.holder, self.is_rehearsed) = (Some(connection), true);
+        Ok(())
+    }
+
+    /// After a run, even after Ctrl-C.
+    pub fn end(&mut self) -> Result<()> {
+        AWAKE.with_borrow_mut(|awake| awake.take_if(|awake| *awake == self.variant.position));
+        // A new connection works whatever has become of this one.
+        self.holder = None;
+        match std::mem::take(&mut self.is_due) {
+            true => interrupt::despite(|| undoing::finish_any(&self.endpoint)),
+            false => Ok(()),
+        }
+    }
+
+    pub fn end_or_warn(&mut self) {
+        if let Err(error) = self.end() {
+            progress::warn(format_args!("note: run \"benchprobe clean --dsn ...\": {error:#}"));
+        }
+    }
+}
