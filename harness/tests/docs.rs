@@ -59,6 +59,8 @@ fn every_command_runs() {
     sandbox
         .write("my.sql", "SELECT 1 -- :batch")
         .write("schema.sql", "")
+        .write("add.sql", "CREATE INDEX i ON t (a)")
+        .write("drop.sql", "DROP INDEX i")
         .write("app.dump", "CREATE TABLE t ();")
         .write("experiment.toml", variants)
         .write("kernels.toml", variants);

@@ -24,7 +24,7 @@ const TRIES: u32 = 4;
 const DEPARTURE: Duration = Duration::from_secs(10);
 /// The harness's queries must not find users' objects, and a definition's text follows these.
 const OWN_SETTINGS: &str =
-    "SET search_path = pg_catalog; SET jit = off; SET timezone = 'UTC'; SET datestyle = 'ISO';
+    "RESET ROLE; SET search_path = pg_catalog; SET jit = off; SET timezone = 'UTC'; SET datestyle = 'ISO';
     SET intervalstyle = 'postgres'; SET extra_float_digits = 1; SET quote_all_identifiers = off";
 
 /// A digest of each object's definition, by its title.
