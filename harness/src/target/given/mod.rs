@@ -6,6 +6,7 @@ mod directory;
 mod locale;
 mod neighbours;
 pub mod notes;
+mod older;
 mod refusal;
 mod restore;
 mod settings;

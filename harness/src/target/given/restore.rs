@@ -9,7 +9,7 @@ use super::locale::Locale;
 use super::notes::Notes;
 use super::refusal::{self, Missing};
 use super::stream::{Bar, Sql};
-use super::{databases, neighbours, settings, stream};
+use super::{databases, neighbours, older, settings, stream};
 use crate::pg::connection::loading::{Answer, Refusal};
 use crate::pg::connection::{Connection, Endpoint, identifier};
 use crate::plan::layout::{DATABASE, Layout};
@@ -287,6 +287,13 @@ impl Restore<'_> {
             self.notes.list(COLLATIONS, [String::from_utf8_lossy(&name).into_owned()]);
             let create = [b"CREATE COLLATION ", &name[..], b" FROM pg_catalog.\"C\""].concat();
             Ok(matches!(self.attempt(to, &create)?, Answer::Done))
+        } else if let Some(parts) = older::not_nulls_apart(statement) {
+            for part in parts {
+                if let Answer::Refused(_) = self.attempt(to, &part)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         } else if is("create|alter|refresh") && refusal::is_undefined(refusal) {
             // pg_dump empties the search path, on which the body of a function may rely.
             let path = to.column("SHOW search_path", &[])?.concat();
