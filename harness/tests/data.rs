@@ -3,7 +3,7 @@
 mod support;
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind::WouldBlock};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
@@ -30,8 +30,33 @@ const SCRIPT: &str = "INSERT INTO item VALUES (0);
     DO $$ BEGIN PERFORM dblink_connect('old'); RAISE 'connected';
           EXCEPTION WHEN sqlclient_unable_to_establish_sqlconnection THEN END $$;";
 
-/// A server with the database `shop`, whose neighbours are all in the sandbox's folder `neighbour`.
-fn shop(sandbox: &Sandbox) -> Server {
+/// It stands for the publisher and the foreign server.
+struct Neighbour(UnixListener);
+
+impl Neighbour {
+    fn listen(sandbox: &Sandbox) -> Self {
+        let path = sandbox.path("neighbour/.s.PGSQL.5432");
+        let listener = UnixListener::bind(&path).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o777)).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self(listener)
+    }
+
+    /// Since the last time that it was asked.
+    fn was_called(&self) -> bool {
+        let waits = |call: &io::Result<_>| !matches!(call, Err(e) if e.kind() == WouldBlock);
+        self.0.incoming().take_while(waits).map(Result::unwrap).count() > 0
+    }
+
+    /// Once the original has gone, whoever calls is a copy.
+    fn outlive(&self, original: Server) {
+        drop(original);
+        self.was_called();
+    }
+}
+
+/// A server with the database `shop`, whose subscription has been seen to call its neighbour.
+fn shop(sandbox: &Sandbox) -> (Server, Neighbour) {
     let server = Server::start();
     let [own, neighbour] = [server.host.clone(), sandbox.path("neighbour").display().to_string()];
     let owner = std::os::unix::fs::MetadataExt::uid(&fs::metadata(format!("{own}/data")).unwrap());
@@ -47,18 +72,10 @@ fn shop(sandbox: &Sandbox) -> Server {
              \\c shop\n\\set own {own}\n\\set neighbour {neighbour}\n\\set publisher 'host={neighbour} port=5432'\n{APP}"
         ),
     );
+    let neighbour = Neighbour::listen(sandbox);
     server.run_file(sandbox, "app.sql");
-    server
-}
-
-/// Once the original has gone, whoever calls is a copy.
-fn listen(sandbox: &Sandbox, original: Server) -> impl Fn() -> bool + use<> {
-    drop(original);
-    let path = sandbox.path("neighbour/.s.PGSQL.5432");
-    let listener = UnixListener::bind(&path).unwrap();
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o777)).unwrap();
-    listener.set_nonblocking(true).unwrap();
-    move || !listener.accept().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    await_that("the original's call", || neighbour.was_called());
+    (server, neighbour)
 }
 
 fn succeed(mut command: Command, sandbox: &Sandbox, arguments: &[&str]) -> String {
@@ -69,10 +86,10 @@ fn succeed(mut command: Command, sandbox: &Sandbox, arguments: &[&str]) -> Strin
 #[test]
 fn a_dump_is_loaded_once_without_its_roles_and_contacts_nobody() {
     let sandbox = Sandbox::new();
-    let server = shop(&sandbox);
+    let (server, publisher) = shop(&sandbox);
     succeed(server.client("pg_dump"), &sandbox, &["-Fc", "-fshop.dump", "shop"]);
     let all = succeed(server.client("pg_dumpall"), &sandbox, &[]);
-    let was_called = listen(&sandbox, server);
+    publisher.outlive(server);
 
     let line = "run --script my.sql --dump shop.dump --rounds 2 --iterations 1 --format json";
     let ran = sandbox.run(&format!("{line} --out out")).exits(0);
@@ -93,18 +110,25 @@ fn a_dump_is_loaded_once_without_its_roles_and_contacts_nobody() {
     );
     sandbox.run(&line.replace("shop.dump", "same.dump")).exits(0);
     assert_eq!(fs::read_dir(sandbox.path("home/cache")).unwrap().count(), 1);
-    sandbox.run(&format!("{line} --dsn host=/absent")).exits(2).complains("restore it there");
+    let dsn = format!("host={}", sandbox.path("neighbour").display());
+    sandbox.run(&format!("{line} --dsn {dsn}")).exits(2).complains("restore it there");
+
+    // pg_dump leaves a subscription off, but a dump for an upgrade or an edited one turns it on.
+    let live = all.replace("connect = false", "connect = true");
+    assert_ne!(live, all);
+    sandbox.write("shop.dump", live + "\\connect shop\nALTER SUBSCRIPTION feed ENABLE;\n");
+    assert!(sandbox.run(line).exits(0).stdout.contains("publishers: feed"));
 
     for folder in ["out", "home/experiments"] {
         assert!(!Sandbox::holds_text(&sandbox.path(folder), "marked-value"));
     }
-    assert!(!was_called());
+    assert!(!publisher.was_called());
 }
 
 #[test]
 fn a_standbys_backup_is_copied_untouched_and_contacts_nobody() {
     let sandbox = Sandbox::new();
-    let server = shop(&sandbox);
+    let (server, publisher) = shop(&sandbox);
     let [fast, moved, neighbour] =
         ["fast", "moved", "neighbour"].map(|name| sandbox.path(name).display().to_string());
     let options = ["-Dbackup", "-R", "-cfast", "-N", &format!("-T{fast}={moved}")];
@@ -113,7 +137,7 @@ fn a_standbys_backup_is_copied_untouched_and_contacts_nobody() {
         .run(&format!("run --script my.sql --data {}/data", server.host))
         .exits(2)
         .complains("is running");
-    let was_called = listen(&sandbox, server);
+    publisher.outlive(server);
     sandbox.write(
         "backup/postgresql.auto.conf",
         format!(
@@ -134,7 +158,7 @@ fn a_standbys_backup_is_copied_untouched_and_contacts_nobody() {
         ran.stdout.contains("publishers: feed") && ran.stdout.contains("shared_preload_libraries")
     );
     assert_eq!(listing(), before);
-    assert!(!was_called() && !sandbox.path("neighbour/touched").exists());
+    assert!(!publisher.was_called() && !sandbox.path("neighbour/touched").exists());
 }
 
 #[test]
