@@ -1,6 +1,7 @@
 //! Applies a variant's change to a running server for one run, and undoes it.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,6 +13,9 @@ use crate::plan::variant::Variant;
 use crate::spec::source::Source;
 use crate::sys::error::refuse;
 use crate::sys::{interrupt, progress};
+
+/// How long other people's transactions may keep a new index from being used.
+const RIPENING: Duration = Duration::from_secs(10);
 
 thread_local! {
     /// The variant whose run is under way, in an experiment in which any has a change.
@@ -62,7 +66,12 @@ impl<'plan> Trial<'plan> {
             Some(files) => self.apply(files, schema),
             None => Ok(()),
         });
-        applied.inspect_err(|_| self.end_or_warn())
+        // An undo may have built an index too.
+        let ready = applied.and_then(|()| match self.must_be_alone {
+            true => await_indexes(watcher),
+            false => Ok(()),
+        });
+        ready.inspect_err(|_| self.end_or_warn())
     }
 
     fn apply(&mut self, [apply, undo]: [&Source; 2], schema: Option<&str>) -> Result<()> {
@@ -122,4 +131,19 @@ impl<'plan> Trial<'plan> {
             progress::warn(format_args!("note: run \"benchprobe clean --dsn ...\": {error:#}"));
         }
     }
+}
+
+/// Otherwise an index that helps would be reported to make no difference.
+fn await_indexes(connection: &Connection) -> Result<()> {
+    let mut names = Vec::new();
+    let usable = interrupt::poll(RIPENING, || {
+        names = connection.column(include_str!("../../sql/trial/unusable.sql"), &[])?;
+        Ok(names.is_empty().then_some(()))
+    })?;
+    usable.with_context(|| {
+        format!(
+            "PostgreSQL will not use the new index {} while an older transaction is open; end that (see backend_xid in pg_stat_activity), or build the index CONCURRENTLY",
+            names.join(", ")
+        )
+    })
 }
