@@ -5,6 +5,7 @@ mod carryover;
 pub mod clearing;
 pub mod histogram;
 pub mod leak;
+pub mod mix;
 pub mod sequence;
 mod staircase;
 pub mod steps;
