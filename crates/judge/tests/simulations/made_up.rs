@@ -11,6 +11,15 @@ pub const METHODS: [Method; 2] = [Method::First, Method::Second];
 pub struct Noise(fastrand::Rng);
 
 impl Noise {
+    pub fn seeded(seed: u64) -> Self {
+        Self(fastrand::Rng::with_seed(seed))
+    }
+
+    /// Exponential, so its mean and its standard deviation are 1.
+    pub fn stall(&mut self) -> f64 {
+        -(1.0 - self.0.f64()).ln()
+    }
+
     pub fn normal(&mut self) -> f64 {
         let radius = (-2.0 * (1.0 - self.0.f64()).ln()).sqrt();
         radius * (std::f64::consts::TAU * self.0.f64()).cos()
@@ -24,9 +33,8 @@ impl Noise {
 /// What each method makes of the same `trials` draws.
 pub fn simulate<T>(trials: usize, mut trial: impl FnMut(Method, &mut Noise) -> T) -> [Vec<T>; 2] {
     METHODS.map(|method| {
-        let noise = |seed| Noise(fastrand::Rng::with_seed(seed));
         let mut seeds = fastrand::Rng::with_seed(5);
-        (0..trials).map(|_| trial(method, &mut noise(seeds.u64(..)))).collect()
+        (0..trials).map(|_| trial(method, &mut Noise::seeded(seeds.u64(..)))).collect()
     })
 }
 

@@ -1,6 +1,7 @@
 //! Seeded simulations of how often each method is wrong, and of how soon it is right.
 //! `--nocapture` prints the tables of `docs/verdicts.md`.
 
+mod clearing;
 mod made_up;
 mod paired;
 mod steps;
