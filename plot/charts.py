@@ -55,8 +55,9 @@ def forest(rows: list[Row]) -> Figure:
     axes.axvline(0, color="black", linewidth=0.6)
     for place, row in enumerate(rows):
         colour, marker = canvas.VERDICTS[row["verdict"]]
-        bounds = [math.log(row["low"]), math.log(row["high"])] if row["low"] else [left, right]
-        axes.plot(bounds, [place] * 2, color=colour, linestyle="-" if row["low"] else ":")
+        low, high = row["low"], row["high"]
+        bounds = [math.log(low) if low else left, math.log(high) if high else right]
+        axes.plot(bounds, [place] * 2, color=colour, linestyle="-" if low and high else ":")
         axes.plot(math.log(row["ratio"]), place, color=colour, marker=marker)
     changes = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(*map(math.expm1, (left, right)))
     ticks = [1 + change for change in changes if change > -1]
@@ -89,7 +90,7 @@ def clients(rows: list[Row]) -> Figure:
 
     title = "Throughput; each round is a dot"
     if any(row["is_sliced"] for row in rows):
-        title += ", and sliced tps is not capacity"
+        title += "; use the tps to compare, not to size a server"
     return canvas.by_variant(rows, title, ("clients", "tps"), draw)
 
 
@@ -130,7 +131,7 @@ def relative(rows: list[Row]) -> Figure:
             place = variants.index(row["variant"])
             colour, marker = canvas.VERDICTS.get(row["verdict"], ("black", "*"))
             axes.plot(place, 100 * row["ratio"], color=colour, marker=marker, markersize=5)
-            if row["low"]:
+            if row["low"] and row["high"]:
                 axes.plot([place] * 2, [100 * row["low"], 100 * row["high"]], color=colour)
         steps = [
             (variants.index(row["variant"]), row["step"]) for row in panels[panel] if row["step"]

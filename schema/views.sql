@@ -27,7 +27,8 @@ CREATE TYPE comparison AS (
     size text,
     rate float8,           -- if set, ratio is the baseline's mean latency over the variant's
     cleared boolean,       -- a slowdown beyond the margin is ruled out
-    at_worst float8        -- the one-sided lower bound of ratio, which cleared rests on
+    at_worst float8,       -- the one-sided lower bound of ratio, which cleared rests on
+    result text            -- the variant's rows against the baseline's: same, differs or unchecked
 );
 COMMENT ON TYPE comparison IS 'One variant against the baseline in one cell.';
 
@@ -41,6 +42,15 @@ CREATE VIEW comparisons AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
 FROM experiments e, compare(e.id) c;
 COMMENT ON VIEW comparisons IS 'Each variant against its experiment''s first, with interval and verdict.';
+
+CREATE VIEW statement_comparisons AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, s.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'statement_comparisons')::json)
+     AS s (cell integer, baseline text, variant text, rank bigint, statement text, executions bigint, share float8,
+           ratio float8, low float8, high float8, verdict text, cleared boolean, at_worst float8, time_lost float8,
+           plan_changed boolean, result text, unchecked text, error text, reason text, rounds bigint)
+WHERE e.id IN (SELECT experiment_id FROM replay);
+COMMENT ON VIEW statement_comparisons IS 'Each replayed statement against the baseline; rank 1 loses the most time.';
 
 CREATE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.*

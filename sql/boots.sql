@@ -58,8 +58,9 @@ SELECT is((SELECT verdict || ': ' || reason FROM benchprobe.compare('unfit')), '
 
 SELECT pg_temp.plan('many', ARRAY(SELECT 'v' || n FROM generate_series(1, 8) n), 9) \g /dev/null
 SELECT pg_temp.runs('many', 'v' || n, 1050 - 50 * n, 0.0001 * n, 8, c) FROM generate_series(1, 8) n, generate_series(1, 9) c \g /dev/null
-SELECT ok(EXISTS (SELECT FROM benchprobe.report('many') l WHERE l ~ '^v3 +90.0% S +90.0% S'), 'many variants stand in percent of the baseline');
-SELECT is((SELECT count(*) FROM benchprobe.report('many') l WHERE l ~ '^v3 '), 2::bigint, 'in as many tables as the cells need');
+SELECT cmp_ok((SELECT count(*) FROM benchprobe.report('many')), '<=', 30::bigint, 'many variants fit on a screen');
+SELECT is((SELECT count(*) FROM benchprobe.report_markdown('many') l WHERE l ~ '^[|] v3 +[|] +10.0% slower'), 2::bigint,
+          'and are all in Markdown, in as many tables as the cells need');
 SELECT is_empty($$SELECT * FROM benchprobe.report('many') l WHERE length(l) > 72$$, 'within 72 columns');
 
 SELECT is(ARRAY(SELECT status FROM benchprobe._listed() WHERE id IN ('k', 'forgot') ORDER BY id), '{incomplete,done}',

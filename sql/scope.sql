@@ -25,7 +25,7 @@ SELECT is(pg_temp.beside('tail', 1000, '{"p99_ms": 1}', '{"p99_ms": 5}'),
 SELECT matches(pg_temp.beside('p95', 1000, '{"p95_ms": 1}', '{"p95_ms": 2}'), 'p95 rose 2.0x', 'also where there is only a p95');
 SELECT doesnt_match(pg_temp.beside('all slow', 200, '{"p99_ms": 1}', '{"p99_ms": 5}'), 'p99', 'but not where it only follows the mean');
 SELECT matches(pg_temp.beside('memory', 1500, '{"metrics": {"peak_private_bytes": 4e6}}', '{"metrics": {"peak_private_bytes": 9e7}}'),
-               'faster; peak memory rose 22.5x', 'so is peak memory');
+               'faster than old; peak memory rose 22.5x', 'so is peak memory');
 SELECT matches(pg_temp.beside('probe', 1000, pg_run || jsonb_build_object('backends', jsonb_build_array(backend || '{"private_bytes": 4e6}')),
                               pg_run || jsonb_build_object('backends', jsonb_build_array(backend || '{"private_bytes": 9e7}'))),
                'peak memory rose', 'also as a probe recorded it')
@@ -44,12 +44,12 @@ RETURNS text LANGUAGE sql AS $$
     SELECT pg_temp.done(id);
     SELECT pg_temp.headline(id);
 $$;
-SELECT is(pg_temp.work('fewer', 9000, '{1250000,25000}'), 'UNSURE  new vs old: 1 of 1 not tested; rows differ (50,000 to 1,000)',
+SELECT is(pg_temp.work('fewer', 9000, '{1250000,25000}'), 'UNSURE  new vs old: not tested; rows differ (50,000 to 1,000)',
           'faster with fewer rows is no pass');
 SELECT matches(pg_temp.work('none', 1000, '{25,0}'), '^UNSURE', 'nor is level with none');
 SELECT matches(pg_temp.work('worse', 500, '{250,25}'), '^FAIL.*rows differ', 'slower stays slower');
 SELECT matches(pg_temp.work('same', 1500, '{25,25}'), '^PASS', 'the same rows keep the verdict');
-SELECT is(pg_temp.work('drained', 1000, '{8,8}', 50, 50, true), 'UNSURE  new vs old: 1 of 1 not tested; the work ran out',
+SELECT is(pg_temp.work('drained', 1000, '{8,8}', 50, 50, true), 'UNSURE  new vs old: not tested; the work ran out',
           'a queue that ran empty is not equivalent');
 SELECT matches(pg_temp.work('half drained', 1000, '{25,25}', 150, 5000, true), 'ran out', 'nor one that lasted for half the run');
 SELECT matches(pg_temp.work('empty', 1000, '{0,0}', 0, 0, true), 'there was no work', 'nor one that was empty from the start');

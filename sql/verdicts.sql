@@ -69,18 +69,17 @@ SELECT is(ARRAY(SELECT name FROM benchprobe.differences WHERE experiment = 'doub
           '{cflags,debug_assertions,kernel,jit}', 'what differs is listed, and unknown is not equal');
 
 SELECT is(ARRAY(SELECT benchprobe.report('slower')), ARRAY[
-    'FAIL  new vs old: 1 of 1 slower',
+    'FAIL  new is 5.0% slower than old',
     'Judged: throughput.',
     'Not judged: leaks, tail latency, peak memory, results.',
     '',
     'workload  clients  old tps  new tps  change [95% CI]    verdict',
     'w1              1    1,000      950  -5.0% [-6.0,-4.0]  SLOWER',
-    '  p50 0.100 to 0.100, p99 0.900 to 0.900 ms (0.4% unseen), 0 errors',
+    '  median latency 0.100 to 0.100 ms, p99 0.900 to 0.900 ms',
     '',
     'Why      w1/1: not explained by what was measured',
-    'Split    +52.6 us a transaction: remainder 100%',
-    'Method   6 paired rounds in 20 ms slices on 8 cores. Sliced tps is for',
-    '         comparing; it is not capacity.',
+    'Method   6 paired rounds in turns of 20 ms on 8 cores; waiting servers',
+    '         were frozen. Use the tps to compare, not to size a server.',
     'Differs  nothing that could be seen',
     'Repeat   benchprobe run x.toml'], 'the text report');
 SELECT is_empty($$SELECT line FROM benchprobe.experiments, benchprobe.report(id) line

@@ -53,7 +53,7 @@ BEGIN
     DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'replay'::regclass);
 END $$;
 
-ALTER TYPE comparison ADD ATTRIBUTE cleared boolean, ADD ATTRIBUTE at_worst float8;
+ALTER TYPE comparison ADD ATTRIBUTE cleared boolean, ADD ATTRIBUTE at_worst float8, ADD ATTRIBUTE result text;
 CREATE OR REPLACE VIEW comparisons AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
 FROM experiments e, compare(e.id) c;
@@ -163,7 +163,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT n FROM benchprobe.notice n WHERE experiment_id = e.id ORDER BY seq) AS notices,
         ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND (is_report OR want IN ('leaks', 'gate'))) AS soaks,
         ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id) AS explanations,
-        ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND is_report) AS plan_shapes,
+        ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND (is_report OR want = 'statement_comparisons')) AS plan_shapes,
         ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE is_report OR want = 'results') AS histograms,
         ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
         ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s
@@ -533,6 +533,29 @@ CREATE OR REPLACE FUNCTION compare(name text, baseline text DEFAULT NULL) RETURN
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT * FROM json_populate_recordset(NULL::benchprobe.comparison, benchprobe._about($1, $2, 'comparisons')::json)
 $$;
+
+CREATE VIEW statement_comparisons AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, s.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'statement_comparisons')::json)
+     AS s (cell integer, baseline text, variant text, rank bigint, statement text, executions bigint, share float8,
+           ratio float8, low float8, high float8, verdict text, cleared boolean, at_worst float8, time_lost float8,
+           plan_changed boolean, result text, unchecked text, error text, reason text, rounds bigint)
+WHERE e.id IN (SELECT experiment_id FROM replay);
+COMMENT ON VIEW statement_comparisons IS 'Each replayed statement against the baseline; rank 1 loses the most time.';
+
+-- It gets the grants of the view comparisons.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
+        FROM pg_class, aclexplode(relacl) WHERE oid = 'comparisons'::regclass AND grantee <> relowner
+    LOOP
+        EXECUTE format('GRANT %s ON statement_comparisons TO %s', given.privilege_type, given.role);
+    END LOOP;
+    DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'statement_comparisons'::regclass);
+END $$;
 
 CREATE OR REPLACE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.*

@@ -56,3 +56,52 @@ $$;
 CREATE FUNCTION pg_temp.headline(id text) RETURNS text LANGUAGE sql AS $$
     SELECT benchprobe.report_json(id)->>'headline'
 $$;
+
+-- For what is judged by today's rules.
+CREATE FUNCTION pg_temp.by_method_2(id text) RETURNS void LANGUAGE sql AS $$
+    UPDATE benchprobe.experiment e SET method = 2 WHERE e.id = $1
+$$;
+
+CREATE FUNCTION pg_temp.answer(id text, variant text, cell integer, digest text) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_temp.add(id, 'answers', jsonb_build_object('variant', variant, 'answers',
+        jsonb_build_array(jsonb_build_object('cell', cell, 'digest', digest))))
+$$;
+
+-- A replay of 41 statements on "old" and "new". Each of the first seven has a finding of its own.
+CREATE FUNCTION pg_temp.replay(id text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    CREATE TEMP TABLE logged AS
+    SELECT * FROM (VALUES
+        (1, 'SELECT "o"."id", "o"."total", "i"."sku" FROM "orders" "o" JOIN "items" "i" ON "i"."order_id" = "o"."id" WHERE "o"."customer" = $1', 1200, 0.29, 0.01),
+        (2, 'SELECT round(avg(total)) FROM orders WHERE placed > $1', 300, 1, 0.002),
+        (3, 'UPDATE stock SET qty = qty - $1 WHERE sku = $2 AND qty >= $1', 2100, 1.09, 0.01),
+        (4, 'SELECT pg_current_xlog_location()', 20, NULL, 0),
+        (5, 'SELECT now()', 100, 0.99, 0.03),
+        (6, 'SELECT count(*) FROM "<b>" WHERE a | b = $1', 10, 0.05, 0.01),
+        (7, 'SELECT * FROM visits LIMIT $1', 70, 1, 0.002)) AS t (cell, statement, executions, speed, spread)
+    UNION ALL SELECT n, format('SELECT * FROM t%s WHERE id = $1', n), 180, 1, 0.002 FROM generate_series(8, 41) n;
+
+    PERFORM pg_temp.plan(id, cells => 0), pg_temp.by_method_2(id);
+    PERFORM pg_temp.add(id, 'replay', jsonb_build_object('executions', 10000, 'clients', 1,
+        'left_out', '[{"reason": "copy", "message": "copy data", "executions": 80}]'::jsonb,
+        'errors', '[{"cell": 4, "variant": "new", "sqlstate": "42883", "message": "a function does not exist"}]'::jsonb,
+        'cells', jsonb_agg(jsonb_build_object('cell', cell, 'statement', statement, 'workload', statement, 'clients', 1,
+                                              'family', 'replay', 'measure', 'throughput')),
+        'statements', jsonb_agg(jsonb_build_object('cell', cell, 'executions', executions, 'sampled', 10, 'first_ms', 1,
+                                                   'unchecked', CASE cell WHEN 5 THEN 'volatile' WHEN 7 THEN 'unordered' END))))
+    FROM logged;
+    PERFORM pg_temp.answer(id, v, cell, CASE WHEN cell = 2 THEN v ELSE 'alike' END)
+    FROM logged, unnest('{old,new}'::text[]) v WHERE cell NOT IN (4, 5, 7);
+    PERFORM pg_temp.add(id, 'plans', jsonb_build_object('cell', cell, 'variant', v, 'plans', jsonb_build_array(jsonb_build_object(
+        'statement', statement, 'shape', CASE WHEN cell > 1 THEN 'Result'
+            WHEN v = 'old' THEN E'Nested Loop\n  Index Scan orders_customer_idx\n  Index Scan items_order_idx'
+            ELSE E'Nested Loop\n  Index Scan orders_customer_idx\n  Seq Scan items' END))))
+    FROM logged, unnest('{old,new}'::text[]) v WHERE cell < 4;
+    PERFORM pg_temp.add(id, 'replay_round', jsonb_build_object('round', round, 'seconds', 2, 'errors', '[]'::jsonb,
+        'runs', jsonb_agg(jsonb_build_object('cell', cell, 'variant', v, 'transactions', 10,
+            'seconds', CASE v WHEN 'old' THEN 0.01 ELSE 0.01 / speed / exp(spread * (-1) ^ round) END,
+            'metrics', jsonb_build_object('is_cut_short', cell = 6 AND v = 'new')))))
+    FROM logged, unnest('{old,new}'::text[]) v, generate_series(1, 10) round WHERE speed IS NOT NULL GROUP BY round ORDER BY round;
+    PERFORM pg_temp.done(id);
+    DROP TABLE logged;
+END $$;

@@ -257,7 +257,8 @@ pub fn explain<'e>(
     };
     let changes = comparisons
         .iter()
-        .filter(|c| c.verdict.is_change() && !c.is_control && e.unit != Unit::Run);
+        .filter(|c| c.verdict.is_change() && !c.is_control && c.cut_short.is_none())
+        .filter(|_| e.unit != Unit::Run && e.replay.is_none());
     changes.filter_map(explain).collect()
 }
 

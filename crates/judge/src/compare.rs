@@ -1,9 +1,10 @@
 //! The verdict on each variant against the baseline, cell by cell.
 
 use benchprobe_model::experiment::{Cell, Experiment, Measure, Unit, Variant};
-use benchprobe_model::judged::{Comparison, Difference, Estimate, Reason};
-use benchprobe_model::verdict::Verdict;
+use benchprobe_model::judged::{Comparison, CutShort, Difference, Estimate, Reason};
+use benchprobe_model::verdict::{Answers, Verdict};
 use benchprobe_stats::clearing::Clearing;
+use benchprobe_stats::unpaired;
 use benchprobe_stats::verdict::{self as stats, Judgement};
 
 use crate::boots;
@@ -60,10 +61,22 @@ fn weigh(rules: Rules, unit: Unit, base: &Side, other: &Side) -> Option<Evidence
     Some(Evidence { judgement, clearing, verdict, samples, round_seconds, cpu_speed })
 }
 
-/// An interval of more than a millionfold says nothing.
 pub fn estimate(judgement: &Judgement) -> Estimate {
-    let (mean, half_width) = (judgement.mean, judgement.half_width.filter(|&h| h < 1e6_f64.ln()));
-    Estimate { ratio: mean.exp(), bounds: half_width.map(|h| ((mean - h).exp(), (mean + h).exp())) }
+    bounded((judgement.mean, judgement.half_width), None)
+}
+
+/// An interval of more than a millionfold says nothing.
+pub fn bounded((mean, half_width): unpaired::Difference, cut_short: Option<CutShort>) -> Estimate {
+    let bounds = half_width.filter(|&h| h < 1e6_f64.ln()).and_then(|h| {
+        let (low, high) = ((mean - h).exp(), (mean + h).exp());
+        match cut_short {
+            None => Some((low, high)),
+            Some(CutShort::Variant) => Some((0.0, high)),
+            Some(CutShort::Baseline) => Some((low, f64::INFINITY)),
+            Some(CutShort::Both) => None,
+        }
+    });
+    Estimate { ratio: mean.exp(), bounds }
 }
 
 pub fn all<'e>(
@@ -97,65 +110,83 @@ pub fn all<'e>(
         may_cancel();
         let (pair, is_control) = (Pair::new(e, base, other, differences), is_control(other));
         for &(cell, drift) in &cells {
-            let evidence = weigh(cell, other);
-            let evidence = evidence.as_ref();
-            let (verdict, reason) = decide(e, &pair, cell, evidence, drift.filter(|_| !is_control));
-            let seconds_needed =
-                evidence.filter(|_| verdict != Verdict::NotTested).and_then(|ev| {
-                    Some((ev.judgement.rounds_needed? as f64 * ev.round_seconds?).ceil())
-                });
-            let tested = evidence.filter(|_| verdict != Verdict::NotTested);
-            let clearing =
-                tested.filter(|_| reason.is_none() || reason == Some(Reason::CpuDisagrees));
-            let clearing =
-                clearing.filter(|ev| may_clear(e, &pair, cell, ev)).map(|ev| ev.clearing);
-            let cleared = matches!(verdict, Verdict::Equivalent | Verdict::Faster)
-                || clearing.is_some_and(|clearing| clearing.is_cleared);
-            let [rounds_to_clear, rounds_to_decide] = match tested {
-                _ if e.unit != Unit::Round => [None; 2],
-                None => {
-                    rules.least_rounds().map(|n| (reason == Some(Reason::NoRound)).then_some(n))
-                }
-                Some(ev) => [
-                    if cleared {
-                        Some(ev.samples as u64)
-                    } else {
-                        clearing.and_then(|c| c.rounds_needed)
-                    },
-                    match ev.samples {
-                        n if verdict != Verdict::Inconclusive => Some(n as u64),
-                        1 => Some(rules.least_rounds()[1]),
-                        _ => ev.judgement.rounds_needed,
-                    },
-                ],
+            let (evidence, drift) = (weigh(cell, other), drift.filter(|_| !is_control));
+            let mut comparison = one(e, &pair, cell, evidence.as_ref(), drift);
+            comparison.is_control = is_control;
+            if e.unit == Unit::Round && comparison.rounds < 2 {
+                assume_fewest_rounds(&mut comparison, rules);
             }
-            .map(|rounds| rounds.map(|n| n as usize));
-            comparisons.push(Comparison {
-                cell,
-                variant: other,
-                is_control,
-                estimate: evidence.map(|ev| estimate(&ev.judgement)),
-                verdict,
-                reason,
-                cleared,
-                at_worst: tested.and_then(at_worst),
-                rounds_to_clear,
-                rounds_to_decide,
-                settled: evidence.is_some_and(|ev| ev.judgement.settled),
-                rounds: evidence.map_or(0, |ev| ev.samples),
-                seconds_needed,
-                cpu_ratio: evidence.and_then(|ev| Some((-ev.cpu_speed?).exp())),
-                cpu_disagrees: evidence.is_some_and(|ev| ev.judgement.witness_disagrees),
-            });
+            comparisons.push(comparison);
         }
     }
     comparisons
+}
+
+fn one<'e>(
+    e: &Experiment,
+    pair: &Pair<'e>,
+    cell: &'e Cell,
+    evidence: Option<&Evidence>,
+    drift: Option<f64>,
+) -> Comparison<'e> {
+    let (verdict, reason) = decide(e, pair, cell, evidence, drift);
+    let (cut_short, rounds) = (pair.cut_short(cell), evidence.map_or(0, |ev| ev.samples));
+    let (result, _) = pair.results.in_cell(cell);
+    let tested = evidence.filter(|_| verdict != Verdict::NotTested);
+    let clearing = tested
+        .filter(|_| matches!(reason, None | Some(Reason::CpuDisagrees)))
+        .filter(|ev| may_clear(e, pair, cell, ev))
+        .map(|ev| ev.clearing);
+    let cleared = matches!(verdict, Verdict::Equivalent | Verdict::Faster)
+        || clearing.is_some_and(|clearing| clearing.is_cleared);
+    let rounds_for = |is_reached: bool, needed: Option<u64>| {
+        let all = if is_reached { Some(rounds) } else { needed.map(|n| n as usize) };
+        all.filter(|_| e.unit == Unit::Round)
+    };
+    let to_decide = tested.and_then(|ev| ev.judgement.rounds_needed);
+    Comparison {
+        cell,
+        variant: pair.other,
+        is_control: false,
+        estimate: evidence
+            .map(|ev| bounded((ev.judgement.mean, ev.judgement.half_width), cut_short)),
+        verdict,
+        result,
+        has_other_answer: result == Answers::Differs,
+        cut_short,
+        cleared,
+        at_worst: tested.filter(|_| cut_short != Some(CutShort::Variant)).and_then(at_worst),
+        rounds_to_clear: rounds_for(cleared, clearing.and_then(|c| c.rounds_needed)),
+        rounds_to_decide: rounds_for(
+            verdict.is_change() || verdict == Verdict::Equivalent,
+            to_decide,
+        ),
+        settled: evidence.is_some_and(|ev| ev.judgement.settled)
+            || cut_short == Some(CutShort::Both)
+            || matches!(reason, Some(Reason::StatementFails { .. })),
+        reason,
+        rounds,
+        seconds_needed: tested.and_then(|ev| Some((to_decide? as f64 * ev.round_seconds?).ceil())),
+        cpu_ratio: evidence.and_then(|ev| Some((-ev.cpu_speed?).exp())),
+        cpu_disagrees: evidence.is_some_and(|ev| ev.judgement.witness_disagrees),
+    }
+}
+
+/// Under two rounds there is no noise to go by.
+fn assume_fewest_rounds(c: &mut Comparison, rules: Rules) {
+    let [to_clear, to_decide] = rules.least_rounds().map(|n| Some(n as usize));
+    if c.reason == Some(Reason::NoRound) {
+        (c.rounds_to_clear, c.rounds_to_decide) = (to_clear, to_decide);
+    } else if c.verdict == Verdict::Inconclusive {
+        c.rounds_to_decide = to_decide;
+    }
 }
 
 /// What would withhold `equivalent` from level figures withholds `cleared` too.
 fn may_clear(e: &Experiment, pair: &Pair, cell: &Cell, evidence: &Evidence) -> bool {
     !evidence.judgement.witness_says_slower
         && boots::wanted(e).is_none_or(|wanted| evidence.samples >= wanted)
+        && pair.cut_short(cell).is_none()
         && pair.failure(cell).is_none()
         && pair.blind_spot(cell).is_none()
 }
@@ -180,8 +211,10 @@ fn decide<'e>(
     // An imported run that failed keeps its variant from passing, but hides no slowdown.
     let overlooks_failure =
         e.unit == Unit::Run && matches!(by_figures, Some(Slower | Inconclusive));
+    // Slowness that is only the baseline's bound proves nothing, so it excuses no other result.
+    let is_slower = by_figures == Some(Slower) && pair.cut_short(cell) != Some(CutShort::Baseline);
     let untested = (pair.failure(cell).filter(|_| !overlooks_failure))
-        .or_else(|| pair.obstacle(cell))
+        .or_else(|| pair.obstacle(cell, is_slower))
         .or_else(|| (by_figures == Some(Equivalent)).then(|| pair.blind_spot(cell)).flatten());
     let Some(Evidence { judgement, verdict, samples, .. }) =
         evidence.filter(|_| untested.is_none())
@@ -190,6 +223,16 @@ fn decide<'e>(
         let empty = if e.unit == Unit::Round { Reason::NoRound } else { Reason::NoRunOnOneSide };
         return (NotTested, untested.or(skipped).or(Some(empty)));
     };
+    // A speed that is known only from above can prove its own side slower, and nothing else.
+    match (pair.cut_short(cell), verdict) {
+        (Some(CutShort::Variant), Faster | Equivalent) => {
+            return (Inconclusive, Some(Reason::CutShort { variant: &pair.other.name }));
+        }
+        (Some(CutShort::Baseline), Slower | Equivalent) => {
+            return (Inconclusive, Some(Reason::CutShort { variant: &pair.base.name }));
+        }
+        _ => {}
+    }
     // If the baseline differs from itself, only a change that is clearly larger still stands.
     let at_least = judgement.mean.abs() - judgement.half_width.unwrap_or(f64::INFINITY);
     if drift.is_some_and(|drift| at_least <= drift) {

@@ -7,6 +7,8 @@ use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::leak::{LeakChange, SoakVerdict};
 use benchprobe_model::verdict::{Finding, LeakVerdict, Outcome, Until, Verdict};
 
+use crate::method::Method;
+
 /// The kinds of finding that can fail a gate.
 pub fn all(judged: &Judged) -> Vec<Finding> {
     among(judged, |_| true)
@@ -35,7 +37,11 @@ fn among(judged: &Judged, counts: impl Fn(&&Comparison) -> bool) -> Vec<Finding>
     };
     let has_gap = e.runs.iter().any(|run| run.is_imported() && !run.is_ok())
         || e.cells_of(Measure::Throughput).any(|cell| e.runs_in(cell.cell).is_empty());
+    // The first method knew no such finding. Row counts alone only take a verdict away.
+    let has_other_result = Method::numbered(e.method) != Some(Method::First)
+        && judged.counted().any(|c| c.has_other_answer);
     let all = of_speed
+        .chain(has_other_result.then_some(Finding::ResultDiffers))
         .chain(judged.soaks.iter().filter_map(of_soak))
         .chain(has_gap.then_some(Finding::NotTested));
     Vec::from_iter(BTreeSet::from_iter(all))
@@ -46,11 +52,11 @@ fn among(judged: &Judged, counts: impl Fn(&&Comparison) -> bool) -> Vec<Finding>
 pub fn outcome(judged: &Judged) -> Outcome {
     let gate = judged.gate();
     let open = among(judged, |c| !(c.cleared && judged.experiment.until() == Until::Cleared));
+    let is_worse =
+        |f: &Finding| matches!(f, Finding::Slower | Finding::Leak | Finding::ResultDiffers);
     match gate.status {
         Status::Failed => Outcome::Error,
-        _ if gate.findings.iter().any(|f| matches!(f, Finding::Slower | Finding::Leak)) => {
-            Outcome::Fail
-        }
+        _ if judged.findings.iter().any(is_worse) => Outcome::Fail,
         Status::Incomplete | Status::Interrupted => Outcome::Unsure,
         Status::Done if !gate.judged => Outcome::Done,
         Status::Done if open.is_empty() => Outcome::Pass,

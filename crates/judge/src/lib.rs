@@ -19,6 +19,9 @@ pub mod leaks;
 mod means;
 mod method;
 mod obstacles;
+mod outlook;
+mod replayed;
+mod results;
 mod samples;
 mod scope;
 pub mod steadiness;
@@ -54,6 +57,8 @@ pub fn judge<'e>(
         observations: Vec::new(),
         totals: totals::all(experiment),
         means: means::geometric(experiment, baseline, &samples, &comparisons),
+        replayed: Vec::new(),
+        outlook: None,
         soaks: leaks::of_soaks(experiment, baseline),
         explained: causes::explain(experiment, baseline, &comparisons),
         plan_changes: causes::plan_changes(experiment, baseline, &comparisons),
@@ -64,6 +69,8 @@ pub fn judge<'e>(
         differences,
         boots,
     };
+    judged.replayed = replayed::all(&judged, &samples);
+    judged.outlook = outlook::of(&judged);
     judged.findings = findings::all(&judged);
     judged.not_looked_for = scope::not_looked_for(&judged);
     judged.scope = scope::of(&judged);

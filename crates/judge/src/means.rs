@@ -39,8 +39,11 @@ pub fn geometric<'e>(
         bounds.iter().map(|b| b.0).geometric_mean().zip(bounds.iter().map(|b| b.1).geometric_mean())
     };
     let mean = |all: &&[&Comparison<'e>]| {
-        let tested =
-            Vec::from_iter(all.iter().copied().filter(|c| c.verdict != Verdict::NotTested));
+        let tested = Vec::from_iter(
+            all.iter()
+                .copied()
+                .filter(|c| c.verdict != Verdict::NotTested && c.cut_short.is_none()),
+        );
         let ratio = tested.iter().filter_map(|c| Some(c.estimate?.ratio)).geometric_mean();
         let estimate = ratio.map(|ratio| {
             let bounds = by_rounds(&tested).map(|(low, high)| (low.min(ratio), high.max(ratio)));

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use benchprobe_model::experiment::{Cell, Experiment, Variant};
-use benchprobe_model::judged::{Difference, RareEvent, Reason};
+use benchprobe_model::experiment::{Cell, Experiment, Family, Variant};
+use benchprobe_model::judged::{CutShort, Difference, RareEvent, Reason};
 use benchprobe_model::notice::{Notice, NoticeCode};
 use benchprobe_model::run::StoredRun;
 use itertools::{Itertools, iproduct};
 
 use crate::figures::Figures;
+use crate::results::Results;
 use crate::{boots, method};
 
 /// Settings that act only now and then, by how their names begin.
@@ -24,6 +25,7 @@ pub struct Pair<'e> {
     e: &'e Experiment,
     pub base: &'e Variant,
     pub other: &'e Variant,
+    pub results: Results<'e>,
     /// What holds in every cell.
     anywhere: Option<Reason<'e>>,
     rare_settings: Vec<(String, RareEvent)>,
@@ -53,7 +55,8 @@ impl<'e> Pair<'e> {
             && e.planned("variant", "start").next().is_none();
         let unfit = [base, other].into_iter().filter_map(|variant| unfit(e, variant));
         let anywhere = unfit.chain(is_same.then_some(Reason::SameKernel)).min();
-        Self { e, base, other, anywhere, rare_settings: rare_settings.collect() }
+        let results = Results::of(e, base, other);
+        Self { e, base, other, results, anywhere, rare_settings: rare_settings.collect() }
     }
 
     /// A connection that was lost, and came back, spoils only its own run.
@@ -71,22 +74,28 @@ impl<'e> Pair<'e> {
             .map(|v| Reason::Failed { variant: &v.name })
     }
 
-    /// Why the two cannot be set against each other.
-    pub fn obstacle(&self, cell: &Cell) -> Option<Reason<'e>> {
-        let digests = |variant: &'e Variant| {
-            let answers = self.e.answers.iter();
-            answers
-                .filter(move |a| a.cell == cell.cell && a.variant == variant.name)
-                .map(|a| a.digest.as_str())
+    pub fn cut_short(&self, cell: &Cell) -> Option<CutShort> {
+        let sides = [(self.base, CutShort::Baseline), (self.other, CutShort::Variant)].into_iter();
+        let cut = sides.filter(|(variant, _)| {
+            self.e.runs_of(cell.cell, &variant.name).iter().any(StoredRun::is_cut_short)
+        });
+        cut.map(|(_, side)| side).reduce(CutShort::and)
+    }
+
+    /// Why the two cannot be set against each other. A script or a statement that gives other rows and
+    /// is slower too is still slower.
+    pub fn obstacle(&self, cell: &Cell, is_slower: bool) -> Option<Reason<'e>> {
+        let overlooks = |reason: &Reason| {
+            is_slower
+                && cell.family != Some(Family::Tpch)
+                && matches!(reason, Reason::ResultsDiffer { .. })
         };
-        let results = iproduct!(digests(self.base), digests(self.other))
-            .filter(|(base, other)| base != other)
-            .map(|(baseline_digest, digest)| Reason::ResultsDiffer { baseline_digest, digest });
         let unfair = [NoticeCode::DataDiffers, NoticeCode::PlanByChance, NoticeCode::RestingWork]
             .into_iter()
             .flat_map(|code| self.notices(cell, code));
-        results
+        (self.results.in_cell(cell).1.filter(|reason| !overlooks(reason)).into_iter())
             .chain(unfair.map(|notice| Reason::Unfair { why: &notice.message }))
+            .chain((self.cut_short(cell) == Some(CutShort::Both)).then_some(Reason::BothCutShort))
             .chain(self.are_copies(cell).then_some(Reason::Copies))
             .chain(self.anywhere.clone())
             .min()

@@ -74,7 +74,8 @@ impl<'e> Samples<'e> {
         }
         let mut sides = BTreeMap::<_, Side>::new();
         for ((side, occasion), runs) in groups {
-            let cpu = runs.iter().filter_map(|(run, _)| run.server_cpu_us).filter(|&us| us > 0.0);
+            let whole = runs.iter().filter(|(run, _)| !run.is_cut_short());
+            let cpu = whole.filter_map(|(run, _)| run.server_cpu_us).filter(|&us| us > 0.0);
             let sample = Sample {
                 speed: runs.iter().map(|(_, speed)| speed).sum::<f64>() / runs.len() as f64,
                 cpu_speed: cpu.map(|us| -us.ln()).average(),

@@ -5,7 +5,7 @@ use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::leak::{LeakReason, SoakVerdict};
 use benchprobe_model::run::StoredRun;
 use benchprobe_model::scope::{Aspect, Observation, Observed, Scope};
-use benchprobe_model::verdict::{Finding, LeakVerdict, Verdict};
+use benchprobe_model::verdict::{Answers, Finding, LeakVerdict, Verdict};
 
 use crate::figures::Figures;
 use crate::work;
@@ -27,8 +27,14 @@ pub fn of(judged: &Judged) -> Scope {
         Aspect::MeanLatency => tested().any(|cell| cell.axes.rate.is_some()),
         Aspect::Leaks => judged.soaks.iter().any(is_measured),
         Aspect::Results => {
+            let is_checked = |c: &Comparison| c.result != Answers::Unchecked;
+            // A replay's report says how many of its statements were not checked.
+            let is_excused = |c: &Comparison| {
+                c.verdict == Verdict::NotTested || c.cell.family == Some(Family::Replay)
+            };
             !judged.experiment.answers.is_empty()
-                && tested().all(|cell| cell.family == Some(Family::Tpch))
+                && judged.counted().any(is_checked)
+                && judged.counted().all(|c| is_checked(c) || is_excused(c))
         }
         Aspect::TailLatency | Aspect::PeakMemory => false,
     };
@@ -81,6 +87,7 @@ pub fn observations<'e>(judged: &Judged<'e>) -> Vec<Observation<'e>> {
             ))
         });
         let memory = peak_memory(judged, c).map(|values| (Observed::PeakMemoryBytes, values));
+        let [tail, memory] = [tail, memory].map(|seen| seen.filter(|_| c.cut_short.is_none()));
         let seen = [rows.map(|values| (Observed::Rows, values)), tail, memory];
         let (cell, variant) = (c.cell, c.variant);
         seen.into_iter().flatten().map(move |(measure, values)| Observation {

@@ -32,6 +32,9 @@ fn of<'e>(
     type Figure = fn(&StoredRun) -> Option<f64>;
     let every = |figure: Figure| runs.iter().filter_map(figure);
     let good = |figure: Figure| measured(runs).filter_map(figure);
+    // What was cancelled has no latency, and its CPU time is only the beginning.
+    let is_whole = !runs.iter().any(StoredRun::is_cut_short);
+    let latencies = latencies.filter(|_| is_whole);
     let failures = Vec::from_iter(runs.iter().filter(|run| !run.is_ok()));
     let progress = runs.iter().flat_map(|run| run.progress_tps.iter().flatten().copied());
     let buckets = latencies.iter().flat_map(|h| h.us.iter().copied().zip(h.n.iter().copied()));
@@ -62,12 +65,12 @@ fn of<'e>(
         tps_min: good(|run| run.tps).least(),
         tps_max: good(|run| run.tps).most(),
         errors: every(|run| Some(run.errors? as f64)).total(),
-        latency_ms: good(|run| run.latency_ms).average(),
+        latency_ms: good(|run| run.latency_ms).average().filter(|_| is_whole),
         p50_ms: percentile(0.50),
         p95_ms: percentile(0.95),
         p99_ms: percentile(0.99),
         latency_left_out: good(|run| run.latency_left_out).average(),
-        server_cpu_us: good(|run| run.server_cpu_us).average(),
+        server_cpu_us: good(|run| run.server_cpu_us).average().filter(|_| is_whole),
         tps_per_dollar: ratio(tps, variant.cost_per_hour),
         progress_min: progress.clone().least(),
         progress_max: progress.most(),

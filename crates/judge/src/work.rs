@@ -5,7 +5,7 @@ use benchprobe_model::experiment::{Cell, Experiment, Variant};
 use benchprobe_model::judged::{Comparison, Reason};
 use benchprobe_model::notice::NoticeCode;
 use benchprobe_model::run::Counts;
-use benchprobe_model::verdict::Verdict;
+use benchprobe_model::verdict::{Answers, Verdict};
 use benchprobe_model::work::{StatementWork, Work};
 use benchprobe_stats::sequence::Moments;
 use itertools::Itertools;
@@ -42,12 +42,14 @@ pub fn withhold<'e>(e: &'e Experiment, base: &'e Variant, comparisons: &mut [Com
         let idle = own.or_else(|| lack_of_work(e, c.cell, base));
         // More rounds would only time more of nothing.
         c.settled |= idle.is_some();
-        let other_rows =
-            (c.verdict != Verdict::Slower).then(|| other_rows(e, c.cell, base, c.variant));
-        let fails_more =
-            c.verdict != Verdict::Slower && conflicts::fails_more(e, c.cell, base, c.variant);
-        let unequal = fails_more.then_some(Reason::MoreFailures);
-        if let Some(reason) = idle.or(unequal).or(other_rows.flatten().map(|_| Reason::OtherRows)) {
+        let has_other_rows = other_rows(e, c.cell, base, c.variant).is_some();
+        if has_other_rows && c.result == Answers::Unchecked {
+            c.result = Answers::Differs;
+        }
+        let unequal = conflicts::fails_more(e, c.cell, base, c.variant)
+            .then_some(Reason::MoreFailures)
+            .or(has_other_rows.then_some(Reason::OtherRows));
+        if let Some(reason) = idle.or(unequal.filter(|_| c.verdict != Verdict::Slower)) {
             c.withhold(reason);
         }
     }
@@ -103,6 +105,7 @@ fn lack_of_work<'e>(e: &'e Experiment, cell: &Cell, variant: &'e Variant) -> Opt
     let work = work_of(e, cell, variant)?;
     let runs = e
         .good_runs(cell.cell, &variant.name)
+        .filter(|run| !run.is_cut_short())
         .map(|run| &run.metrics)
         .filter(|m| !m.counters.is_empty());
     let transactions =

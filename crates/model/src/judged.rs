@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use crate::cause::Explained;
 use crate::experiment::{Cell, CellId, Experiment, Variant};
 use crate::leak::SoakVerdict;
+use crate::replayed::Replayed;
 use crate::scope::{Observation, Scope};
-use crate::verdict::{Finding, Gate, Outcome, Standing, Until, Verdict};
+use crate::verdict::{Answers, Finding, Gate, Outcome, Standing, Until, Verdict};
 use crate::warning::Warning;
 
 pub struct Judged<'e> {
@@ -23,6 +24,10 @@ pub struct Judged<'e> {
     /// By variant, and then by cell.
     pub comparisons: Vec<Comparison<'e>>,
     pub means: Vec<GeometricMean<'e>>,
+    /// For each variant, if the experiment replays a log.
+    pub replayed: Vec<Replayed<'e>>,
+    /// Only if more rounds would help.
+    pub outlook: Option<Outlook>,
     /// By cell, with the baseline first.
     pub soaks: Vec<SoakVerdict<'e>>,
     /// For each comparison that is a change.
@@ -68,7 +73,7 @@ impl<'e> Judged<'e> {
             rounds: c.rounds,
             rounds_to_clear: c.rounds_to_clear,
             rounds_to_decide: c.rounds_to_decide,
-            results_differ: matches!(c.reason, Some(Reason::ResultsDiffer { .. })),
+            results_differ: c.has_other_answer,
         }))
     }
 
@@ -81,6 +86,15 @@ impl<'e> Judged<'e> {
         } else if self.counted().any(|c| !c.cleared) {
             findings.push(Finding::NotCleared);
         }
+        let counted = Vec::from_iter(self.counted());
+        let mut by_variant = counted.chunk_by(|a, b| a.variant.name == b.variant.name);
+        if counted.iter().any(|c| c.result == Answers::Differs) {
+            findings.push(Finding::ResultDiffers);
+        } else if counted.is_empty()
+            || by_variant.any(|own| own.iter().all(|c| c.result == Answers::Unchecked))
+        {
+            not_looked_for.push(Finding::ResultDiffers);
+        }
         Gate {
             status: self.experiment.outcome,
             findings,
@@ -89,6 +103,16 @@ impl<'e> Judged<'e> {
             lacks_boots: self.next_boot.is_some(),
         }
     }
+}
+
+/// What it would take to finish an experiment that is undecided.
+pub struct Outlook {
+    /// The whole budget, with what has been spent.
+    pub seconds: f64,
+    /// Some cell lies so near the margin that no time can be promised.
+    pub may_need_more: bool,
+    /// The plan's most rounds, if that is what stopped it.
+    pub round_limit: Option<usize>,
 }
 
 /// What one variant did in one cell, over all rounds.
@@ -136,8 +160,22 @@ pub struct Totals<'e> {
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     pub ratio: f64,
-    /// `None` while the interval is unbounded.
+    /// `None` while the interval is unbounded. After [`CutShort`], one end is 0 or infinite.
     pub bounds: Option<(f64, f64)>,
+}
+
+/// Whose transactions were cancelled for being hopelessly slow. That side's speed is known only from above.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CutShort {
+    Baseline,
+    Variant,
+    Both,
+}
+
+impl CutShort {
+    pub fn and(self, other: Self) -> Self {
+        if self == other { self } else { Self::Both }
+    }
 }
 
 /// One variant against the baseline in one cell.
@@ -149,6 +187,10 @@ pub struct Comparison<'e> {
     pub estimate: Option<Estimate>,
     pub verdict: Verdict,
     pub reason: Option<Reason<'e>>,
+    pub result: Answers,
+    /// The result differs by its digest or by an error, and not only by a count of rows.
+    pub has_other_answer: bool,
+    pub cut_short: Option<CutShort>,
     /// A slowdown beyond the margin is ruled out.
     pub cleared: bool,
     /// The one-sided lower bound of the ratio, which `cleared` rests on.
@@ -185,6 +227,12 @@ pub enum Reason<'e> {
     Failed {
         variant: &'e str,
     },
+    /// In a replay.
+    StatementFails {
+        variant: &'e str,
+        sqlstate: &'e str,
+        message: &'e str,
+    },
     ResultsDiffer {
         baseline_digest: &'e str,
         digest: &'e str,
@@ -208,6 +256,7 @@ pub enum Reason<'e> {
     CellSkipped {
         why: &'e str,
     },
+    BothCutShort,
     NoRound,
     NoRunOnOneSide,
     IdleSetting {
@@ -224,6 +273,10 @@ pub enum Reason<'e> {
     },
     OtherRows,
     MoreFailures,
+    /// The figures go against what its being cut short suggests, and prove nothing that way.
+    CutShort {
+        variant: &'e str,
+    },
     ControlDiffers,
     CpuDisagrees,
     OneSample,

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 /// Defines an enum whose variants are words in SQL, JSON and reports.
+#[macro_export]
 macro_rules! words {
     ($(#[$outer:meta])* $name:ident { $($(#[$inner:meta])* $variant:ident),+ $(,)? }) => {
         $(#[$outer])*
@@ -18,10 +19,13 @@ macro_rules! words {
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
         }
-        serde_plain::derive_display_from_serialize!($name);
-        serde_plain::derive_fromstr_from_deserialize!($name);
+        $crate::serde_plain::derive_display_from_serialize!($name);
+        $crate::serde_plain::derive_fromstr_from_deserialize!($name);
     };
 }
+
+#[doc(hidden)]
+pub use serde_plain;
 
 pub mod cause;
 pub mod digest;
@@ -32,6 +36,7 @@ pub mod leak;
 pub mod notice;
 pub mod record;
 pub mod replay;
+pub mod replayed;
 pub mod run;
 pub mod scope;
 pub mod soak;

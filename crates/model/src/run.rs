@@ -125,6 +125,10 @@ impl StoredRun {
         self.status == RunStatus::Ok
     }
 
+    pub fn is_cut_short(&self) -> bool {
+        self.metrics.is_cut_short == Some(true)
+    }
+
     pub fn is_imported(&self) -> bool {
         self.source.is_some()
     }

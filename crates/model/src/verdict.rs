@@ -20,7 +20,12 @@ words! {
 
 words! {
     /// What `--fail-on` can name.
-    Finding { Inconclusive, Leak, NotTested, Slower, NotCleared }
+    Finding { Inconclusive, Leak, NotTested, Slower, NotCleared, ResultDiffers }
+}
+
+words! {
+    /// How a variant's results compare with the baseline's.
+    Answers { Same, Differs, Unchecked }
 }
 
 words! {

@@ -3,6 +3,7 @@
 use benchprobe_model::judged::{Judged, Totals};
 use itertools::Itertools;
 
+use crate::numbers::whole;
 use crate::titles::Titles;
 
 /// One for each cell that allowed for them.
@@ -18,8 +19,6 @@ pub fn notes(judged: &Judged, titles: &Titles) -> Vec<String> {
 fn phrase(totals: &Totals) -> Option<String> {
     let (failed, retries) = (totals.failed_transactions?, totals.retries?);
     let (share, name) = (100.0 * totals.failed_share?, &totals.variant.name);
-    Some(format!(
-        "on {name}, {failed} transactions failed ({share:.2}%), and {} were retried {retries} times in all",
-        totals.retried?
-    ))
+    let [failed, retried, retries] = [failed, totals.retried?, retries].map(whole);
+    Some(format!("on {name}, {failed} failed ({share:.2}%) and {retried} needed {retries} retries"))
 }

@@ -9,11 +9,11 @@ use minijinja::{Environment, context};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::notes::{self, Label};
-use crate::numbers::{change, number, percent};
+use crate::note::{Label, Note};
+use crate::numbers::{number, percent};
 use crate::table::{Entry, Room, Row, Table, one_line};
 use crate::titles::Titles;
-use crate::{headline, scope, tables};
+use crate::{changes, headline, kind, needs, notes, replay, scope, tables};
 
 const MOST_ROWS: usize = 1000;
 /// Longer tables would push the limits off the first screen.
@@ -42,22 +42,38 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
 
     let (mut seen, [mut findings, mut limits, mut more, mut differences]) =
         (HashMap::new(), [const { Vec::new() }; 4]);
-    for (label, body) in notes::all(judged, &titles) {
+    let needs = needs::of(judged).map(|needs| Note {
+        block: Vec::from_iter(needs.command.as_deref().map(one_line)),
+        ..Note::new(Label::Needs, needs.sentence)
+    });
+    for note in notes::all(judged, &titles, Room::Wide).into_iter().chain(needs) {
         use Label::*;
+        let label = note.label;
         let part = match (label, *seen.entry(label).and_modify(|count| *count += 1).or_insert(1)) {
-            (Differs | Unseen | Server, _) => &mut differences,
-            (Warning | Untested | Needs | Next | Method, _) => &mut limits,
-            (Error | Overall | Step | History | Why | Memory | Seen, ..=3) => &mut findings,
+            (Differs | Unknown | Server, _) => &mut differences,
+            (Warning | Untested | Unsure | Rows | Omitted | Needs | Next | Method, _) => {
+                &mut limits
+            }
+            (
+                Error | Retries | Clients | Plan | Overall | Step | History | Why | Memory | Seen,
+                ..=3,
+            ) => &mut findings,
             _ => &mut more,
         };
-        part.push((label, one_line(&body)));
+        part.push(Note { body: one_line(&note.body), ..note });
     }
+    // A replay's list of every statement has what these would.
+    let figures = match e.replay {
+        Some(_) => Vec::new(),
+        None => vec![each_comparison(judged, &titles), each_run(e, &titles)],
+    };
     let page = Environment::new().render_named_str("page.html", include_str!("page.html"), context! {
         name => e.name, started => e.started_utc, command => e.command,
         margin => percent(e.margin), confidence => percent(e.confidence),
         scope => scope::lines(judged).join(" "), word => headline.word, headline => headline.to_string(),
-        tables, tables_first => lines <= SHORT_LINES, charts, findings, limits, more, differences,
-        texts => texts(e), figures => [each_comparison(judged, &titles), each_run(e, &titles)],
+        tables, tables_first => lines <= SHORT_LINES || changes::is_folded(judged), charts, findings, limits, more, differences,
+        texts => texts(e), figures,
+        whole_mix => replay::whole_mix(judged), unfolded => tables::unfolded(judged, &titles),
     })?;
     // No attribute holds users' text, so slashes and apostrophes may stay searchable.
     let is_barred = |c: char| c.is_control() && !"\t\n".contains(c);
@@ -106,7 +122,7 @@ fn each_comparison(judged: &Judged, titles: &Titles) -> (String, Table) {
             c.verdict.to_string(),
         ];
         let mut row = Row::from(texts.map(Some));
-        row.entries.insert(2, Entry::from(c.estimate.map(change)));
+        row.entries.insert(2, Entry::from(kind::figures(c)));
         row
     });
     let table = Table::new(&["cell", "variant", "change", "samples", "verdict"], "llrrl", rows);

@@ -5,34 +5,23 @@ use std::collections::{BTreeMap, HashMap};
 
 use benchprobe_model::FORMAT;
 use benchprobe_model::experiment::{Axes, Cell, CellId, Experiment};
-use benchprobe_model::judged::{Estimate, Judged, Series};
+use benchprobe_model::judged::{Estimate, Judged, Reason, Series};
 use benchprobe_model::leak::Leak;
 use benchprobe_model::run::StoredRun;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::table::Room;
 use crate::titles::Titles;
 use crate::{headline, leak_words, words};
 
-/// The lists of the report, but for `runs`.
-#[derive(Clone, Copy, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "snake_case")]
-pub enum List {
-    Variants,
-    Cells,
-    Results,
-    Probes,
-    Comparisons,
-    GeometricMeans,
-    Leaks,
-    Causes,
-    PlanChanges,
-    Statements,
-    Differences,
-    Steps,
-    Warnings,
-    Observations,
+benchprobe_model::words! {
+    /// The lists of the report, but for `runs`.
+    List {
+        Variants, Cells, Results, Probes, Comparisons, StatementComparisons, WholeMix, GeometricMeans,
+        Leaks, Causes, PlanChanges, Statements, Differences, Steps, Warnings, Observations,
+    }
 }
 
 pub fn report(judged: &Judged) -> String {
@@ -45,7 +34,6 @@ pub fn report(judged: &Judged) -> String {
         runs: Vec<Run<'e>>,
     }
 
-    use List::*;
     let e = judged.experiment;
     let head = json!({
         "format": FORMAT, "experiment": e.name, "id": e.id, "started_at": e.started_at, "status": e.outcome,
@@ -53,26 +41,14 @@ pub fn report(judged: &Judged) -> String {
         "headline": headline::of(judged).to_string(), "findings": judged.findings,
         "scope": judged.scope, "not_looked_for": judged.not_looked_for,
         "next_variant": judged.next_boot.map(|next| &next.variant.name),
+        "until": e.until(), "budget_needed": judged.outlook.as_ref().map(|outlook| outlook.seconds.ceil()),
+        "replay": e.replay.as_ref().map(|replay| {
+            json!({"executions": replay.executions, "replayed": replay.replayed(), "left_out": replay.left_out})
+        }),
     });
-    let lists = [
-        Variants,
-        Cells,
-        Results,
-        Probes,
-        Comparisons,
-        GeometricMeans,
-        Leaks,
-        Causes,
-        PlanChanges,
-        Statements,
-        Differences,
-        Steps,
-        Warnings,
-        Observations,
-    ];
     text(&Report {
         head,
-        lists: lists.map(|list| (list, rows(judged, list))).into(),
+        lists: List::ALL.iter().map(|&list| (list, rows(judged, list))).collect(),
         runs: runs(e),
     })
 }
@@ -116,6 +92,7 @@ fn short_place(cell: &Cell) -> Value {
 
 fn interval(estimate: Option<Estimate>) -> Value {
     let (low, high) = estimate.and_then(|estimate| estimate.bounds).unzip();
+    let [low, high] = [low, high].map(|end| end.filter(|end| end.is_normal()));
     json!({"ratio": estimate.map(|estimate| estimate.ratio), "low": low, "high": high})
 }
 
@@ -150,8 +127,25 @@ pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
                 "baseline": baseline, "variant": c.variant.name, "is_control": c.is_control, "verdict": c.verdict,
                 "reason": words::reason(judged, c), "settled": c.settled, "schedule": c.cell.schedule, "rounds": c.rounds,
                 "seconds_needed": c.seconds_needed, "cpu_ratio": c.cpu_ratio, "cpu_disagrees": c.cpu_disagrees,
-                "cleared": c.cleared, "at_worst": c.at_worst,
+                "cleared": c.cleared, "at_worst": c.at_worst, "result": c.result,
             })])
+        })),
+        List::StatementComparisons => Vec::from_iter(judged.replayed.iter().flat_map(|r| r.statements.iter().zip(1..)).map(|(s, rank)| {
+            let c = &judged.comparisons[s.comparison];
+            let error = match &c.reason {
+                Some(Reason::StatementFails { variant, sqlstate, message }) if *variant == c.variant.name => Some(format!("{message} ({sqlstate})")),
+                _ => None,
+            };
+            joined([interval(c.estimate), json!({
+                "cell": c.cell.cell, "baseline": baseline, "variant": c.variant.name, "rank": rank, "statement": c.cell.axes.workload,
+                "executions": s.statement.executions, "share": s.share, "time_lost": s.time_lost, "verdict": c.verdict,
+                "cleared": c.cleared, "at_worst": c.at_worst, "plan_changed": s.plan_changed, "result": c.result,
+                "unchecked": s.statement.unchecked, "error": error, "reason": words::reason(judged, c), "rounds": c.rounds,
+            })])
+        })),
+        List::WholeMix => Vec::from_iter(judged.replayed.iter().map(|r| {
+            let counts = json!({"baseline": baseline, "variant": r.variant.name, "statements": r.in_mix, "left_out": r.statements.len() - r.in_mix});
+            joined([counts, interval(r.whole_mix)])
         })),
         List::GeometricMeans => Vec::from_iter(judged.means.iter().map(|mean| {
             let counts = json!({"baseline": baseline, "variant": mean.variant.name, "queries": mean.queries, "left_out": mean.left_out});
@@ -189,7 +183,7 @@ pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
         })),
         List::Warnings => {
             let titles = Titles::of(e);
-            judged.warnings.iter().map(|w| json!({"code": w.code(), "message": words::warning(w, &titles)})).collect()
+            judged.warnings.iter().map(|w| json!({"code": w.code(), "message": words::warning(w, &titles, Room::Wide)})).collect()
         }
     }
 }

@@ -4,18 +4,26 @@
 //! them, and each format has a module that puts those together.
 #![forbid(unsafe_code)]
 
+mod changes;
+mod circumstances;
 mod conflicts;
 mod headline;
 pub mod html;
 pub mod json;
+mod kind;
 mod leak_words;
 pub mod list;
 mod machine_words;
 pub mod markdown;
+mod needs;
+mod note;
 mod notes;
 mod numbers;
+mod plans;
 pub mod probes;
+mod replay;
 mod scope;
+mod sweep;
 mod table;
 mod tables;
 pub mod text;

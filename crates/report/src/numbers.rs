@@ -66,27 +66,51 @@ pub fn percent(share: f64) -> String {
 
 /// Percent for changes that are easy to read so, and a factor for the others.
 fn is_factor(ratio: f64) -> bool {
-    !(0.1..2.0).contains(&ratio)
+    !(0.4995..2.0).contains(&ratio)
 }
 
-fn factor(ratio: f64) -> String {
-    // Two digits, however small it is.
-    let decimals = (1.0 - ratio.log10().floor()).min(12.0) as usize;
-    if decimals > 3 { format!("{ratio:.decimals$}") } else { number(ratio).replace(',', "") }
+/// With two digits, or all that it has before the point.
+fn factor(factor: f64) -> String {
+    match factor {
+        9.95.. => whole(factor),
+        0.995.. => format!("{factor:.1}"),
+        _ => format!("{factor:.2}"),
+    }
+}
+
+/// A factor that is a lower bound, so it is rounded down to two digits.
+pub fn rough_factor(least: f64) -> String {
+    let step = 10f64.powf(least.log10().floor() - 1.0);
+    factor((least / step).floor() * step)
+}
+
+/// As in "5.0% slower" and "64x faster".
+pub fn amount(ratio: f64) -> String {
+    let way = if ratio < 1.0 { "slower" } else { "faster" };
+    match is_factor(ratio) {
+        true => format!("{}x {way}", factor(ratio.max(1.0 / ratio))),
+        false => format!("{:.1}% {way}", (ratio - 1.0).abs() * 100.0),
+    }
 }
 
 pub fn ratio(ratio: f64) -> String {
-    if is_factor(ratio) { factor(ratio) + "x" } else { format!("{:+.1}%", (ratio - 1.0) * 100.0) }
+    if is_factor(ratio) { amount(ratio) } else { format!("{:+.1}%", (ratio - 1.0) * 100.0) }
 }
 
-/// A ratio with its interval.
+/// A ratio with its interval. The ends of a factor's are factors in the same direction.
 pub fn change(estimate: Estimate) -> String {
-    let bounds = estimate.bounds.map_or("unbounded".into(), |(low, high)| {
+    let bounds = estimate.bounds.map_or("no bounds".into(), |(low, high)| {
         let decimals = usize::from(high - low <= 0.2);
-        let percent = |end: f64| format!("{:+.decimals$}", (end - 1.0) * 100.0);
-        [low, high]
-            .map(|end| if is_factor(estimate.ratio) { factor(end) } else { percent(end) })
-            .join(",")
+        let ends = match (is_factor(estimate.ratio), estimate.ratio < 1.0) {
+            (true, true) => [1.0 / high, 1.0 / low],
+            _ => [low, high],
+        };
+        ends.map(|end| match is_factor(estimate.ratio) {
+            _ if end == 0.0 || end.is_infinite() => "?".into(),
+            true => factor(end).replace(',', ""),
+            false => format!("{:+.decimals$}", (end - 1.0) * 100.0),
+        })
+        .join(",")
     });
     format!("{} [{bounds}]", ratio(estimate.ratio))
 }
@@ -117,8 +141,13 @@ mod tests {
         assert_eq!(times, ["134 ns", "999 us", "-1.50 ms", "119 s", "2 min", "2 h"]);
         assert_eq!([1023.0, 3120.0, 5e12].map(bytes), ["1,023 B", "3.05 kB", "4,657 GB"]);
         assert_eq!(
-            [0.08, 0.0064, 0.000083, 1234.5].map(ratio),
-            ["0.080x", "0.0064x", "0.000083x", "1234x"]
+            [0.95, 0.5, 0.29, 0.0156, 1234.4].map(ratio),
+            ["-5.0%", "-50.0%", "3.4x slower", "64x slower", "1,234x faster"]
+        );
+        assert_eq!([2.09, 67.9, 1299.0].map(rough_factor), ["2.0", "67", "1,200"]);
+        assert_eq!(
+            change(Estimate { ratio: 0.1, bounds: Some((0.05, 0.2)) }),
+            "10x slower [5.0,20]"
         );
         assert_eq!([0.02, 0.005, 0.999].map(percent), ["2%", "0.5%", "99.9%"]);
     }

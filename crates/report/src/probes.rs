@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::notes::Label;
+use crate::note::{Label, Note};
 use crate::numbers::{bytes, microseconds, whole};
 use crate::table::Table;
 use crate::{json, leak_words, text};
@@ -45,7 +45,7 @@ pub fn report(
     };
     let Losses { evicted, dropped } = losses;
     if evicted + dropped > 0 {
-        lines.extend(text::note(&(Label::Warning, format!(
+        lines.extend(text::note(&Note::new(Label::Warning, format!(
             "The pool of records was full: {evicted} evicted before a flush and {dropped} never made. \
              Call benchprobe.flush() more often, or raise benchprobe.max_records and restart."
         ))));
@@ -94,5 +94,7 @@ fn summaries(probes: &[ProbeSummary], leaks: &[(&ProbeMemory, Leak)]) -> Vec<Str
     let details = details.map(|(label, s)| (Label::Detail, format!("{label}: {}", s.detail)));
     let tables =
         tables.iter().flat_map(|table| text::table(table).into_iter().chain([String::new()]));
-    tables.chain(memory.chain(details).flat_map(|note| text::note(&note))).collect()
+    tables
+        .chain(memory.chain(details).flat_map(|(label, body)| text::note(&Note::new(label, body))))
+        .collect()
 }

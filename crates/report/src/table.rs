@@ -31,7 +31,7 @@ pub struct Table {
 pub struct Row {
     pub above: Option<String>,
     pub entries: Vec<Entry>,
-    pub below: Option<String>,
+    pub below: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -73,6 +73,27 @@ impl Table {
         Self { title: title.into(), ..self }
     }
 
+    /// As text.
+    pub fn width(&self) -> usize {
+        let column = |at: usize| {
+            let entries = self.rows.iter().map(|row| width(&row.entries[at].text));
+            entries.fold(width(&self.header[at]), usize::max)
+        };
+        (0..self.header.len()).map(|at| column(at) + 2).sum::<usize>().saturating_sub(2)
+    }
+
+    /// Gives what is too long for the first columns' headings a line above its row.
+    pub fn lifting(mut self, columns: usize) -> Self {
+        for row in &mut self.rows {
+            let names = row.entries.iter_mut().zip(&self.header).take(columns);
+            let mut long = names
+                .filter(|(entry, heading)| width(&entry.text) > width(heading))
+                .map(|(entry, _)| std::mem::take(&mut entry.text));
+            row.above = Some(long.join(", ")).filter(|names| !names.is_empty());
+        }
+        self
+    }
+
     /// The header and the rows in columns, without rules, and each entry as `show` gives it.
     pub fn grid(&self, show: impl Fn(&str) -> String, padding: (u16, u16)) -> comfy_table::Table {
         let mut grid = comfy_table::Table::new();
@@ -96,6 +117,19 @@ impl Table {
 pub fn one_line(text: &str) -> String {
     let kept = text.chars().dedup_by(|a, b| a.is_control() && b.is_control());
     kept.map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// Within `room` columns, ending in two dots if it was longer.
+pub fn cut(text: &str, room: usize) -> String {
+    if width(text) <= room {
+        return text.into();
+    }
+    let mut used = "..".len();
+    let fits = |c: &char| {
+        used += width(c.encode_utf8(&mut [0; 4]));
+        used <= room
+    };
+    text.chars().take_while(fits).chain("..".chars()).collect()
 }
 
 pub fn width(text: &str) -> usize {

@@ -4,22 +4,31 @@ use benchprobe_model::judged::Judged;
 use regex_lite::Regex;
 use textwrap::{Options, WordSplitter};
 
-use crate::notes::{self, Note};
-use crate::table::{COLUMNS, Room, Table, one_line, width};
+use crate::note::{Label, Note};
+use crate::table::{COLUMNS, Room, Table, cut, one_line, width};
 use crate::titles::Titles;
-use crate::{headline, scope, tables};
+use crate::{headline, needs, notes, replay, scope, tables};
 
 pub fn report(judged: &Judged) -> Vec<String> {
     let (titles, headline) = (Titles::of(judged.experiment), headline::of(judged));
     let mut lines = wrap(&format!("{}  ", headline.word), &headline.sentence);
-    lines.extend(scope::lines(judged));
+    let whole_mix = replay::whole_mix(judged);
+    lines.extend(scope::lines(judged).into_iter().filter(|_| whole_mix.is_none()));
     for each in tables::all(judged, &titles, Room::Narrow) {
         lines.push(String::new());
         lines.extend(table(&each));
     }
     lines.push(String::new());
-    lines.extend(notes::all(judged, &titles).iter().flat_map(note));
+    if let Some(whole_mix) = whole_mix {
+        lines.extend(wrap("Whole mix  ", &whole_mix));
+        lines.extend(scope::lines(judged).into_iter().chain([String::new()]));
+    }
+    lines.extend(notes::all(judged, &titles, Room::Narrow).iter().flat_map(note));
     lines.extend(judged.experiment.command.iter().flat_map(|line| command("Repeat", line)));
+    if let Some(needs) = needs::of(judged) {
+        lines.extend(note(&Note::new(Label::Needs, needs.sentence)));
+        lines.extend(needs.command.iter().flat_map(|line| command("Resume", line)));
+    }
     lines
 }
 
@@ -35,8 +44,10 @@ fn wrap(lead: &str, body: &str) -> Vec<String> {
         .collect()
 }
 
-pub(crate) fn note((label, body): &Note) -> Vec<String> {
-    wrap(&format!("{:9}", format!("{label:?}")), body)
+pub(crate) fn note(Note { label, body, block }: &Note) -> Vec<String> {
+    let mut lines = wrap(&format!("{:9}", format!("{label:?}")), body);
+    lines.extend(block.iter().map(|line| cut(&format!("{:9}{line}", ""), COLUMNS)));
+    lines
 }
 
 pub(crate) fn table(table: &Table) -> Vec<String> {
@@ -47,7 +58,11 @@ pub(crate) fn table(table: &Table) -> Vec<String> {
     for (row, line) in table.rows.iter().zip(grid) {
         lines.extend(row.above.as_deref().map(one_line));
         lines.push(line);
-        lines.extend(row.below.iter().map(|below| format!("  {below}")));
+        for below in &row.below {
+            // One that fits keeps its own indent.
+            let line = format!("  {below}");
+            lines.extend(if width(&line) <= COLUMNS { vec![line] } else { wrap("  ", below) });
+        }
     }
     lines.extend(table.legend.iter().flat_map(|legend| wrap("", legend)));
     lines

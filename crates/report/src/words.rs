@@ -1,11 +1,13 @@
 //! The wording of reasons, causes and warnings. A warning gives its cause and the next step.
 
 use benchprobe_model::cause::{Counter, Evidence, Part, Spent};
+use benchprobe_model::experiment::{Experiment, Status, Unit};
 use benchprobe_model::judged::{Comparison, Judged, Reason};
 use benchprobe_model::warning::{Doubt, Place, Unlikeness, Warning};
 use itertools::Itertools;
 
 use crate::numbers::{list, microseconds, number};
+use crate::table::Room;
 use crate::titles::Titles;
 
 #[rustfmt::skip]
@@ -13,6 +15,9 @@ pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
     let (base, other) = (&judged.baseline.name, &comparison.variant.name);
     Some(match comparison.reason.as_ref()? {
         Reason::Failed { variant } => format!("{variant} failed"),
+        Reason::StatementFails { variant, sqlstate, message } => format!("it fails on {variant}: {message} ({sqlstate})"),
+        Reason::BothCutShort => format!("transactions were cancelled for taking too long on both {base} and {other}; raise --budget or --duration"),
+        Reason::CutShort { variant } => format!("transactions were cancelled for taking too long on {variant}, so its speed is not known; raise --budget or --duration"),
         Reason::ResultsDiffer { baseline_digest, digest } => format!("the results differ: {base} gave {baseline_digest}, and {other} {digest}"),
         Reason::MixedKernels { variant } => format!("{variant} was booted with more than one kernel or mitigation state"),
         Reason::MixedVersions { variant } => format!("{variant} was measured on more than one version of PostgreSQL"),
@@ -20,7 +25,7 @@ pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
         Reason::SameKernel => format!("{base} and {other} were booted with the same kernel, and nothing else differs"),
         Reason::Copies => format!("the same runs were imported as {base} and as {other}; check their labels"),
         Reason::CellSkipped { why } | Reason::Unfair { why } => why.to_string(),
-        Reason::NoRound => NO_ROUND.into(),
+        Reason::NoRound => no_round(judged.experiment).into(),
         Reason::NoRunOnOneSide => "one side has no run".into(),
         Reason::IdleSetting { setting, event } => format!("{setting} differs, but too few runs saw any {event}; raise --budget or --duration"),
         Reason::RateNotReached => "the rate was not reached; lower it, or add clients".into(),
@@ -36,7 +41,12 @@ pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
     })
 }
 
-pub const NO_ROUND: &str = "no round was run";
+pub fn no_round(e: &Experiment) -> &'static str {
+    match (e.status, e.unit) {
+        (Status::Done, Unit::Round) => "never measured, because the budget ran out",
+        _ => "never measured",
+    }
+}
 
 #[rustfmt::skip]
 fn doubt(doubt: Doubt, places: &str) -> String {
@@ -52,7 +62,7 @@ fn doubt(doubt: Doubt, places: &str) -> String {
         Doubt::MixedEnvironment => format!("Between the boots of one variant, this changed: {places}. Differs has only its last."),
         Doubt::MixedKernel => format!("More than one kernel or mitigation state for {places}: the wrong one was booted. Begin again under another name, with the key expect."),
         Doubt::MixedRuns => format!("Unlike runs were averaged for {places}, and may be of different things. Label them apart; --heading does that within a file."),
-        Doubt::NoCheckpoint => format!("Writes ran without a checkpoint in {places}, so its flushing is not in the result, while the full-page images that follow one may weigh too much. Lengthen duration, or lower max_wal_size."),
+        Doubt::NoCheckpoint => format!("Writes ran without a checkpoint in {places}, so flushing is left out and full-page images may weigh too much. Lengthen duration, or lower max_wal_size."),
         Doubt::OneBoot => format!("Only one boot of {places}. All its rounds are one sample, so there can be no verdict. Boot it again."),
         Doubt::RateNotReached => format!("A variant fell behind the rate in {places}, so its latency grows with the length of a run. Lower the rate, or add clients."),
         Doubt::RecordsLost => format!("The target's pool of records was full in {places}, so backends are missing. Raise benchprobe.max_records."),
@@ -66,7 +76,7 @@ fn doubt(doubt: Doubt, places: &str) -> String {
     }
 }
 
-pub fn warning(warning: &Warning, titles: &Titles) -> String {
+pub fn warning(warning: &Warning, titles: &Titles, room: Room) -> String {
     let place = |place: &Place| match place {
         Place::Cell(cell) => titles.title(cell),
         Place::Unlike(variant, cell, how) => {
@@ -89,7 +99,12 @@ pub fn warning(warning: &Warning, titles: &Titles) -> String {
         Place::Samples(unit) => format!("{unit}s"),
     };
     match warning {
-        Warning::Found(found, places) => doubt(*found, &list(places.iter().map(place))),
+        Warning::Found(found, places) => {
+            let cells =
+                places.iter().map(|p| if let Place::Cell(cell) = p { Some(*cell) } else { None });
+            let cells = cells.collect::<Option<Vec<_>>>().map(|cells| titles.list(cells, room));
+            doubt(*found, &cells.unwrap_or_else(|| list(places.iter().map(place))))
+        }
         Warning::Noted(notice) => notice.message.clone(),
     }
 }
@@ -105,6 +120,19 @@ pub fn cause(part: &Part) -> String {
         (_, Spent::ClientCpu) => "client_cpu".into(),
         (_, Spent::RunQueue) => "run_queue".into(),
         (_, Spent::Remainder) => "remainder".into(),
+    }
+}
+
+/// The name of a part in a sentence.
+pub fn spent_on(part: &Part) -> String {
+    match part.spent {
+        Spent::Wait { event } => format!("waiting on {event}"),
+        Spent::Jit => "JIT compilation".into(),
+        Spent::ServerCpu { .. } => "the server's CPU".into(),
+        Spent::Execution => "running statements".into(),
+        Spent::ClientCpu => "pgbench's CPU".into(),
+        Spent::RunQueue => "waiting for a core".into(),
+        Spent::Remainder => "not explained".into(),
     }
 }
 

@@ -45,8 +45,15 @@ fn rate(text: &str) -> Result<u32, &'static str> {
 }
 
 fn finding() -> impl TypedValueParser<Value = Finding> {
-    PossibleValuesParser::new(["slower", "leak", "inconclusive", "not_tested", "not_cleared"])
-        .try_map(|word| word.parse::<Finding>())
+    PossibleValuesParser::new([
+        "slower",
+        "leak",
+        "inconclusive",
+        "not_tested",
+        "not_cleared",
+        "result_differs",
+    ])
+    .try_map(|word| word.parse::<Finding>())
 }
 
 fn until() -> impl TypedValueParser<Value = Until> {

@@ -57,6 +57,7 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
     } else if let Some(finding) = named(&gate.not_looked_for) {
         let need = match finding {
             Finding::Leak => "a soak of each variant that can tell a leak from other growth",
+            Finding::ResultDiffers => "a statement whose rows are the same each time it runs",
             _ => "each variant to be compared with the baseline in every cell",
         };
         progress::warn(format_args!(

@@ -113,6 +113,30 @@ SELECT pg_temp.soak('soaks', 'new', 3120, jsonb_build_object('censuses', jsonb_a
 SELECT pg_temp.pair('night ' || n, CASE WHEN n <= 4 THEN 1000 ELSE 900 END + n % 3, 0.002) FROM generate_series(1, 8) n;
 UPDATE benchprobe.experiment SET name = 'history' WHERE id LIKE 'night %';
 
+-- A suite of 16 cells that ran out of time, with turns of two kinds.
+SELECT pg_temp.plan('suite', '{15.5,15.6}', 16, '{"clients": 4}'), pg_temp.by_method_2('suite');
+SELECT pg_temp.runs('suite', '15.5', 1000, 0, 8, cell, pg_temp.busy(800)),
+       pg_temp.runs('suite', '15.6', CASE cell WHEN 3 THEN 950 WHEN 5 THEN 990 ELSE 1005 END, CASE WHEN cell IN (5, 9) THEN 0.03 ELSE 0.01 END,
+                    8, cell, pg_temp.busy(CASE cell WHEN 3 THEN 850 ELSE 800 END))
+FROM generate_series(1, 14) cell;
+SELECT pg_temp.facts('suite', '15.5', '{"version": "15.5"}'), pg_temp.facts('suite', '15.6', '{"version": "15.6"}'),
+       pg_temp.add('suite', 'cell', '{"cell": 14, "method": {"sliced": true, "warmup_seconds": 0, "seconds": 1, "resting": "gated"}}'),
+       pg_temp.add('suite', 'cell', '{"cell": 2, "slice_ms": 5}'), pg_temp.add('suite', 'until', '{"until": "cleared"}'), pg_temp.done('suite');
+UPDATE benchprobe.experiment SET plan = plan || '{"budget": "6m"}' WHERE id = 'suite';
+
+SELECT pg_temp.plan('sweep', cells => 5, axes => '{"workload": "reads"}'), pg_temp.by_method_2('sweep');
+UPDATE benchprobe.cell SET clients = ('{1,8,32,128,1536}'::integer[])[cell] WHERE experiment_id = 'sweep';
+SELECT pg_temp.runs('sweep', 'old', 1000, 0, 8, cell), pg_temp.runs('sweep', 'new', CASE cell WHEN 5 THEN 4500 ELSE 1000 END, 0.004, 8, cell)
+FROM generate_series(1, 5) cell;
+SELECT pg_temp.done('sweep');
+
+SELECT pg_temp.pair('cut short', 15.6, 0.02, 4, '{}', '{"metrics": {"is_cut_short": true}}'), pg_temp.by_method_2('cut short');
+SELECT pg_temp.pair('other rows', 3000, 0.01), pg_temp.by_method_2('other rows'), pg_temp.answer('other rows', 'old', 1, '12 rows, 3fa9c1d2'),
+       pg_temp.answer('other rows', 'new', 1, '9 rows, 07be55a0'), pg_temp.done('other rows');
+SELECT pg_temp.pair('retries', 1100, 0.01, 6, '{"errors": 2, "metrics": {"all_transactions": 9000, "retried": 300, "retries": 340}}',
+                    '{"errors": 900, "metrics": {"all_transactions": 9900, "retried": 1200, "retries": 2100}}'), pg_temp.by_method_2('retries');
+SELECT pg_temp.replay('replay');
+
 -- Nothing depends on today's date.
 UPDATE benchprobe.experiment e SET started_at = timestamptz '2026-01-01 00:00+00' + n * interval '1 day'
 FROM (SELECT id, row_number() OVER (ORDER BY started_at) AS n FROM benchprobe.experiment) o WHERE o.id = e.id;

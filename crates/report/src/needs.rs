@@ -1,0 +1,73 @@
+//! How a report ends: what it would take to finish, and the command for that.
+
+use benchprobe_model::experiment::{Experiment, Status, Unit};
+use benchprobe_model::judged::Judged;
+use benchprobe_model::verdict::{Until, Verdict};
+
+use crate::numbers::count;
+
+pub struct Needs {
+    pub sentence: String,
+    pub command: Option<String>,
+}
+
+pub fn of(judged: &Judged) -> Option<Needs> {
+    let e = judged.experiment;
+    if e.unit != Unit::Round {
+        let open = judged.comparisons.iter().filter(|c| c.verdict == Verdict::Inconclusive).count();
+        let sentence = format!("more {}s, for {}", e.unit, count(open, "inconclusive comparison"));
+        return (open > 0).then_some(Needs { sentence, command: None });
+    }
+    let outlook = judged.outlook.as_ref()?;
+    let (budget, unit) = rounded_up(outlook.seconds);
+    let extent = if outlook.may_need_more { "at least" } else { "about" };
+    let time = format!("{extent} {budget} {unit} in all, counting the time spent so far");
+    let is_enough = e.until() == Until::Decided && judged.counted().all(|c| c.cleared);
+    let other_way = match is_enough && e.status == Status::Done {
+        true => " If it is enough that nothing is slower, use --until cleared.",
+        false => "",
+    };
+    Some(match outlook.round_limit {
+        Some(limit) => Needs {
+            sentence: format!(
+                "more than its limit of {}. Repeat it with a higher --rounds.{other_way}",
+                count(limit, "round")
+            ),
+            command: None,
+        },
+        None => Needs {
+            sentence: format!("{time}.{other_way}"),
+            command: Some(resume(e, &format!("{budget}{unit}"))),
+        },
+    })
+}
+
+fn resume(e: &Experiment, budget: &str) -> String {
+    let is_plain = e.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let id = if is_plain { e.id.clone() } else { format!("'{}'", e.id.replace('\'', r"'\''")) };
+    // It is not remembered.
+    let mut words = e.command.iter().flat_map(|command| command.split(' '));
+    let writes = if words.any(|word| word == "--allow-writes") { " --allow-writes" } else { "" };
+    format!("benchprobe resume {id} --budget {budget}{writes}")
+}
+
+/// A time that `--budget` takes, and never less than `seconds`.
+fn rounded_up(seconds: f64) -> (f64, &'static str) {
+    const MOST_HOURS: f64 = 28.0 * 24.0;
+    let in_steps = |value: f64, step: f64| (value / step).ceil().max(1.0) * step;
+    match seconds {
+        ..=120.0 => (in_steps(seconds, 5.0), "s"),
+        ..=1800.0 => (in_steps(seconds / 60.0, 1.0), "min"),
+        ..=18000.0 => (in_steps(seconds / 60.0, 10.0), "min"),
+        _ => (in_steps(seconds / 3600.0, 1.0).min(MOST_HOURS), "h"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_budget_is_rounded_up() {
+        let expected = [(5.0, "s"), (105.0, "s"), (3.0, "min"), (40.0, "min"), (6.0, "h")];
+        assert_eq!([0.0, 100.1, 121.0, 1801.0, 18001.0].map(super::rounded_up), expected);
+    }
+}
