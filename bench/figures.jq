@@ -15,3 +15,10 @@ def rounds(name): .variants[0].name as $base | .runs | group_by(.round)
 
 def soaks: .wall as $wall | .leaks[]
     | "  \(.variant): \(.verdict), \(.bytes_per_iteration | r(1)) B [\(.low | r(1)),\(.high | r(1))] over \(.iterations), \(.place // "-"), comes back: \(.comes_back // "-"), \($wall | r(0)) s in all";
+
+# From a report: the wall time of its rounds. From several: the share of that which was measured.
+def rounds_time: .runs | unique_by([.cell, .round]) | map(.round_seconds) | add;
+def measured_share: "\(100 * (map(.runs[].seconds) | add) / (map(rounds_time) | add) | r(0))% of the rounds' time measured";
+
+def suite: .comparisons as $all | def count(holds): $all | map(select(holds)) | length;
+    "\(.name): \(count(.cleared or (.verdict | IN("slower", "faster", "equivalent")))) of \($all | length) answered; \(count(.cleared)) cleared, \(count(.verdict == "slower")) slower, \(count(.verdict == "faster")) faster; \(rounds_time | r(0)) s of rounds, \(.wall | r(0)) s in all; \([.] | measured_share)";

@@ -15,14 +15,10 @@ start_running() {
         "${@/#/-cALTER SYSTEM SET }" -c 'SELECT pg_reload_conf()'
 }
 planted_on() { measure --script planted.sql --protocol "${PROTOCOL:-prepared}" --clients 4 --budget 60s --dsn "$@"; }
-count_right() {
-    tee all.json | show verdicts
-    show '"right (slower, within 2.5 points of -4.8, in 60 s): \(map(select(.wall <= 60) | .comparisons[0] | select(.verdict == "slower" and ((.ratio | percent) + 4.8 | fabs) <= 2.5)) | length) of \(length); seconds: \(map(.wall) | spread); mean change \(map(.comparisons[0].ratio | percent) | mean | r(2))%"' -s <all.json
-}
 
 case_running() (
     start_running
-    repeat 10 planted_on "$dsn" -D extra=0,50 | count_right
+    repeat 10 planted_on "$dsn" -D extra=0,50 | count_right 2.5 60
 )
 
 case_running_same() (
@@ -42,7 +38,7 @@ case_pooler() (
     trap 'kill $!' EXIT
     until [ -S pool/.s.PGSQL.6432 ]; do kill -0 $! && sleep 0.1; done
     PROTOCOL=simple repeat 5 planted_on "host=$PWD/pool port=6432 user=postgres dbname=postgres" \
-        --allow-writes -D extra=0,50 | count_right
+        --allow-writes -D extra=0,50 | count_right 2.5 60
 )
 
 # The same lookups in a transaction block, which takes the gate. They are about half of its time.

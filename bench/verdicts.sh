@@ -3,12 +3,20 @@
 
 planted() { measure --script planted.sql --setup planted.setup.sql --protocol prepared --clients "${CLIENTS:-4}" "$@"; }
 
-case_planted() {
-    repeat 10 planted -D extra=0,50 | tee all.json | show verdicts
-    show '"right (slower, within 2 points of -4.8, in 60 s): \(map(select(.wall <= 60) | .comparisons[0] | select(.verdict == "slower" and ((.ratio | percent) + 4.8 | fabs) <= 2)) | length) of \(length); seconds: \(map(.wall) | spread); mean change \(map(.comparisons[0].ratio | percent) | mean | r(2))%"' -s <all.json
+# Of the reports on standard input, counts those that find the planted 4.8% within so many points and seconds.
+count_right() {
+    tee all.json | show verdicts
+    show '"right (slower, within \($points) points of -4.8, in \($seconds) s): \(map(select(.wall <= $seconds) | .comparisons[0] | select(.verdict == "slower" and ((.ratio | percent) + 4.8 | fabs) <= $points)) | length) of \(length); seconds: \(map(.wall) | spread); mean change \(map(.comparisons[0].ratio | percent) | mean | r(2))%; \(measured_share)"' \
+        -s --argjson points "$1" --argjson seconds "$2" <all.json
 }
 
+case_planted() { repeat 10 planted -D extra=0,50 | count_right 2 60; }
+
 case_small() { repeat 3 planted -D extra=0,20 --margin 1% | show verdicts; }
+
+case_tiny() { repeat 3 planted -D extra=0,10 --margin 0.5% | show verdicts; }
+
+case_many_clients() { CLIENTS=256 repeat 10 planted -D extra=0,50 --budget 120s | count_right 2.5 120; }
 
 case_same() {
     repeat 20 planted -D extra=0,0 --budget 115s | tee all.json | show verdicts
@@ -42,6 +50,38 @@ case_bias() {
     repeat 4 planted -D extra=0,50,1000 --margin 0.001% --confidence 99.999% --rounds 8 >all.json
     show '(map(rounds("extra=50")) | add) as $x | ((map(rounds("extra=1000")) | add | mean / -100 | exp) - 1) as $s
         | "one lookup is \($s | r(3)) of a transaction, so 50 should read \(1 / (1 + 0.05 * $s) | percent | r(2))%; it reads \($x | mean / 100 | exp | percent | r(2))% +- \($x | variance / length | sqrt | r(2)) (standard error, \($x | length) rounds)"' -s <all.json
+}
+
+case_syscalls_same() { repeat 5 measure syscalls --control --until cleared | show suite; }
+
+# The suite with one more cell, in which 5% is planted.
+case_syscalls_planted() {
+    cat "$bench/../harness/suites/syscalls.toml" - >planted-suite.toml <<<'
+        [[workload]]
+        script = "planted.sql"
+        setup = "planted.setup.sql"
+        protocol = "prepared"
+        clients = 4'
+    repeat 5 measure planted-suite.toml -D extra=0,50 --until cleared |
+        show 'suite, (.comparisons[] | select(.workload == "planted") | "  the planted cell: \(verdict), cleared: \(.cleared)")'
+}
+
+# Writes the reports of results/ anew.
+case_results() {
+    has_builds 15.5 15.6 16.10 || return 0
+    ln -sfn "$PG_BUILDS" pg
+    report() {
+        local start=$EPOCHREALTIME
+        benchprobe run "$@" --quiet >"$bench/../results/$1.txt" || [ $? = 3 ]
+        benchprobe report --format json | jq --argjson wall "$(jq -n "$EPOCHREALTIME - $start")" '. + {wall: $wall}' | show suite
+    }
+    for name in ${SUITES:-minor-upgrade syscalls oltp olap cloud}; do
+        case $name in
+            minor-upgrade) report "$name" --pg pg/15.5 --pg pg/15.6 ;;
+            cloud) report "$name" --set synchronous_commit=on,off --cost-per-hour 1,1 ;;
+            *) report "$name" --pg pg/15.6 --pg pg/16.10 ;;
+        esac
+    done
 }
 
 case_outer_join() {

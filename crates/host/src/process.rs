@@ -1,6 +1,7 @@
 //! Families of processes, and what they have used.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 
 use procfs::process::{Process, Stat, Status};
 
@@ -15,7 +16,11 @@ pub fn start_time(pid: i32) -> Option<u64> {
 
 /// The letter that `ps` shows; `None` once the process has gone.
 pub fn state(pid: i32) -> Option<char> {
-    stat(pid).map(|stat| stat.state)
+    // This is asked thousands of times a second, so the rest of the line is not parsed.
+    let mut line = [0; 128];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
+    let after_name = line[..length].iter().rposition(|&byte| byte == b')')?;
+    line.get(after_name + 2).map(|&letter| letter.into())
 }
 
 pub fn has_ended(pid: i32) -> bool {
@@ -50,6 +55,13 @@ pub fn children(pid: i32) -> Vec<i32> {
             all.filter(|p| p.stat().is_ok_and(|stat| stat.ppid == pid)).map(|p| p.pid).collect()
         }
     }
+}
+
+/// The pid that was last given out. While it stays the same, no process has been born.
+pub fn newest() -> Option<i32> {
+    let mut line = [0; 16];
+    let length = File::open("/proc/sys/kernel/ns_last_pid").ok()?.read(&mut line).ok()?;
+    str::from_utf8(&line[..length]).ok()?.trim().parse().ok()
 }
 
 /// A process and all its descendants, parents before their children.

@@ -211,6 +211,9 @@ pub struct CellMethod {
     /// What its transactions need, where only the clients rest.
     #[serde(default)]
     pub least_turn_seconds: f64,
+    /// Transactions that are still in flight so long after the measured time are cancelled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_after_seconds: Option<f64>,
 }
 
 /// The start of one variant's turn in a boot.

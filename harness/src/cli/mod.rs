@@ -4,6 +4,7 @@ pub mod args;
 mod capture;
 mod clean;
 mod doctor;
+mod estimate;
 mod generate;
 mod import;
 mod init;

@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::Result;
-use benchprobe_model::experiment::Measure;
 use indexmap::IndexSet;
 
+use super::estimate;
 use crate::load::pgbench;
 use crate::pg::connection::Endpoint;
 use crate::plan::Plan;
@@ -15,9 +14,8 @@ use crate::plan::cell::{Cell, most_clients};
 use crate::plan::guard::Guards;
 use crate::plan::layout::Layout;
 use crate::plan::variant::{Site, Variant};
-use crate::schedule::method::Method;
 use crate::spec::workload::{Kind, Script};
-use crate::sys::progress::{bytes, count, roughly};
+use crate::sys::progress::{bytes, count};
 use crate::sys::secret;
 use crate::target::borrowed::{Borrowed, Survey};
 use crate::target::schema::{self, Schema};
@@ -76,43 +74,7 @@ pub fn outline(plan: &Plan) -> Result<String> {
         };
         writeln!(text, "  {} ({}): {what}", first.workload.name, joined(traits, ", "))?;
     }
-    let budget = plan.experiment.budget.0;
-    let pass: Duration = plan
-        .cells_of(Measure::Throughput)
-        .filter(|cell| cell.skipped.is_none())
-        .map(|cell| Method::planned(plan, cell).round_time(names.len()))
-        .sum();
-    if pass.is_zero() {
-        return Ok(text + &format!("The budget is {}.\n", roughly(budget)));
-    }
-    if plan.is_apart {
-        let rounds = plan.round_limit().unwrap_or(1);
-        let each = roughly(pass * rounds / names.len() as u32);
-        return Ok(text
-            + &format!(
-                "Each boot takes about {each}, for {rounds} rounds of each cell; a variant needs {} boots.\n",
-                plan.boots()
-            ));
-    }
-    let needed = if plan.compares() { plan.least_rounds() } else { u32::MAX };
-    let rounds = plan.round_limit().map_or(needed, |limit| limit.min(needed));
-    writeln!(
-        text,
-        "At least {}, for {rounds} rounds of each cell; the budget is {}.",
-        roughly(pass * rounds),
-        roughly(budget)
-    )?;
-    if pass * rounds > budget {
-        let fitting = budget.as_millis() / pass.as_millis();
-        writeln!(
-            text,
-            "Only {} will fit. Raise --budget, or shorten --duration.",
-            count(fitting, "round")
-        )?;
-    } else if plan.compares() && rounds < needed {
-        writeln!(text, "A verdict needs {needed} rounds or more. Raise --rounds.")?;
-    }
-    Ok(text)
+    Ok(text + &estimate::of(plan))
 }
 
 /// The outline, each target with what the plan would take from it, and the statements. With it

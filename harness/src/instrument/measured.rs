@@ -68,6 +68,8 @@ pub struct Measured {
     pub figures: Figures,
 
     pub typical: Duration,
+    /// The mean length of its turns.
+    pub slice: Duration,
     pub slow_share: f64,
     pub shared: Shared,
     /// See [`Totals::doubt`].
@@ -80,6 +82,14 @@ pub struct Measured {
 }
 
 impl Measured {
+    pub fn wrote_rows(&self) -> bool {
+        self.figures.metrics.wrote_rows == Some(true)
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.figures.metrics.is_cut_short == Some(true)
+    }
+
     /// The share of the sightings of backends in which their wait's name starts with `prefix`.
     pub fn wait_share(&self, prefix: &str) -> f64 {
         let waits = &self.figures.metrics.waits;
@@ -140,7 +150,7 @@ impl Measured {
             p50_ms: percentile(0.50),
             p95_ms: percentile(0.95),
             p99_ms: percentile(0.99),
-            latency_left_out: count.left_out,
+            latency_left_out: None,
             bucket_us: latencies.iter().map(|bucket| bucket.0).collect(),
             bucket_count: latencies.iter().map(|bucket| bucket.1).collect(),
             progress_seconds,
@@ -157,14 +167,13 @@ impl Measured {
                     .chain(client.map(|client| ("client_cpu_us", client.cpu * 1e6)))
                     .map(|(name, figure)| (name.to_owned(), figure))
                     .collect(),
-                awake_p99_ms: count.awake_p99_us.map(|us| us as f64 / 1e3),
                 peak_private_bytes: server.map(|server| server.peak_private),
                 autovacuums: Some(counters.sum(&["tables.autovacuums"])),
                 steal: edges.and_then(|(first, last)| last.machine?.steal_since(&first.machine?)),
                 wrote_rows: Some(counters.wrote_rows()),
                 checkpoints: Some(counters.checkpoints()),
                 records_lost: Some(records_lost),
-
+                is_cut_short: count.is_cut_short.then_some(true),
                 counters: counters.0,
                 all_transactions: Some(count.done),
                 ..seen
@@ -175,6 +184,7 @@ impl Measured {
         Self {
             figures,
             typical: count.typical,
+            slice: Duration::ZERO,
             slow_share: count.slow_share,
             shared,
             doubt: count.doubt,

@@ -181,6 +181,13 @@ impl Monitor {
         self.connection()?.column(sql, &[Some(&pid.to_string())]).map(drop)
     }
 
+    /// Cancels what the clients are doing. Only their name makes it certain that they are ours.
+    pub fn cancel_clients(&mut self) -> Result<()> {
+        let sql = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = $1";
+        let name = self.clients_name.clone();
+        self.connection()?.column(&own(sql), &[Some(&name)]).map(drop)
+    }
+
     /// Backends report their statistics as they exit. A pooler's never do, so they are not waited for.
     pub fn await_departure(&mut self, clients: u32) -> Result<()> {
         let patience =

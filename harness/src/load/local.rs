@@ -17,7 +17,7 @@ use crate::pg::failure::Failure;
 use crate::plan::cell::Cell;
 use crate::spec::workload::Kind;
 use crate::sys::interrupt;
-use crate::sys::process::family::Frozen;
+use crate::sys::process::family::{Family, Frozen};
 
 /// The least and the most time between two looks at clients that are on their way to the gate.
 const LOOKS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(20)];
@@ -25,11 +25,16 @@ const LOOKS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(2
 pub struct Local {
     // First, so that it is woken before it is ended.
     paused: Option<Frozen>,
+    family: Family,
     program: Box<dyn Program>,
     gate: Option<Gate>,
     is_at_gate: bool,
     /// By how much its turns have been too long, since the last edge.
     overrun: Duration,
+    /// After an error, pgbench still writes out its log.
+    can_be_cut: bool,
+    /// When its transactions were cancelled.
+    cut_at: Option<u64>,
     tally: Tally,
     clock: Clock,
 }
@@ -60,7 +65,18 @@ impl Local {
             )?),
         };
         let overrun = Duration::ZERO;
-        Ok(Self { paused: None, program, gate, is_at_gate: false, overrun, tally, clock })
+        Ok(Self {
+            paused: None,
+            family: Family::default(),
+            program,
+            gate,
+            is_at_gate: false,
+            overrun,
+            can_be_cut: !cell.workload.is_sysbench(),
+            cut_at: None,
+            tally,
+            clock,
+        })
     }
 
     fn await_arrival(&mut self, patience: Duration) -> Result<()> {
@@ -126,7 +142,7 @@ impl Load for Local {
             self.await_arrival(patience)?;
             self.pause(Instant::now());
         } else {
-            let (paused, at) = Frozen::new(&[self.program.pid()]);
+            let (paused, at) = self.family.freeze(&[self.program.pid()]);
             self.paused = Some(paused);
             self.pause(at);
         }
@@ -155,6 +171,11 @@ impl Load for Local {
         self.program.finish();
     }
 
+    fn expect_cancelling(&mut self) -> bool {
+        self.cut_at = (self.can_be_cut && !self.tally.is_paced).then(|| self.clock.now());
+        self.cut_at.is_some()
+    }
+
     fn errors(&self) -> u64 {
         self.tally.failed
     }
@@ -162,7 +183,10 @@ impl Load for Local {
     fn conclude(&mut self) -> Result<Totals> {
         self.gate.iter_mut().try_for_each(Gate::finish)?;
         self.keep_up(None)?;
-        let totals = self.program.count(&self.tally)?;
+        let totals = match self.cut_at.is_some_and(|at| self.tally.cut_short(at)) {
+            true => Totals { is_cut_short: true, ..self.tally.count() },
+            false => self.program.count(&self.tally)?,
+        };
         ensure!(!self.clock.was_stepped(), "the system clock was set during the run");
         Ok(totals)
     }

@@ -56,11 +56,7 @@ pub struct Totals {
     pub errors: u64,
     /// Ascending `(microseconds, count)` pairs.
     pub latencies: Vec<(u64, u64)>,
-    /// With the transactions that spanned a pause, less that pause.
-    pub awake_p99_us: Option<u64>,
     pub mean_latency_us: Option<f64>,
-    /// The share of transactions that spanned a pause, and are not in the latencies.
-    pub left_out: Option<f64>,
     /// The length of an interval in seconds, and the tps of each.
     pub progress: Option<(f64, Vec<f64>)>,
     /// The mean awake time of a transaction, over the whole run.
@@ -72,6 +68,8 @@ pub struct Totals {
     pub doubt: f64,
     /// On a load host: the share of its time for which the average pgbench thread was on a core.
     pub client_busy: Option<f64>,
+    /// Transactions were cancelled, and count as if they had ended then.
+    pub is_cut_short: bool,
 }
 
 /// A client can be held at the gate only if it has a thread to itself.
@@ -111,6 +109,10 @@ pub trait Load {
     }
     /// Asks it to end once the transactions in flight have.
     fn finish(&mut self) {}
+    /// Says that its transactions are about to be cancelled. False if it could not count them then.
+    fn expect_cancelling(&mut self) -> bool {
+        false
+    }
     /// Transactions that have failed so far.
     fn errors(&self) -> u64 {
         0

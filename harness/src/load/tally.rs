@@ -1,8 +1,9 @@
 //! Counts a run's transactions against the time for which its variant was awake.
 //!
 //! A frozen variant does nothing, so its transactions are laid on a clock that stands still during
-//! pauses. The measured window is a stretch of that clock. A transaction that straddles an edge
-//! counts by the part that lies inside, which keeps slow transactions from adding rounding noise.
+//! pauses. Latencies are read from that clock, and the measured window is a stretch of it. A
+//! transaction that straddles an edge counts by the part that lies inside, which keeps slow
+//! transactions from adding rounding noise.
 //!
 //! A client's transaction is taken to start when its previous one ended. pgbench's own latency is 0
 //! whenever the answer is there at its first look, which is common when it shares a core with the
@@ -42,11 +43,8 @@ pub struct Tally {
     /// On the awake clock; `u64::MAX` until reached.
     window: (u64, u64),
     buckets: Vec<u64>,
-    /// Also those that spanned a pause, by their awake time.
-    awake_buckets: Vec<u64>,
     latency_sum: u64,
-    spanned_a_pause: u64,
-    /// The awake time of those.
+    /// The part of that from transactions that spanned a pause.
     spanning_time: u64,
     /// Transactions in the window.
     pub measured: f64,
@@ -73,9 +71,7 @@ impl Tally {
             last_ends: vec![None; clients as usize],
             window: (u64::MAX, u64::MAX),
             buckets: vec![0; histogram::BUCKETS],
-            awake_buckets: vec![0; histogram::BUCKETS],
             latency_sum: 0,
-            spanned_a_pause: 0,
             spanning_time: 0,
             measured: 0.0,
             done: 0,
@@ -171,15 +167,24 @@ impl Tally {
         }
         let is_timed = (from..to).contains(&start) || (self.is_paced && ended_inside);
         if is_timed {
-            self.awake_buckets[histogram::bucket_of(length)] += 1;
-            if length == latency_us {
-                self.buckets[histogram::bucket_of(latency_us)] += 1;
-                self.latency_sum += latency_us;
-            } else {
-                self.spanned_a_pause += 1;
-                self.spanning_time += length;
-            }
+            self.buckets[histogram::bucket_of(length)] += 1;
+            self.latency_sum += length;
+            self.spanning_time += if length < latency_us { length } else { 0 };
         }
+    }
+
+    /// Counts what was cancelled `at` that time as if it had ended then, which is more than is due.
+    /// Returns whether there was any.
+    pub fn cut_short(&mut self, at: u64) -> bool {
+        let ((from, to), end) = (self.window, self.awake_at(at));
+        // A first transaction began no later than the window.
+        let starts = self.last_ends.iter().map(|last| last.map_or(from, |at| self.awake_at(at)));
+        let starts = Vec::from_iter(starts.filter(|&start| start < to));
+        for &start in &starts {
+            self.measured += (to - start.max(from)) as f64 / (end.max(to) - start) as f64;
+            (self.done, self.done_time) = (self.done + 1, self.done_time + (end - start));
+        }
+        !starts.is_empty()
     }
 
     /// The length of the window. One that was never closed covers the transactions themselves,
@@ -204,14 +209,13 @@ impl Tally {
 
     pub fn count(&self) -> Totals {
         let timed: u64 = self.buckets.iter().sum();
-        let all = timed + self.spanned_a_pause;
         let interval = self.interval as f64 / 1e6;
         let whole = self.progress.iter().take((self.seconds() / interval) as usize);
         let series: Vec<_> = whole.map(|&count| count as f64 / interval).collect();
         let clients_time = (self.seconds() * 1e6 * self.clients() as f64).max(1.0);
         Totals {
             doubt: match self.is_gated {
-                true => 1.0 - (self.latency_sum + self.spanning_time) as f64 / clients_time,
+                true => 1.0 - self.latency_sum as f64 / clients_time,
                 false => self.spanning_time as f64 / clients_time,
             },
             measured: self.measured,
@@ -219,16 +223,12 @@ impl Tally {
             done: self.done,
             errors: self.failed,
             latencies: histogram::occupied(self.buckets.iter().copied()),
-            awake_p99_us: histogram::percentile(
-                &histogram::occupied(self.awake_buckets.iter().copied()),
-                0.99,
-            ),
             mean_latency_us: (timed > 0).then(|| self.latency_sum as f64 / timed as f64),
-            left_out: (all > 0).then(|| self.spanned_a_pause as f64 / all as f64),
             progress: (self.window.1 != u64::MAX && !series.is_empty())
                 .then_some((interval, series)),
             typical: Duration::from_micros(self.done_time / self.done.max(1)),
             client_busy: None,
+            is_cut_short: false,
             slow_share: self.slow_time as f64 / self.done_time.max(1) as f64,
         }
     }
@@ -253,10 +253,7 @@ mod tests {
             .into_iter()
             .for_each(|t| tally.add(t));
         assert_eq!((tally.measured, tally.seconds()), (3.0, 200e-6));
-        assert_eq!(
-            (tally.count().mean_latency_us, tally.count().left_out),
-            (Some(50.0), Some(1.0 / 3.0))
-        );
+        assert_eq!(tally.count().latencies, [(50, 2), (100, 1)]);
     }
 
     #[test]
@@ -274,7 +271,7 @@ mod tests {
         }
         let count = tally.count();
         assert_eq!((count.measured, count.seconds), (2.0, 200e-6));
-        assert_eq!((count.mean_latency_us, count.left_out), (Some(150.0), Some(0.0)));
+        assert_eq!(count.mean_latency_us, Some(150.0));
         assert!((count.doubt - 0.25).abs() < 1e-9);
     }
 
@@ -310,6 +307,22 @@ mod tests {
         ends.for_each(|end| tally.add(done(end - 1, end)));
         let (interval, series) = tally.count().progress.unwrap();
         assert_eq!((interval, series.len(), &series[..3]), (8.0, 75, &[10.0, 0.0, 10.0][..]));
+    }
+
+    #[test]
+    fn cancelling_never_makes_a_run_look_slower_than_it_is() {
+        let mut rng = fastrand::Rng::with_seed(50);
+        for _ in 0..500 {
+            let cost = rng.u64(100..9000);
+            let (from, to, cut) = (rng.u64(1..500), rng.u64(500..1000), rng.u64(1000..3000));
+            let mut tally = Tally::new(0, 1, 0);
+            [from, to].into_iter().for_each(|edge| tally.mark_edge(edge));
+            let starts = (0..to).step_by(cost as usize).filter(|start| start + cost <= cut);
+            starts.for_each(|start| tally.add(done(start, start + cost)));
+            let is_cut = tally.cut_short(cut);
+            let excess = tally.measured / (to - from) as f64 * cost as f64 - 1.0;
+            assert!(excess > -1e-9 && (is_cut || excess < 1e-9), "{excess} at {cost} us");
+        }
     }
 
     #[test]

@@ -18,6 +18,7 @@ use super::connection::Endpoint;
 use super::failure::Failure;
 use super::installation::Installation;
 use super::launch::Launch;
+use super::snapshot;
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::process::cgroup::MemoryLimit;
 use crate::sys::process::child::{self, Child, Job};
@@ -48,6 +49,7 @@ pub struct Cluster {
     memory_limit: Option<MemoryLimit>,
     /// The postmaster's own, which under a wrapper may not be the child's.
     pid: i32,
+    is_starting: bool,
     account: Account,
     /// The harness's own. In it, `files` is the server's, and holds `data` and its snapshot.
     folder: PathBuf,
@@ -76,6 +78,7 @@ impl Cluster {
             launch: Launch::default(),
             memory_limit: None,
             pid: 0,
+            is_starting: false,
             account: account.clone(),
             folder: folder.to_owned(),
             sockets,
@@ -125,10 +128,14 @@ impl Cluster {
     }
 
     pub fn initdb(&self, options: &[String]) -> Result<()> {
+        self.begin_initdb(options)?.finish(None).context("initdb failed").map(drop)
+    }
+
+    pub fn begin_initdb(&self, options: &[String]) -> Result<Job> {
         self.empty()?;
         let mut initdb = self.account.command(self.installation.program("initdb"));
         initdb.args(initdb_options(options)).arg("-D").arg(self.data());
-        child::run(&mut initdb).context("initdb failed").map(drop)
+        Job::start(&mut initdb, Stdio::null(), None).context("initdb failed")
     }
 
     /// Lets the server load the extension, if there is one for it.
@@ -169,12 +176,25 @@ impl Cluster {
 
     /// `extra` are settings for this once, each `name=value`.
     pub fn start(&mut self, cores: Option<u32>, extra: &[String]) -> Result<()> {
+        self.spawn(cores, extra).and_then(|()| self.await_start())
+    }
+
+    /// The first half of [`Self::start`].
+    pub fn spawn(&mut self, cores: Option<u32>, extra: &[String]) -> Result<()> {
         let log = scratch::private_file(&self.log())?;
         let mut command = self.postgres(&self.launch);
         command.args(extra.iter().flat_map(|setting| ["-c", setting]));
         placement::pin(command.stdout(log.try_clone()?).stderr(log), cores)?;
         self.memory_limit.iter().try_for_each(|limit| limit.apply(&mut command))?;
-        let mut postmaster = Child::spawn(&mut command, Signal::SIGQUIT)?;
+        self.postmaster = Some(Child::spawn(&mut command, Signal::SIGQUIT)?);
+        (self.pid, self.is_starting) = (0, true);
+        Ok(())
+    }
+
+    /// The second half.
+    pub fn await_start(&mut self) -> Result<()> {
+        let is_starting = std::mem::take(&mut self.is_starting);
+        let Some(mut postmaster) = self.postmaster.take_if(|_| is_starting) else { return Ok(()) };
         let pid_file = self.data().join("postmaster.pid");
         let ready = interrupt::poll(PATIENCE, || {
             let text = fs::read_to_string(&pid_file).unwrap_or_default();
@@ -202,12 +222,18 @@ impl Cluster {
         self.said(&["cannot be preloaded"]).map_or(Ok(()), |line| bail!("{line}"))
     }
 
+    /// Begins a clean shutdown.
+    pub fn ask_to_stop(&self) {
+        if self.pid().is_some_and(|child| process::family(child).contains(&self.pid)) {
+            family::send(&[self.pid], Signal::SIGINT);
+        }
+    }
+
     /// A clean shutdown, with its checkpoint.
     pub fn stop(&mut self) -> Result<()> {
+        self.await_start()?;
+        self.ask_to_stop();
         if let Some(mut postmaster) = self.postmaster.take() {
-            if process::family(postmaster.pid()).contains(&self.pid) {
-                family::send(&[self.pid], Signal::SIGINT);
-            }
             let status = postmaster.wait(PATIENCE)?.context("the server did not stop")?;
             ensure!(status.success(), "the server crashed as it shut down");
         }
@@ -246,8 +272,8 @@ impl Cluster {
     pub fn restore(&mut self) -> Result<()> {
         if self.has_snapshot() {
             self.abandon();
-            fs::remove_dir_all(self.data())?;
-            copy(&self.snapshot(), &self.data())?;
+            snapshot::restore(&self.snapshot(), &self.data(), copy)
+                .context("cannot restore the cluster")?;
             self.settle()?;
         }
         Ok(())

@@ -8,3 +8,4 @@ pub mod installation;
 pub mod launch;
 pub mod programs;
 pub mod seal;
+mod snapshot;

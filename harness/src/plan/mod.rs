@@ -18,6 +18,8 @@ use std::time::Duration;
 
 use benchprobe_model::defaults;
 use benchprobe_model::experiment::Measure;
+use benchprobe_model::verdict::Until;
+use benchprobe_stats::sequence::MIN_ROUNDS;
 
 use crate::pg::installation::Installation;
 use crate::spec::file::Experiment;
@@ -88,6 +90,14 @@ impl Plan {
 
     pub fn round_limit(&self) -> Option<u32> {
         self.experiment.rounds.or((!self.pairs()).then_some(LONE_VARIANT_ROUNDS))
+    }
+
+    /// The rounds after which a cell can be expected to have an answer, if the machine is quiet.
+    pub fn rounds_to_plan_for(&self) -> u32 {
+        match self.experiment.until {
+            Until::Cleared => MIN_ROUNDS as u32 + 1,
+            Until::Decided => self.least_rounds().max(MIN_ROUNDS as u32 + 1),
+        }
     }
 
     /// The fewest rounds that can decide a cell.

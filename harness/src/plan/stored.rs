@@ -20,8 +20,18 @@ use crate::sys::error::{bad_input, refuse};
 use crate::sys::secret;
 
 /// Keys that may change between the commands that make one experiment.
-const FREE_KEYS: [&str; 9] =
-    ["name", "budget", "rounds", "seed", "command_timeout", "origin", "bearings", "boots", "until"];
+const FREE_KEYS: [&str; 10] = [
+    "name",
+    "budget",
+    "rounds",
+    "seed",
+    "command_timeout",
+    "origin",
+    "bearings",
+    "boots",
+    "until",
+    "slice",
+];
 
 #[derive(Deserialize)]
 pub struct Stored {

@@ -96,7 +96,7 @@ fn mixed_cores(method: &Method) -> Option<String> {
 }
 
 fn images(cell: &Cell, method: &Method, runs: &[&Measured]) -> Option<String> {
-    let images = Images::unlike(runs).filter(|images| images.outlast(method.warmup))?;
+    let images = Images::unlike(runs).filter(|images| images.outlast(method.lengths.warmup))?;
     Some(format!(
         "The variants differ in their WAL in {}, with up to {:.1} full-page images a transaction, as just after a checkpoint. The difference may be far smaller later. Warm up for about {}, or let duration span checkpoints.",
         cell.title(),

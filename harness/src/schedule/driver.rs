@@ -1,17 +1,21 @@
-//! Spends the budget: a round for each open cell in turn, until all are settled.
+//! Spends the budget: a round for each cell that is worth one, until all are settled.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use benchprobe_model::experiment::{Measure, Schedule};
 use benchprobe_model::record::{Record, Timing};
+use benchprobe_model::verdict::Standing;
+use benchprobe_stats::sequence::MIN_ROUNDS;
 
 use super::context::RunContext;
 use super::distortions::Distortions;
 use super::method::Method;
 use super::outcome::Run;
-use super::{answers, plans, round, soak, work};
+use super::state::CellState;
+use super::{answers, lengths, plans, priority, round, soak, work};
 use crate::plan::cell::Cell;
+use crate::plan::layout::Layout;
 use crate::store::queries::{CellPast, Past};
 use crate::store::recorder::Recorder;
 use crate::sys::progress;
@@ -20,22 +24,16 @@ use crate::target::Target;
 /// A variant that fails this often in a cell leaves it.
 const MOST_FAILURES: u32 = 2;
 
-struct CellState<'plan> {
-    cell: &'plan Cell,
-    method: Method,
-    begun: bool,
-    /// Those that count towards the limit.
-    rounds: u32,
-    /// The number of its last round; in a visit, earlier visits have taken some.
-    number: u32,
-    is_explained: bool,
-    /// How long its next round is likely to take.
-    round_time: Duration,
-    /// The targets that are still in, in the order in which they start.
-    order: Vec<usize>,
-    failures: Vec<u32>,
-    distortions: Distortions,
-    closed: bool,
+/// The time that is left to spend.
+#[derive(Clone, Copy)]
+struct Budget {
+    end: Instant,
+}
+
+impl Budget {
+    fn left(self) -> Duration {
+        self.end.saturating_duration_since(Instant::now())
+    }
 }
 
 pub struct Driver<'a, 'plan, 'store> {
@@ -61,29 +59,116 @@ impl<'plan> Driver<'_, 'plan, '_> {
             .map(|cell| self.open(cell, &past.cells[&cell.number]));
         let mut cells = cells.collect::<Result<Vec<_>>>()?;
         self.check_answers(&mut cells)?;
-        let end =
-            Instant::now() + self.budget.saturating_sub(Duration::try_from_secs_f64(past.seconds)?);
-        let left = || end.saturating_duration_since(Instant::now());
+        let unspent = self.budget.saturating_sub(Duration::try_from_secs_f64(past.seconds)?);
+        let budget = Budget { end: Instant::now() + unspent };
         self.soak(&past, rng.u32(..))?;
-        while cells.iter().any(|state| !state.closed) {
-            // Cells that an interruption has left behind catch up first.
-            let fewest = cells.iter().filter(|c| !c.closed).map(|c| c.rounds).min();
-            for index in 0..cells.len() {
-                // However small the budget, something is measured; and a boot is too dear to leave a cell out.
-                let has_some = cells.iter().any(|c| c.rounds > 0)
-                    && (self.visit.is_none() || cells[index].rounds > 0);
-                cells[index].closed |= cells[index].round_time > left() && has_some;
-                if !cells[index].closed && Some(cells[index].rounds) == fewest {
-                    self.show(&cells, index, left());
-                    self.advance(&mut cells[index], &mut rng)?;
+        let mut order = Vec::from_iter(0..self.targets.len());
+        let mut passes = 0;
+        loop {
+            self.take_stock(&mut cells, budget, &mut rng)?;
+            let chosen = self.choose(&cells, budget);
+            if let Some(&new) = chosen.iter().find(|&&index| !cells[index].begun) {
+                self.show(&cells, new, budget.left());
+                self.begin(&mut cells[new], budget, &mut rng)?;
+            } else if chosen.is_empty() {
+                break;
+            } else {
+                // Over as many passes as there are variants, each starts in each place once.
+                match passes % order.len() {
+                    0 => rng.shuffle(&mut order),
+                    _ => order.rotate_left(1),
                 }
+                passes += 1;
+                self.pass(&mut cells, chosen, &order, budget, &mut rng)?;
             }
         }
-        let explains = plan.experiment.causes && !plan.is_apart;
-        for state in
-            cells.iter().filter(|state| explains && state.rounds > 0 && !state.is_explained)
-        {
-            self.explain(state, 2 * state.round_time < left(), rng.u32(..))?;
+        for state in &mut cells {
+            let has_time = 2 * state.round_time() < budget.left();
+            self.explain(state, has_time, budget, rng.u32(..))?;
+        }
+        Ok(())
+    }
+
+    /// Asks the store where the cells stand, and closes those that are settled.
+    fn take_stock(
+        &mut self,
+        cells: &mut [CellState],
+        budget: Budget,
+        rng: &mut fastrand::Rng,
+    ) -> Result<()> {
+        let plan = self.context.plan;
+        let is_stale = |state: &CellState| state.rounds > 0 && state.standings.is_empty();
+        if plan.pairs() && cells.iter().any(is_stale) {
+            let mut all = self.recorder.store.standings(self.recorder.id())?;
+            for state in cells.iter_mut() {
+                state.standings = all.extract_if(.., |s| s.cell == state.cell.number).collect();
+            }
+        }
+        for state in cells.iter_mut().filter(|state| !state.closed && state.is_finished(plan)) {
+            state.closed = true;
+            self.explain(state, false, budget, rng.u32(..))?;
+        }
+        Ok(())
+    }
+
+    /// The cells that get a round next; none once the budget is spent.
+    fn choose(&self, cells: &[CellState], budget: Budget) -> Vec<usize> {
+        let plan = self.context.plan;
+        let open = Vec::from_iter((0..cells.len()).filter(|&index| !cells[index].closed));
+        // A script's explaining round must fit in too.
+        let scripts = open.iter().map(|&index| &cells[index]).filter(|state| {
+            plan.pairs()
+                && state.rounds >= MIN_ROUNDS as u32
+                && state.cell.workload.source().is_some()
+        });
+        let kept_back = scripts.map(CellState::round_time).sum::<Duration>().min(self.budget / 5);
+        let left = budget.left().saturating_sub(kept_back);
+        let mut chosen = open.clone();
+        if plan.pairs() {
+            let needs = Vec::from_iter(open.iter().map(|&index| cells[index].need(plan)));
+            let places = priority::choose(&needs, MIN_ROUNDS as u32, left);
+            chosen = Vec::from_iter(places.into_iter().map(|place| open[place]));
+        } else {
+            // A boot is too dear to leave a cell out.
+            let is_owed = |state: &CellState| self.visit.is_some() && state.rounds == 0;
+            chosen.retain(|&index| cells[index].round_time() <= left || is_owed(&cells[index]));
+            let fewest = chosen.iter().map(|&index| cells[index].rounds).min();
+            chosen.retain(|&index| Some(cells[index].rounds) == fewest);
+        }
+        // However small the budget, something is measured.
+        if chosen.is_empty() && cells.iter().all(|state| state.rounds == 0) {
+            chosen.extend(open.first());
+        }
+        chosen
+    }
+
+    /// A round of each chosen cell. Those that only read the same data share one start of each server.
+    fn pass(
+        &mut self,
+        cells: &mut [CellState<'plan>],
+        mut chosen: Vec<usize>,
+        order: &[usize],
+        budget: Budget,
+        rng: &mut fastrand::Rng,
+    ) -> Result<()> {
+        let plan = self.context.plan;
+        let layout = Layout::of(plan, &plan.variants[0]);
+        let slot = |state: &CellState| layout.slot_of(state.cell);
+        chosen.sort_by_key(|&at| (slot(&cells[at]), !cells[at].method.sliced, cells[at].writes));
+        let mut is_due = true;
+        for (place, &index) in chosen.iter().enumerate() {
+            let state = &cells[index];
+            let is_owed = self.visit.is_some() && state.rounds == 0;
+            if is_due || is_owed || state.round_time() <= budget.left() {
+                is_due = chosen.get(place + 1).map(|&next| &cells[next]).is_some_and(|next| {
+                    state.can_hand_over_to(next)
+                        && slot(state) == slot(next)
+                        && state.round_time() + next.round_time() <= budget.left()
+                });
+                self.show(cells, index, budget.left());
+                cells[index].order.sort_by_key(|target| order.iter().position(|at| at == target));
+                self.advance(&mut cells[index], is_due, budget, rng.u32(..))?;
+            }
         }
         Ok(())
     }
@@ -103,7 +188,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
                 .map(|(_, run)| run)
                 .collect();
             if !runs.is_empty() {
-                self.record(state, 0, &runs)?;
+                self.record(state, 0, Duration::ZERO, &runs)?;
             }
             let mut out =
                 self.recorder
@@ -154,24 +239,37 @@ impl<'plan> Driver<'_, 'plan, '_> {
 
     /// One more round, outside the verdict and with every instrument: always where there is a change
     /// to explain, and for the user's own statements if there is time.
-    fn explain(&mut self, state: &CellState, has_time: bool, seed: u32) -> Result<()> {
+    fn explain(
+        &mut self,
+        state: &mut CellState,
+        has_time: bool,
+        budget: Budget,
+        seed: u32,
+    ) -> Result<()> {
         let (plan, cell) = (self.context.plan, state.cell);
+        if !plan.experiment.causes || plan.is_apart || state.rounds == 0 || state.is_explained {
+            return Ok(());
+        }
         let workload = &cell.workload;
         let has_tables = workload.source().is_some() || cell.scale.is_some();
         let has_plans = has_tables || cell.workload.is_tpch();
-        let (store, id) = (self.recorder.store, self.recorder.id());
-        let has =
-            |holds| store.variants_where(id, cell.number, holds).map(|found| !found.is_empty());
-        let changed = has(|s| s.verdict.is_change())?;
+        let has = |holds: fn(&Standing) -> bool| state.standings.iter().any(holds);
+        let changed = has(|s| s.verdict.is_change());
         // It may show that a script's work has run out, which no pass should stand on.
-        let has_time = has_time || (workload.source().is_some() && has(|s| s.cleared)?);
+        let has_time = has_time || (workload.source().is_some() && has(|s| s.cleared));
         let is_sound = state.failures.iter().all(|&failures| failures == 0);
         if !(changed || (has_tables && has_time && is_sound && workload.iterations().is_none())) {
             return Ok(());
         }
         progress::status(format_args!("looking into {}", cell.title()));
         let round = state.number + 1;
-        let runs = self.play(state, &state.method.explaining(), round, seed)?;
+        state.is_explained = true;
+        // What is cancelled leaves nothing to count.
+        let mut runs = Vec::new();
+        if state.method.lengths.cut_after.is_none() {
+            runs = self.play(state, &state.method.explaining().until(budget.end), round, seed)?;
+            runs.retain(|run| !run.is_cut_short());
+        }
         for run in &runs {
             let (cell, variant) = (cell.number, &run.variant);
             self.recorder.add(match run.measured() {
@@ -205,7 +303,8 @@ impl<'plan> Driver<'_, 'plan, '_> {
         }
         let mut state = CellState {
             cell,
-            round_time: method.round_time(self.targets.len()),
+            writes: lengths::seems_to_write(cell),
+            standings: Vec::new(),
             method,
             begun: past.method.is_some(),
             rounds: past.rounds,
@@ -217,7 +316,6 @@ impl<'plan> Driver<'_, 'plan, '_> {
             closed: skipped.is_some(),
         };
         self.dismiss(&mut state, |_, target| target.unfit.is_some());
-        state.closed |= self.is_finished(&state)?;
         Ok(state)
     }
 
@@ -234,7 +332,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
             .context
             .plan
             .round_limit()
-            .map(|limit| open().map(|c| c.round_time * (limit - c.rounds)).sum());
+            .map(|limit| open().map(|c| c.round_time() * (limit - c.rounds)).sum());
         let left = progress::roughly(to_limit.unwrap_or(budget_left).min(budget_left));
         let CellState { cell, rounds, .. } = &cells[index];
         progress::status(format_args!(
@@ -247,54 +345,97 @@ impl<'plan> Driver<'_, 'plan, '_> {
         ));
     }
 
-    fn advance(&mut self, state: &mut CellState<'plan>, rng: &mut fastrand::Rng) -> Result<()> {
-        if !std::mem::replace(&mut state.begun, true) {
-            if self.context.plan.pairs() {
-                let conditions = self.context.conditions(state.cell, rng.u32(..));
-                work::record(self.targets, &state.order, conditions, self.recorder)?;
-            }
-            self.choose_method(state, rng.u32(..))?;
-            if state.closed {
-                return Ok(());
-            }
+    /// All that comes before a cell's first round.
+    fn begin(
+        &mut self,
+        state: &mut CellState,
+        budget: Budget,
+        rng: &mut fastrand::Rng,
+    ) -> Result<()> {
+        state.begun = true;
+        if self.context.plan.pairs() {
+            let conditions = self.context.conditions(state.cell, rng.u32(..));
+            work::record(self.targets, &state.order, conditions, self.recorder)?;
         }
-        // Over as many rounds as there are variants, each starts in each place once.
-        match state.rounds as usize % state.order.len() {
-            0 => rng.shuffle(&mut state.order),
-            _ => state.order.rotate_left(1),
-        }
-        (state.rounds, state.number) = (state.rounds + 1, state.number + 1);
-        let start = Instant::now();
-        let runs = self.play(state, &state.method, state.number, rng.u32(..))?;
-        state.round_time = start.elapsed();
-        self.record(state, state.number, &runs)?;
-        for notice in state.distortions.after(self.context.plan, state.cell, &state.method, &runs) {
-            self.recorder.add(Record::Warning(notice))?;
-        }
-        state.closed |= self.is_finished(state)?;
-        Ok(())
+        self.choose_method(state, budget, rng.u32(..))?;
+        self.record_method(state, state.method.slice)
     }
 
-    fn choose_method(&mut self, state: &mut CellState<'plan>, seed: u32) -> Result<()> {
-        let (plan, cell) = (self.context.plan, state.cell);
-        if let Some(pilot) = state.method.pilot(plan, cell) {
-            let (passed, failed): (Vec<_>, Vec<_>) = self
-                .play(state, &pilot, 0, seed)?
-                .into_iter()
-                .partition(|run| run.measured().is_some());
-            let pilots: Vec<_> = passed.iter().filter_map(Run::measured).collect();
-            state.method = state.method.clone().informed(plan, cell, &pilots);
-            // The pilot's figures are discarded, but a crash in it is not.
-            if !failed.is_empty() {
-                self.record(state, 0, &failed)?;
-            }
+    /// One round. Where the servers `stay`, another cell's round follows on them.
+    fn advance(
+        &mut self,
+        state: &mut CellState,
+        stay: bool,
+        budget: Budget,
+        seed: u32,
+    ) -> Result<()> {
+        let mut method = state.method.clone();
+        method.stays_up = stay;
+        // Without a comparison, a bound on a run's speed is of no use.
+        if self.context.plan.pairs() {
+            method = method.until(budget.end);
         }
+        let start = Instant::now();
+        let runs = self.play(state, &method, state.number + 1, seed)?;
+        let time = start.elapsed();
+        // A round that the end of the budget has cut short would only spoil the earlier ones.
+        let is_unfinished =
+            method.lengths.cut_after.is_none() && runs.iter().any(Run::is_cut_short);
+        if is_unfinished && state.rounds > 0 && runs.iter().all(|run| run.measured().is_some()) {
+            return Ok(());
+        }
+        (state.rounds, state.number) = (state.rounds + 1, state.number + 1);
+        state.standings.clear();
+        self.record(state, state.number, time, &runs)?;
+        for notice in state.distortions.after(self.context.plan, state.cell, &method, &runs) {
+            self.recorder.add(Record::Warning(notice))?;
+        }
+        let Some(measured) = runs.iter().map(Run::measured).collect::<Option<Vec<_>>>() else {
+            return Ok(());
+        };
+        state.writes |= measured.iter().any(|run| run.wrote_rows());
+        let timed = Duration::from_secs_f64(measured.iter().map(|run| run.figures.seconds).sum());
+        state.method.lengths.learn(state.rounds, time.saturating_sub(timed) / runs.len() as u32);
+        // The lengths settle in the first rounds.
+        match measured.first().filter(|_| state.rounds == 1 || state.rounds == MIN_ROUNDS as u32) {
+            Some(run) => self.record_method(state, run.slice),
+            None => Ok(()),
+        }
+    }
+
+    fn choose_method(&mut self, state: &mut CellState, budget: Budget, seed: u32) -> Result<()> {
+        let (plan, cell) = (self.context.plan, state.cell);
+        let Some(pilot) = state.method.pilot(plan, cell, budget.left()) else { return Ok(()) };
+        let mut runs = self.play(state, &pilot, 0, seed)?;
+        let passed = runs.iter().map(Run::measured).collect::<Option<Vec<_>>>();
+        if let Some(lengths) = passed.and_then(|pilots| pilot.lengths.second_pilot(&pilots)) {
+            // Only what was slow is in doubt.
+            let is_slow = |run: &Run| run.measured().is_some_and(|m| m.typical > lengths.duration);
+            let (all, mut again) = (state.order.clone(), pilot);
+            again.lengths = lengths.clone();
+            for (place, run) in runs.iter_mut().enumerate().filter(|(_, run)| is_slow(run)) {
+                state.order = vec![all[place]];
+                *run = self.play(state, &again, 0, seed)?.remove(0);
+            }
+            state.order = all;
+        }
+        let (passed, failed): (Vec<_>, Vec<_>) =
+            runs.into_iter().partition(|run| run.measured().is_some());
+        let pilots: Vec<_> = passed.iter().filter_map(Run::measured).collect();
+        state.method = state.method.clone().informed(plan, cell, &pilots, budget.left());
+        state.writes = pilots.iter().any(|pilot| pilot.wrote_rows());
+        // The pilot's figures are discarded, but a crash in it is not.
+        if failed.is_empty() { Ok(()) } else { self.record(state, 0, Duration::ZERO, &failed) }
+    }
+
+    fn record_method(&mut self, state: &CellState, slice: Duration) -> Result<()> {
+        let (plan, cell) = (self.context.plan, state.cell);
         let method = &state.method;
         self.recorder.add(Record::Cell {
             cell: cell.number,
             schedule: if method.sliced { Schedule::Sliced } else { Schedule::Blocks },
             schedule_reason: method.reason,
-            slice_ms: method.sliced.then_some(method.slice.as_secs_f64() * 1e3),
+            slice_ms: method.sliced.then_some((slice.as_secs_f64() * 1e3).round().max(1.0)),
             // Those of a running server are not ours to count.
             cores: (!plan.has_remote()).then(|| method.cores_used()),
             method: method.chosen(),
@@ -322,8 +463,14 @@ impl<'plan> Driver<'_, 'plan, '_> {
         if is_void { attempt() } else { Ok(runs) }
     }
 
-    fn record(&mut self, state: &mut CellState, round: u32, runs: &[Run]) -> Result<()> {
-        let timing = Some(Timing { visit: self.visit, seconds: state.round_time.as_secs_f64() });
+    fn record(
+        &mut self,
+        state: &mut CellState,
+        round: u32,
+        time: Duration,
+        runs: &[Run],
+    ) -> Result<()> {
+        let timing = Some(Timing { visit: self.visit, seconds: time.as_secs_f64() });
         let recorded = runs.iter().map(Run::record).collect();
         self.recorder.add(Record::Round {
             cell: state.cell.number,
@@ -353,18 +500,5 @@ impl<'plan> Driver<'_, 'plan, '_> {
     fn record_notices(&mut self) -> Result<()> {
         let mut notices = self.targets.iter_mut().flat_map(Target::take_notices);
         notices.try_for_each(|notice| self.recorder.add(Record::Warning(notice)))
-    }
-
-    fn is_finished(&self, state: &CellState) -> Result<bool> {
-        let plan = self.context.plan;
-        let is_at_limit = plan.round_limit().is_some_and(|limit| state.rounds >= limit);
-        if is_at_limit || !plan.pairs() || state.rounds < plan.least_rounds() {
-            return Ok(is_at_limit);
-        }
-        let open =
-            self.recorder
-                .store
-                .variants_where(self.recorder.id(), state.cell.number, |s| !s.settled)?;
-        Ok(state.order.iter().all(|&index| !open.contains(&self.targets[index].variant.spec.name)))
     }
 }

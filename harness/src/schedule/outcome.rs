@@ -23,6 +23,10 @@ impl Run {
         self.outcome.as_ref().ok()
     }
 
+    pub fn is_cut_short(&self) -> bool {
+        self.measured().is_some_and(Measured::is_cut_short)
+    }
+
     pub fn record(&self) -> record::Run<'_> {
         let variant = &self.variant;
         match &self.outcome {

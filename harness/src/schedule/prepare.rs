@@ -68,7 +68,11 @@ pub fn create<'plan>(
         )
         .with_context(|| variant.spec.name.clone())
     };
-    variants.into_iter().enumerate().map(create).collect()
+    let mut targets = variants.into_iter().enumerate().map(create).collect::<Result<Vec<_>>>()?;
+    for target in &mut targets {
+        target.await_creation().with_context(|| target.variant.spec.name.clone())?;
+    }
+    Ok(targets)
 }
 
 /// Instruments and loads the targets alike, and returns their environments.

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 
 use super::conditions::{Conditions, KeepOutput};
-use super::method::Method;
+use super::method::{Method, Purpose};
 use super::outcome::{Failed, Run};
 use super::session::Session;
+use crate::instrument::measured::Measured;
 use crate::instrument::monitor::OutOfIds;
 use crate::pg::failure::Fault;
 use crate::sys::interrupt;
@@ -15,6 +16,8 @@ use crate::target::Target;
 
 /// How long a server may take to log why a run failed.
 const LOGGING_TIME: Duration = Duration::from_secs(2);
+/// How often a run that is past its measured time is looked at.
+const LOOK: Duration = Duration::from_millis(50);
 
 /// A variant in the round. Its first error takes it out, and leaves the others running.
 struct Participant<'a, 'plan> {
@@ -45,9 +48,15 @@ impl<'a, 'plan> Participant<'a, 'plan> {
         outcome.map_err(|error| self.error = Some(error)).ok()
     }
 
-    fn conclude(mut self, keep: KeepOutput) -> Result<Run> {
-        let measured = self.step(|session| session.conclude());
+    /// `measured` is what its session has concluded. A server that `stays` goes on to another cell.
+    fn conclude(
+        mut self,
+        measured: Option<Measured>,
+        stays: bool,
+        keep: KeepOutput,
+    ) -> Result<Run> {
         let rested = match measured {
+            Some(measured) if stays => Ok(measured),
             Some(measured) => self.target.rest(measured.xids > 0.0).map(|()| measured),
             None => Err(self.error.take().unwrap_or_else(|| anyhow!("the run did not start"))),
         };
@@ -58,7 +67,9 @@ impl<'a, 'plan> Participant<'a, 'plan> {
         let outcome = rested.map_err(|error| self.fail(&error));
         keep(self.target, self.session.as_ref().map(|session| session.load.workspace()))?;
         self.session = None;
-        self.target.abandon();
+        if !stays {
+            self.target.abandon();
+        }
         Ok(Run { variant: self.target.variant.spec.name.clone(), outcome })
     }
 
@@ -84,25 +95,41 @@ impl<'a, 'plan> Participant<'a, 'plan> {
 
 /// Runs the targets, which are in the order in which they start.
 pub fn run(
-    targets: Vec<&mut Target>,
+    mut targets: Vec<&mut Target>,
     conditions: Conditions,
     method: &Method,
     keep: KeepOutput,
 ) -> Result<Vec<Run>> {
     if method.sliced {
+        Target::rouse(
+            &mut targets,
+            conditions.cell,
+            method.cores,
+            method.purpose == Purpose::Explain,
+        );
         let mut participants = Vec::new();
         for target in targets {
             let mut participant = Participant::begin(target, conditions, method);
             participant.step(|session| session.await_clients().and_then(|()| session.freeze()));
             participants.push(participant);
         }
-        sliced(&mut participants, conditions, method);
-        participants.into_iter().map(|participant| participant.conclude(keep)).collect()
+        let slice = sliced(&mut participants, conditions, method);
+        let conclude = |session: &mut Session| Ok(Measured { slice, ..session.conclude()? });
+        let all = Vec::from_iter(participants.iter_mut().map(|p| p.step(conclude)));
+        // Either every variant's server stays or none does.
+        let stay = method.stays_up
+            && all.iter().all(|run| run.as_ref().is_some_and(|run| !run.wrote_rows()))
+            && participants.iter().flat_map(|p| &p.session).all(Session::has_left_nothing);
+        for (participant, run) in participants.iter_mut().zip(&all) {
+            run.iter().for_each(|run| participant.target.leave(run.xids > 0.0, stay));
+        }
+        participants.into_iter().zip(all).map(|(p, run)| p.conclude(run, stay, keep)).collect()
     } else {
         let runs = targets.into_iter().map(|target| {
             let mut participant = Participant::begin(target, conditions, method);
             participant.step(|session| whole(session, conditions, method));
-            participant.conclude(keep)
+            let measured = participant.step(|session| session.conclude());
+            participant.conclude(measured, false, keep)
         });
         runs.collect()
     }
@@ -121,34 +148,45 @@ fn whole(session: &mut Session, conditions: Conditions, method: &Method) -> Resu
         session.measure_everything()?;
     } else {
         session.await_clients()?;
-        for time in [method.warmup, method.duration] {
+        for time in [method.lengths.warmup, method.lengths.duration] {
             session.run_for(time)?;
             session.ensure_running()?;
             session.mark_edge()?;
         }
         session.load.finish();
     }
+    let (start, is_timed) = (Instant::now(), conditions.cell.workload.iterations().is_none());
     interrupt::poll(Duration::from_millis(50), || Ok(session.has_ended()?.then_some(())))?;
-    session.run_for(conditions.patience)?;
-    ensure!(session.has_ended()?, overdue(conditions));
+    while !session.has_ended()? {
+        ensure!(start.elapsed() < conditions.patience, overdue(conditions));
+        match is_timed && method.gives_up(start) {
+            true => session.cut_short().and_then(|()| session.run_for(LOOK))?,
+            false => session.run_for(LOOK)?,
+        }
+    }
     Ok(())
 }
 
-fn sliced(participants: &mut [Participant], conditions: Conditions, method: &Method) {
-    let slice = method.slice;
+/// Returns the mean length of a measured slice.
+fn sliced(participants: &mut [Participant], conditions: Conditions, method: &Method) -> Duration {
+    let mut slices = method.slices(conditions.cell.clients);
     let mut rng = fastrand::Rng::with_seed(conditions.seed.into());
     let mut order: Vec<usize> = (0..participants.len()).collect();
-    for time in [method.warmup, method.duration] {
-        for _ in 0..time.as_micros().div_ceil(slice.as_micros()) {
+    let mut mean = Duration::ZERO;
+    for time in [method.lengths.warmup, method.lengths.duration] {
+        let (mut given, mut turns) = (Duration::ZERO, 0);
+        while given < time {
             rng.shuffle(&mut order);
-            // Slices of one length would hold the same whole number of steady disk waits.
-            let slice = slice.mul_f64(0.75 + rng.f64() / 2.0);
+            let slice = slices.draw(&mut rng);
+            (given, turns) = (given + slice, turns + 1);
             for &index in &order {
                 participants[index].step(|session| {
-                    session.take_turn(slice).and_then(|()| session.ensure_running())
+                    slices.learn(session.take_turn(slice)?);
+                    session.ensure_running()
                 });
             }
         }
+        mean = given / turns.max(1);
         participants
             .iter_mut()
             .for_each(|participant| _ = participant.step(|session| session.mark_edge()));
@@ -161,7 +199,10 @@ fn sliced(participants: &mut [Participant], conditions: Conditions, method: &Met
     let last_turn = |session: &mut Session| {
         if !session.has_ended()? {
             ensure!(start.elapsed() < conditions.patience, overdue(conditions));
-            session.take_turn(slice)?;
+            if method.gives_up(start) {
+                session.cut_short()?;
+            }
+            session.take_turn(mean)?;
         }
         session.has_ended()
     };
@@ -172,4 +213,5 @@ fn sliced(participants: &mut [Participant], conditions: Conditions, method: &Met
         .count()
         > 0
     {}
+    mean
 }

@@ -26,12 +26,14 @@ use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
 use crate::spec::workload::Script;
 use crate::sys::interrupt;
-use crate::sys::process::family::{self, Frozen};
+use crate::sys::process::family::{self, Family, Frozen};
 use crate::target::Target;
 use crate::target::access::Access;
 
 /// How often the logs are read while a variant stays awake.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
+/// A transaction that takes longer than this may be waiting for something.
+const SLOW: Duration = Duration::from_millis(2);
 /// With more clients than this, the harness itself can hardly get a core.
 const CROWD: u32 = 64;
 
@@ -46,6 +48,7 @@ pub struct Session<'a> {
     others: Option<Others>,
     patience: Duration,
     server: Option<i32>,
+    family: Family,
     with_extension: bool,
     allows_conflicts: bool,
     metrics: Metrics,
@@ -73,7 +76,7 @@ fn launch(
         ..conditions.request(variant, access, &endpoint)
     };
     Ok(match conditions.tools.hosts.is_empty() {
-        true => Box::new(Local::launch(request, method.slice / 10, method.resting)?),
+        true => Box::new(Local::launch(request, SLOW, method.resting)?),
         false => Box::new(Fleet::launch(request)?),
     })
 }
@@ -99,8 +102,10 @@ impl<'a> Session<'a> {
         // Backends that last for one transaction are easily missed.
         monitor.has_seen_clients |= cell.workload.reconnects;
         let with_extension = access.instruments.extension;
+        let server = target.cluster().and_then(Cluster::pid);
         Ok(Self {
             frozen: None,
+            family: Family::with_helpers(server.map(process::family).unwrap_or_default()),
             others: others.transpose()?,
             patience: conditions.patience,
             started: Instant::now(),
@@ -108,7 +113,7 @@ impl<'a> Session<'a> {
             cell,
             method,
             monitor,
-            server: target.cluster().and_then(Cluster::pid),
+            server,
             with_extension,
             allows_conflicts: pgbench::allows_conflicts(&cell.workload, target.variant),
             statements,
@@ -170,8 +175,8 @@ impl<'a> Session<'a> {
         } else if self.frozen.is_some() || self.server.is_none() {
             return Ok(());
         }
-        let (frozen, at) =
-            Frozen::new(&self.living_client()?.into_iter().chain(self.server).collect::<Vec<_>>());
+        let roots = Vec::from_iter(self.living_client()?.into_iter().chain(self.server));
+        let (frozen, at) = self.family.freeze(&roots);
         self.frozen = Some(frozen);
         self.load.pause(at);
         Ok(())
@@ -179,22 +184,28 @@ impl<'a> Session<'a> {
 
     pub fn thaw(&mut self) {
         self.load.end_rest();
-        if self.frozen.is_some() {
+        if let Some(frozen) = &mut self.frozen {
+            frozen.thaw_helpers();
             self.load.resume();
             self.frozen = None;
         }
     }
 
-    /// One slice. The logs are read afterwards, when nobody is being timed.
-    pub fn take_turn(&mut self, slice: Duration) -> Result<()> {
+    /// One slice. Returns the time that waking and stopping took. The logs are read afterwards,
+    /// when nobody is being timed.
+    pub fn take_turn(&mut self, slice: Duration) -> Result<Duration> {
         if self.load.sits_out(slice) {
-            return Ok(());
+            return Ok(Duration::ZERO);
         }
-        let end = Instant::now() + slice;
+        let start = Instant::now();
         self.thaw();
-        self.watch_until(end)?;
+        let waking = start.elapsed();
+        self.watch_until(Instant::now() + slice)?;
+        let start = Instant::now();
         self.freeze()?;
-        self.load.keep_up(None)
+        let change = waking + start.elapsed();
+        self.load.keep_up(None)?;
+        Ok(change)
     }
 
     /// Lets it run for `time`, or until the load ends.
@@ -270,6 +281,27 @@ impl<'a> Session<'a> {
         if self.server.is_some() { Ok(()) } else { self.look_for_clients(Duration::from_secs(1)) }
     }
 
+    /// Cancels the transactions in flight, if their backends can be seen, and lets the load end.
+    pub fn cut_short(&mut self) -> Result<()> {
+        self.thaw();
+        let is_seen = self.monitor.is_direct && !self.monitor.backends()?.is_empty();
+        if is_seen && self.load.expect_cancelling() {
+            let patience = self.patience;
+            let mut cancel = || self.monitor.cancel_clients().and_then(|()| self.load.has_ended());
+            interrupt::poll(patience, || Ok(cancel()?.then_some(())))?;
+        }
+        Ok(())
+    }
+
+    /// Whether its server has no process that it did not have before, as a next cell must find it.
+    pub fn has_left_nothing(&self) -> bool {
+        let family = || self.server.map(process::family).unwrap_or_default();
+        let is_clear =
+            || Ok(family().iter().all(|pid| self.family.helpers.contains(pid)).then_some(()));
+        let patience = Duration::from_millis(20 + u64::from(self.cell.clients));
+        interrupt::poll(patience, is_clear).is_ok_and(|clear| clear.is_some())
+    }
+
     /// After the load has ended: judges its success, and reads what the server counted.
     pub fn conclude(&mut self) -> Result<Measured> {
         self.thaw();
@@ -289,7 +321,7 @@ impl<'a> Session<'a> {
             self.statements.as_ref().map(|_| Statements::read(connection)).transpose()?;
         let mut counters = Counters::read(connection)?.since(&self.counters);
         let mut seen = std::mem::take(&mut self.metrics);
-        if !self.cell.workload.is_sysbench() {
+        if !self.cell.workload.is_sysbench() && !count.is_cut_short {
             pgbench::check_conflicts(count.errors, self.allows_conflicts)?;
             let retries = self.allows_conflicts.then(|| pgbench::retries(self.load.workspace()));
             (seen.retried, seen.retries) = retries.map(<(_, _)>::from).unzip();

@@ -7,8 +7,6 @@ use crate::plan::cell::Cell;
 use crate::spec::keywords::{Fit, Schedule};
 use crate::sys::process::placement;
 
-/// More clients do not each get a turn within a slice.
-const MOST_SLICED_CLIENTS: u32 = 64;
 pub const QUOTA_REASON: &str = "a CPU quota does not keep to slices";
 
 /// What rules slices out before anything has run.
@@ -24,10 +22,6 @@ pub fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
         beside_running_server(plan, cell)
     } else if plan.experiment.schedule == Schedule::Sliced {
         None
-    } else if cell.size == Some(Fit::Disk) {
-        Some("disks do not freeze")
-    } else if cell.clients > MOST_SLICED_CLIENTS {
-        Some("too many clients for a slice")
     } else if workload.sleeps_in_client() {
         Some("the script sleeps")
     } else if placement::quota().is_some_and(|q| q < plan.experiment.cores.unwrap_or(1).into()) {
@@ -57,10 +51,20 @@ pub fn obstacle_in(pilots: &[&Measured], cores: f64) -> Option<&'static str> {
     let idles = |pilot: &Measured| {
         pilot.figures.metrics.cores_wanted.is_none_or(|busy| busy < 0.75 * cores)
     };
+    // A slice lasts until a backend's own read or write has ended, and locks are held by backends.
+    let waits_in_turn = |pilot: &Measured| {
+        let known =
+            ["CPU", "IO:", "LWLock:", "Lock:", "Client:"].map(|kind| pilot.wait_share(kind));
+        pilot.wait_share("IO:") > 0.0
+            && known.iter().sum::<f64>() - pilot.wait_share("IO:Aio") > 0.9
+    };
     if pilots.iter().any(|pilot| pilot.wait_share("Timeout:") > 0.02) {
         Some("transactions sleep, and timers do not freeze")
-    } else if pilots.iter().any(|pilot| pilot.slow_share > 0.25 && idles(pilot)) {
-        Some("slow transactions wait, and disks do not freeze")
+    } else if pilots
+        .iter()
+        .any(|pilot| pilot.slow_share > 0.25 && idles(pilot) && !waits_in_turn(pilot))
+    {
+        Some("slow transactions wait for something that does not freeze")
     } else {
         None
     }

@@ -22,8 +22,9 @@ pub fn method(experiment: &Experiment) -> Result<()> {
         refuse!("the budget and the rounds must be above zero");
     } else if experiment.confidence.0 < 50.0 {
         refuse!("the confidence is {}; give 50% or more, such as 95%", experiment.confidence);
-    } else if !(5..=1000).contains(&experiment.slice.0.as_millis()) {
-        refuse!("the slice is {}; give 5ms to 1s", experiment.slice);
+    } else if let Some(slice) = experiment.slice.filter(|s| !(1..=1000).contains(&s.0.as_millis()))
+    {
+        refuse!("the slice is {slice}; give 1ms to 1s");
     } else if experiment.cores.is_some_and(|wanted| !(1..=cores).contains(&(wanted as usize))) {
         refuse!("cores must be from 1 to {cores} on this machine");
     } else if experiment.variants.len() > MAX_VARIANTS {

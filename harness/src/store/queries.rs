@@ -172,6 +172,10 @@ impl Store {
         self.value("SELECT to_json(c) FROM benchprobe.compare($1) c", &[Some(id)])
     }
 
+    pub fn standings(&self, id: &str) -> Result<Vec<Standing>> {
+        self.value("SELECT benchprobe._about($1, NULL, 'standings')", &[Some(id)])
+    }
+
     /// The variants whose comparison in a cell meets a condition.
     pub fn variants_where(
         &self,
@@ -179,9 +183,12 @@ impl Store {
         cell: CellId,
         holds: fn(&Standing) -> bool,
     ) -> Result<Vec<String>> {
-        let all: Vec<Standing> =
-            self.value("SELECT benchprobe._about($1, NULL, 'standings')", &[Some(id)])?;
-        Ok(all.into_iter().filter(|s| s.cell == cell && holds(s)).map(|s| s.variant).collect())
+        Ok(self
+            .standings(id)?
+            .into_iter()
+            .filter(|s| s.cell == cell && holds(s))
+            .map(|s| s.variant)
+            .collect())
     }
 
     /// How many of an experiment's records it has.

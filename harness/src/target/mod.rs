@@ -83,6 +83,14 @@ impl<'plan> Target<'plan> {
         })
     }
 
+    /// The second half of [`Self::create`].
+    pub fn await_creation(&mut self) -> Result<()> {
+        match &mut self.server {
+            Server::Owned(owned) => owned.await_creation(),
+            Server::Borrowed(_) => Ok(()),
+        }
+    }
+
     /// What it could be instrumented with.
     pub fn offer(&mut self) -> Result<Instruments> {
         let (instruments, connection) = match &mut self.server {
@@ -172,14 +180,9 @@ impl<'plan> Target<'plan> {
         }
     }
 
-    pub fn wake(
-        &mut self,
-        cell: &Cell,
-        cores: Option<u32>,
-        with_statements: bool,
-    ) -> Result<Access> {
+    fn instruments_for(&self, cell: &Cell, with_statements: bool) -> Instruments {
         let workload = &cell.workload;
-        let instruments = Instruments {
+        Instruments {
             extension: self.instruments.extension
                 && workload.calls_extension()
                 && !cell.overrides_jit_probe,
@@ -187,7 +190,35 @@ impl<'plan> Target<'plan> {
                 && with_statements
                 && workload.suits_statement_counts(),
             ..self.instruments
-        };
+        }
+    }
+
+    /// Lets throwaway servers start side by side. What goes wrong shows again in [`Self::wake`].
+    pub fn rouse(
+        targets: &mut [&mut Self],
+        cell: &Cell,
+        cores: Option<u32>,
+        with_statements: bool,
+    ) {
+        let mut owned = Vec::from_iter(targets.iter_mut().filter_map(|target| {
+            let instruments = target.instruments_for(cell, with_statements);
+            let Server::Owned(owned) = &mut target.server else { return None };
+            owned.launch(cell, cores, instruments).ok().map(|()| (owned, instruments))
+        }));
+        for (owned, instruments) in &mut owned {
+            if owned.warm(cell, *instruments).is_err() {
+                owned.abandon();
+            }
+        }
+    }
+
+    pub fn wake(
+        &mut self,
+        cell: &Cell,
+        cores: Option<u32>,
+        with_statements: bool,
+    ) -> Result<Access> {
+        let instruments = self.instruments_for(cell, with_statements);
         match &mut self.server {
             Server::Owned(owned) => {
                 let endpoint = owned.wake(cell, cores, instruments)?;
@@ -209,6 +240,13 @@ impl<'plan> Target<'plan> {
         match &mut self.server {
             Server::Owned(owned) => owned.rest(wrote),
             Server::Borrowed(borrowed) => borrowed.trial.end(),
+        }
+    }
+
+    /// The first half of [`Self::rest`], or all of it for a server that `stays` for another cell.
+    pub fn leave(&mut self, wrote: bool, stays: bool) {
+        if let Server::Owned(owned) = &mut self.server {
+            owned.leave(wrote, stays);
         }
     }
 

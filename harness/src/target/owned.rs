@@ -1,9 +1,11 @@
-//! Throwaway clusters as a target: one for each dataset, loaded once and started anew for each run.
+//! Throwaway clusters as a target: one for each dataset, loaded once and started anew for each round.
+
+mod waking;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use benchprobe_model::experiment::Environment;
 use benchprobe_model::notice::{Notice, NoticeCode};
 use serde_json::json;
@@ -19,17 +21,16 @@ use crate::pg::cluster::{self, Cluster, RESERVED_SETTINGS};
 use crate::pg::connection::{Connection, Endpoint};
 use crate::pg::installation::Installation;
 use crate::pg::launch::Launch;
-use crate::plan::cell::Cell;
 use crate::plan::layout::{DATABASE, Layout, MAX_CONNECTIONS};
 use crate::plan::setup::{Inheritance, Stage};
 use crate::plan::variant::Variant;
 use crate::spec::dataset::Dataset;
 use crate::spec::workload::{JIT_FIXTURE, Workload};
 use crate::store::home::Home;
+use crate::sys::process::child::Job;
 use crate::sys::process::scratch;
 use crate::sys::progress;
 
-const PREWARM: &str = include_str!("../../sql/prewarm.sql");
 const PRELOAD: &str = "shared_preload_libraries";
 const STATEMENTS: &str = "pg_stat_statements";
 
@@ -52,11 +53,18 @@ struct Loaded {
 }
 
 pub struct Owned<'plan> {
+    // First, so that it has ended before its folder goes.
+    initdb: Option<Job>,
     layout: Layout<'plan>,
     /// One for each of the layout's slots.
     slots: Vec<Loaded>,
     /// The one that was last started.
     current: usize,
+    start: Option<waking::Start>,
+    /// The connection that is filling its shared buffers.
+    warming: Option<Connection>,
+    /// Whether an earlier run on this start wrote.
+    was_written: bool,
     programs: Programs,
     /// Its shared_preload_libraries, wherever they were set.
     preloaded: String,
@@ -78,7 +86,7 @@ fn preloads_statements(variant: &Variant) -> bool {
 }
 
 impl<'plan> Owned<'plan> {
-    /// Makes the cluster, and finds out whether its server accepts the settings.
+    /// Begins to make the cluster, so that several can be made at once.
     pub fn create(
         layout: Layout<'plan>,
         build: &Installation,
@@ -100,12 +108,14 @@ impl<'plan> Owned<'plan> {
             cluster.provide_extension()?;
             slots.push(Loaded { cluster, written: false });
         }
-        slots[0].cluster.initdb(&layout.initdb)?;
-        slots[0].cluster.check_settings()?;
         Ok(Self {
+            initdb: Some(slots[0].cluster.begin_initdb(&layout.initdb)?),
             layout,
             slots,
             current: 0,
+            start: None,
+            warming: None,
+            was_written: false,
             programs: Programs::default(),
             preloaded: String::new(),
             heeds_alter_system: true,
@@ -113,6 +123,12 @@ impl<'plan> Owned<'plan> {
             notices: Vec::new(),
             hint: None,
         })
+    }
+
+    /// Waits for the cluster, and finds out whether its server accepts the settings.
+    pub fn await_creation(&mut self) -> Result<()> {
+        self.initdb.take().map(|mut job| job.finish(None)).transpose().context("initdb failed")?;
+        self.cluster().check_settings()
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -351,46 +367,5 @@ impl<'plan> Owned<'plan> {
             connection.execute("VACUUM benchprobe.jit_fixture")?;
         }
         Ok(())
-    }
-
-    /// Starts the server as it was after loading, and returns where the cell's clients connect.
-    pub fn wake(
-        &mut self,
-        cell: &Cell,
-        cores: Option<u32>,
-        instruments: Instruments,
-    ) -> Result<Endpoint> {
-        self.programs.check_unchanged()?;
-        self.current = self.layout.slot_of(cell);
-        if std::mem::replace(&mut self.slots[self.current].written, true) {
-            self.cluster_mut().restore()?;
-        }
-        let mut extra = Vec::new();
-        if instruments.statements && !self.preloaded.contains(STATEMENTS) {
-            let own = Some(&self.preloaded).filter(|libraries| !libraries.trim().is_empty());
-            extra.push(format!(
-                "{PRELOAD}={}{STATEMENTS}",
-                own.map_or(String::new(), |own| format!("{own},"))
-            ));
-            extra.push(format!("{STATEMENTS}.save=off"));
-        }
-        self.cluster_mut().start(cores, &extra)?;
-        if instruments.prewarm && (cell.workload.source().is_some() || cell.dataset.is_some()) {
-            admin(self.cluster(), DATABASE).connect()?.execute(PREWARM)?;
-        }
-        Ok(self.cluster().endpoint(DATABASE))
-    }
-
-    /// After a run that went well. `wrote` is whether it took any transaction id.
-    pub fn rest(&mut self, wrote: bool) -> Result<()> {
-        self.slots[self.current].written = wrote;
-        if wrote && self.cluster().has_snapshot() {
-            self.abandon();
-        }
-        self.cluster_mut().stop()
-    }
-
-    pub fn abandon(&mut self) {
-        self.cluster_mut().abandon();
     }
 }

@@ -4,10 +4,11 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use benchprobe_host::environment::Here;
 use benchprobe_host::quota::Quotas;
 use benchprobe_host::topology::Topology;
+use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::Resource::RLIMIT_NOFILE;
 use nix::sys::resource::{getrlimit, setrlimit};
@@ -55,13 +56,27 @@ pub fn slow_cpus(count: Option<u32>) -> Vec<usize> {
     topology().slow_among(cpus(count).len())
 }
 
+fn cpu_set(count: Option<u32>) -> Result<CpuSet> {
+    let mut set = CpuSet::new();
+    cpus(count).iter().try_for_each(|&cpu| set.set(cpu))?;
+    Ok(set)
+}
+
+/// Moves running processes to the CPUs of [`pin`].
+pub fn repin(pids: &[i32], count: Option<u32>) -> Result<()> {
+    let set = cpu_set(count)?;
+    pids.iter().try_for_each(|&pid| match sched_setaffinity(Pid::from_raw(pid), &set) {
+        Err(Errno::ESRCH) => Ok(()),
+        outcome => outcome.context("cannot keep the server to its cores"),
+    })
+}
+
 /// Keeps a program on the best `count` CPUs. `None` leaves it free.
 pub fn pin(command: &mut Command, count: Option<u32>) -> Result<()> {
     if count.is_none() {
         return Ok(());
     }
-    let mut set = CpuSet::new();
-    cpus(count).iter().try_for_each(|&cpu| set.set(cpu))?;
+    let set = cpu_set(count)?;
     // SAFETY: a plain system call, safe between fork and exec.
     unsafe { command.pre_exec(move || Ok(sched_setaffinity(SELF, &set)?)) };
     Ok(())
