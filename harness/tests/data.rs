@@ -6,7 +6,8 @@ use std::fs;
 use std::io::{self, ErrorKind::WouldBlock};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use support::{Ran, Sandbox, Server, await_that, column};
@@ -187,6 +188,8 @@ fn an_index_is_there_for_its_variant_alone_and_never_stays() {
         .write("undo.sql", "DROP INDEX old");
     let run = format!("run e.toml --allow-writes {BRIEFLY}");
     sandbox.run("run e.toml").exits(2).complains("--allow-writes");
+    let mistaken = format!("run --script my.sql --setup apply.sql --dsn '{dsn}' --allow-writes");
+    assert!(sandbox.run(&format!("{mistaken} {BRIEFLY}")).exits(3).stdout.contains("--apply and"));
     assert!(sandbox.run("run e.toml --dry-run").exits(0).stdout.contains("DROP INDEX old"));
     assert!(
         sandbox.run(&run).exits(3).stdout.contains("the index public.new, the index public.old")
@@ -201,14 +204,32 @@ fn an_index_is_there_for_its_variant_alone_and_never_stays() {
     sandbox.write("undo.sql", "DROP INDEX old; DROP INDEX CONCURRENTLY new").run(&run).exits(3);
     assert_eq!(state(), "old");
 
-    // The run of the variant with the index lasts until it is ended.
+    // The planner passes over an index on updated rows until an older transaction has ended.
+    server.sql("INSERT INTO item VALUES (1, 1)");
+    let mut older = server.client("psql");
+    let hold = "BEGIN; SELECT txid_current(); SELECT pg_sleep(100)";
+    let mut older = older.args(["-Xc", hold]).stderr(Stdio::null()).spawn().unwrap();
+    let count = |which| server.sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE {which}"));
+    await_that("its sleep", || count("wait_event = 'PgSleep'") == "1");
+    server.sql("UPDATE item SET a = 2");
     sandbox.write("apply.sql", "CREATE INDEX new ON item (a)").write("undo.sql", "DROP INDEX new");
+    let mut running = sandbox.start(&run);
+    await_that("the wait", || state().contains("new") && count("query ~ 'indcheck[x]min'") != "0");
+    std::thread::sleep(Duration::from_millis(500));
+    assert!(state().contains("new") && count("query ~ 'indcheck[x]min'") != "0");
+    server.sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
+    older.wait().unwrap();
+    await_that("the end", || running.has_ended());
+    assert_eq!(state(), "old");
+
+    // The run of the variant with the index lasts until it is ended.
     let script = sandbox.read("my.sql");
     sandbox.write("my.sql", "SELECT pg_sleep(100 * :n)");
     for (signal, left) in [(Signal::SIGINT, "old"), (Signal::SIGKILL, "benchprobe_undo new old")] {
         let running = sandbox.start(&run);
-        let sleeping = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
-        await_that("the index", || state().contains("new") && server.sql(sleeping) != "0");
+        await_that("the index", || {
+            state().contains("new") && count("wait_event = 'PgSleep'") != "0"
+        });
         running.end(signal);
         assert_eq!(state(), left);
     }

@@ -34,14 +34,14 @@ fn clean_server(endpoint: &Endpoint, flags: &args::Clean) -> Result<()> {
     let left = Undoing::find(&connection)?;
     let undo = left.iter().map(|left| {
         let sql = progress::printable(left.sql.trim()).replace('\n', "\n             ");
-        (0, format!("the change of variant {}, by running:\n             {sql}", left.variant))
+        (0, format!("the change of variant \"{}\", by running:\n             {sql}", left.variant))
     });
     if !agrees(undo.chain(listed).collect(), flags)? {
         return Ok(());
     }
     if let Some(left) = left {
         undoing::finish_any(endpoint)?;
-        print(&format!("Undid the change of {}.", left.variant))?;
+        print(&format!("Undid the change of \"{}\".", left.variant))?;
     }
     for schema in &schemas {
         schema.remove(&connection)?;

@@ -113,7 +113,7 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<(String, Option<anyhow
     for variant in plan.variants.iter().filter(|variant| !variant.is_control) {
         for (file, when) in variant.trial().into_iter().flatten().zip(["Before", "After"]) {
             let name = &variant.spec.name;
-            show(format!("{when} each run of {name}, on the real tables"), &file.text)?;
+            show(format!("{when} each run of \"{name}\", on the real tables"), &file.text)?;
         }
     }
     for workload in &plan.workloads {

@@ -41,6 +41,32 @@ pub fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
+/// The prefixes where packages put a server or its clients, newest first.
+fn packaged() -> Vec<PathBuf> {
+    let list =
+        |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let red_hat = list("/usr").filter(|path| path.to_string_lossy().starts_with("/usr/pgsql-"));
+    let mut packaged: Vec<_> = list("/usr/lib/postgresql").chain(red_hat).collect();
+    packaged.sort_by(|a, b| b.cmp(a));
+    packaged
+}
+
+/// The newest release of a client program in `builds`, on PATH or in a package, which needs no server.
+pub fn newest_client<'a>(
+    name: &str,
+    builds: impl Iterator<Item = &'a Installation>,
+) -> Option<PathBuf> {
+    let release = |program: &Path| {
+        let banner = ask(program, "--version")?;
+        let numbers = banner.split_whitespace().nth(2)?.split(|c: char| !c.is_ascii_digit());
+        Some(Vec::from_iter(numbers.map_while(|number| number.parse::<u32>().ok())))
+    };
+    let on_path = which::which_all(name).into_iter().flatten();
+    let packaged = packaged().into_iter().map(|prefix| prefix.join("bin").join(name));
+    let all = builds.map(|build| build.program(name)).chain(on_path).chain(packaged);
+    all.filter_map(|program| Some((release(&program)?, program))).max().map(|newest| newest.1)
+}
+
 impl Installation {
     /// From a prefix, a bin directory or a pg_config; without one, the one on PATH.
     pub fn find(given: Option<&Path>) -> Result<Self> {
@@ -65,14 +91,9 @@ impl Installation {
 
     /// Those on PATH, then those where packages put them, newest first.
     pub fn all() -> impl Iterator<Item = Self> {
-        let list =
-            |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let red_hat = list("/usr").filter(|path| path.to_string_lossy().starts_with("/usr/pgsql-"));
-        let mut packaged: Vec<_> = list("/usr/lib/postgresql").chain(red_hat).collect();
-        packaged.sort_by(|a, b| b.cmp(a));
         let on_path =
             ["pg_config", "postgres"].into_iter().filter_map(|name| which::which(name).ok());
-        on_path.chain(packaged).filter_map(|path| Self::find(Some(&path)).ok())
+        on_path.chain(packaged()).filter_map(|path| Self::find(Some(&path)).ok())
     }
 
     fn at(bindir: &Path) -> Result<Self> {

@@ -15,6 +15,7 @@ use crate::pg::connection::{Connection, Endpoint};
 use crate::plan::layout::Layout;
 use crate::plan::setup::Setup;
 use crate::spec::dataset::Dataset;
+use crate::spec::statements::Statement;
 use crate::sys::error::refuse;
 use crate::sys::{interrupt, progress};
 
@@ -174,11 +175,17 @@ fn set_up(
     let done = fence::build(holder, &own, name)
         .and_then(|()| layout.variant.setups.iter().try_for_each(run));
     discard(endpoint, Some(holder), &own);
-    done.map_err(fence::explain).map_err(|error| match layout.variant.spec.setup {
-        Some(_) => anyhow!(
-            "{error:#}\nOn a running server a setup file sees only benchprobe's own schema. To try an index on a real table, give the variant apply and undo in its place."
+    let is_for_real_table = |setup: &Setup| {
+        let first = Statement::of(&*setup.source.text);
+        first.starts("create index|statistics|unique") || first.starts("drop index")
+    };
+    let may_mean_trial =
+        layout.variant.spec.setup.is_some() || layout.variant.setups.iter().any(is_for_real_table);
+    done.map_err(fence::explain).map_err(|error| match may_mean_trial {
+        true => anyhow!(
+            "{error:#}\nOn a running server a setup file sees only benchprobe's own schema. To try an index on a real table, use --apply and --undo (in a file, a variant's apply and undo)."
         ),
-        None => error,
+        false => error,
     })
 }
 

@@ -59,7 +59,10 @@ impl<'plan> Trial<'plan> {
     pub fn begin(&mut self, watcher: &Connection, schema: Option<&str>) -> Result<()> {
         self.end()?;
         if self.must_be_alone {
-            ensure!(AWAKE.with_borrow(Option::is_none), "variants with apply must take whole runs");
+            ensure!(
+                AWAKE.with_borrow(Option::is_none),
+                "on a running server, variants with apply cannot be awake together; use a script, or a copy (--dump)"
+            );
             AWAKE.set(Some(self.variant.position));
         }
         let applied = undoing::check_none(watcher).and_then(|()| match self.variant.trial() {

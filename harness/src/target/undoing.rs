@@ -199,7 +199,7 @@ impl Undoing {
         }
         outcome.with_context(|| {
             format!(
-                "the change of {} is still there, and \"benchprobe clean --dsn\" finishes with it, also once you have undone it by hand. Its undo failed",
+                "the change of \"{}\" is still there, and \"benchprobe clean --dsn\" finishes with it, also once you have undone it by hand. Its undo failed",
                 self.variant
             )
         })

@@ -10,7 +10,7 @@ use anyhow::Result;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::pg::connection::without_libpq_environment;
-use crate::pg::installation::Installation;
+use crate::pg::installation::newest_client;
 use crate::plan::variant::Variant;
 use crate::spec::given::{Form, Given};
 use crate::spec::statements::Script;
@@ -53,12 +53,7 @@ impl Bar {
 
 /// The newest at hand, which reads the most archives.
 fn pg_restore(variants: &[Variant]) -> Result<PathBuf> {
-    let own = variants.iter().filter_map(Variant::installation).cloned();
-    let builds =
-        own.chain(Installation::all()).filter(|build| build.program("pg_restore").exists());
-    let newest =
-        builds.max_by_key(|build| (build.major, build.version.len(), build.version.clone()));
-    newest.map(|build| build.program("pg_restore")).or(which::which("pg_restore").ok()).ok_or_else(
+    newest_client("pg_restore", variants.iter().filter_map(Variant::installation)).ok_or_else(
         || bad_input!("pg_restore was not found; install it, or make the dump in plain format"),
     )
 }
@@ -82,7 +77,7 @@ pub fn read<T>(
         let mut command = Command::new(pg_restore(variants)?);
         without_libpq_environment(&mut command);
         command.args(["--create", "--file=-"]).args(given.path.is_dir().then_some(&given.path));
-        let remedy = "if the dump is whole, put the PostgreSQL that made it, or a newer one, on PATH, or make the dump in plain format";
+        let remedy = "if the dump is whole, put the pg_restore of the release that made it, or of a newer one, on PATH, or make the dump in plain format";
         commands.push((command, remedy));
     }
     let (mut output, mut jobs) = (bar.file.try_clone()?, Vec::new());
