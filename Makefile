@@ -95,7 +95,7 @@ installcheck: ## Run the pgTAP tests on the server that PGHOST, PGPORT and PGUSE
 
 lint: $(TARGET)/python/bin/mypy ## Check formatting, clippy, shellcheck, ruff and mypy
 	cargo fmt --all --check
-	rustfmt --check --edition 2024 fuzz/src/main.rs
+	rustfmt --check --edition 2024 fuzz/src/bin/*.rs
 	$(CARGO) clippy --locked --workspace --all-targets $(FEATURES) -- -D warnings
 	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/*/*.sh examples/*/guest
 	cd plot && PATH="$(abspath $(TARGET))/python/bin:$$PATH" && ruff format --no-cache --check . && \
@@ -113,11 +113,12 @@ bench: build ## Measure the figures in docs/performance.md; ARGS picks some
 FUZZ_FLAGS := --cfg fuzzing -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
 	-Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
 	-Cllvm-args=-sanitizer-coverage-trace-compares
-fuzz: ## Fuzz the parsers for ten minutes; ARGS goes to libFuzzer
-	mkdir -p "$(TARGET)/fuzz/found"
-	RUSTFLAGS="$(FUZZ_FLAGS)" cargo run --release --manifest-path fuzz/Cargo.toml --target-dir "$(TARGET)/fuzz" \
-	  --target "$$(rustc --print host-tuple)" -- "$(TARGET)/fuzz/found" crates/formats/tests/samples \
-	  -artifact_prefix="$(TARGET)/fuzz/" -max_len=4096 -max_total_time=600 $(ARGS)
+FUZZED ?= formats capture
+fuzz: ## Fuzz the parsers of each crate in FUZZED for ten minutes; ARGS goes to libFuzzer
+	for crate in $(FUZZED); do mkdir -p "$(TARGET)/fuzz/found/$$crate" && \
+	  RUSTFLAGS="$(FUZZ_FLAGS)" cargo run --release --manifest-path fuzz/Cargo.toml --target-dir "$(TARGET)/fuzz" \
+	  --target "$$(rustc --print host-tuple)" --bin $$crate -- "$(TARGET)/fuzz/found/$$crate" crates/$$crate/tests/samples \
+	  -artifact_prefix="$(TARGET)/fuzz/" -max_len=4096 -max_total_time=600 $(ARGS) || exit; done
 
 clean: ## Remove what was built; results/ stays
 	rm -rf "$(TARGET)/release" "$(TARGET)/debug" "$(TARGET)/regress" "$(TARGET)/all" \

@@ -50,10 +50,12 @@ has_builds() {
 . "$bench/suites.sh"
 # shellcheck source=bench/network.sh
 . "$bench/network.sh"
+# shellcheck source=bench/capture.sh
+. "$bench/capture.sh"
 # shellcheck source=bench/turns.sh
 . "$bench/turns.sh"
 
-mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,turns}.sh)
+mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,capture,turns}.sh)
 [ $# -gt 0 ] || set -- "${all[@]}"
 for name; do
     declare -F "case_$name" >/dev/null || { echo "No case \"$name\". Cases: ${all[*]}" >&2; exit 2; }

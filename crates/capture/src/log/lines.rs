@@ -17,7 +17,11 @@ impl Lines {
     pub fn new(head: &[u8]) -> Self {
         let feeds = memchr::memchr_iter(b'\n', head).count();
         let pairs = memchr::memmem::find_iter(head, b"\r\n").count();
-        let end = if feeds == 0 && head.contains(&b'\r') { b'\r' } else { b'\n' };
+        // Where lines end in a lone CR, values may still have line feeds.
+        let first = memchr::memchr2(b'\r', b'\n', head).map(|at| &head[at..]);
+        let is_cr = first.is_some_and(|rest| rest[0] == b'\r' && !rest.starts_with(b"\r\n"))
+            && memchr::memchr_iter(b'\r', head).count() > 2 * feeds;
+        let end = if is_cr { b'\r' } else { b'\n' };
         Self { end, is_crlf: pairs > 0 && pairs * 20 >= feeds * 19, has_invalid_utf8: false }
     }
 

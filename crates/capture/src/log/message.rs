@@ -58,6 +58,7 @@ fn without_sqlstate(text: &str) -> &str {
     text.strip_prefix("00000: ").unwrap_or(text)
 }
 
+#[inline(always)]
 fn after<'a>(words: &[&str], text: &'a str) -> Option<&'a str> {
     let first = text.as_bytes().first();
     let mut likely = words.iter().filter(|word| word.as_bytes().first() == first);

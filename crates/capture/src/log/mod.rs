@@ -105,6 +105,7 @@ fn session(id: &str) -> u64 {
 }
 
 /// Whether the text starts with `pattern`, in which `9` stands for any digit.
+#[inline]
 pub fn starts_like(text: &[u8], pattern: &[u8]) -> bool {
     let fits = |(&want, &byte): (&u8, &u8)| match want {
         b'9' => byte.is_ascii_digit(),

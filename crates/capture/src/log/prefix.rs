@@ -148,6 +148,7 @@ fn is_name(byte: u8) -> bool {
 }
 
 /// The length of a date and time at the start, with its zone.
+#[inline]
 pub fn time_length(bytes: &[u8]) -> Option<usize> {
     if !(starts_like(bytes, b"9999-99-99") && starts_like(bytes.get(11..)?, b"99:99:99")) {
         return None;

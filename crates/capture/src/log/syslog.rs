@@ -26,7 +26,8 @@ pub fn open(line: &str) -> Option<Piece<'_>> {
         || [b" 99 99:", b"  9 99:"]
             .iter()
             .any(|day| starts_like(bytes.get(3..).unwrap_or(b""), *day));
-    let priority = line.get(..10).and_then(|start| Some(start.find('<')?..start.find('>')?));
+    let start = line.get(..10).filter(|_| !is_dated);
+    let priority = start.and_then(|start| Some(start.find('<')?..start.find('>')?));
     let (sender, rest) = match priority {
         Some(priority) if line[priority.end..].starts_with(">1 ") => {
             let mut fields = line[priority.end..].splitn(7, ' ');
@@ -88,7 +89,9 @@ impl Joined {
         for line in self.text.split_terminator('\n') {
             text.line(line, self.loss, sender, sink);
         }
-        *self = Self::default();
+        self.text.clear();
+        self.text.shrink_to(512);
+        (self.pieces, self.loss) = (0, Loss::None);
     }
 }
 
@@ -108,7 +111,7 @@ pub fn read(
         // The journal indents the further lines of a message, and gives them no envelope.
         latest = piece.as_ref().map_or(latest, |piece| session(piece.pid));
         let (number, raw) = piece.map_or((None, line), |piece| (piece.number, piece.text));
-        let unescaped = (raw.contains('#'))
+        let unescaped = (memchr::memchr(b'#', raw.as_bytes()).is_some())
             .then(|| raw.replace("#011", "\t").replace("#012", "\n").replace("#015", "\r"));
         let raw = unescaped.as_deref().unwrap_or(raw);
         let has_tag = number == Some(1)

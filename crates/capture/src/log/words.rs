@@ -1,5 +1,9 @@
 //! The key words of a log, in English first and then as `lc_messages` translates them.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use super::Tag;
 
 #[rustfmt::skip]
@@ -116,8 +120,9 @@ pub fn tag(word: &str) -> Option<Tag> {
 
 /// A line's prefix, its tag, and what follows the tag's colon, which starts with a space.
 pub fn find_tag(line: &str) -> Option<(&str, Tag, &str)> {
+    static COLON: LazyLock<Finder> = LazyLock::new(|| Finder::new(": "));
     let bytes = &line.as_bytes()[..line.len().min(1024)];
-    (1..bytes.len()).filter(|&at| bytes[at] == b' ' && bytes[at - 1] == b':').find_map(|space| {
+    COLON.find_iter(bytes).map(|colon| colon + 1).find_map(|space| {
         let before = line[..space - 1].trim_end_matches(' ');
         if let Some(prefix) = before.strip_suffix("LOG") {
             return Some((prefix, Tag::Log, &line[space..]));

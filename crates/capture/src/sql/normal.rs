@@ -107,12 +107,14 @@ fn private_part(sql: Sql) -> std::ops::Range<usize> {
     }
 }
 
+#[inline]
 fn is_current_of(sql: Sql, at: usize) -> bool {
     at + 1 == sql.len()
         && sql.is(at.wrapping_sub(1), &["of"])
         && sql.is(at.wrapping_sub(2), &["current"])
 }
 
+#[inline]
 fn is_constant_word(sql: Sql, at: usize) -> bool {
     sql.is(at, &["null", "true", "false"]) && !sql.is(at.wrapping_sub(1), &["is", "not"])
 }

@@ -53,7 +53,7 @@ pub fn cut(text: &str, tokens: &mut Vec<Token>) -> bool {
             kind => {
                 let sign = text.as_bytes()[start as usize];
                 depth += i32::from(sign == b'(') - i32::from(sign == b')');
-                (Class::Sign(sign), kind != TokenKind::Unknown && depth >= 0)
+                (Class::Sign(sign), !matches!(kind, TokenKind::Unknown) && depth >= 0)
             }
         };
         is_sound &= is_whole;
@@ -77,22 +77,28 @@ impl<'a> Sql<'a> {
         self.tokens.len()
     }
 
+    #[inline]
     pub fn class(self, at: usize) -> Option<Class> {
         self.tokens.get(at).map(|token| token.class)
     }
 
+    #[inline]
     pub fn raw(self, at: usize) -> &'a str {
         self.tokens.get(at).map_or("", |t| &self.source[t.start as usize..t.end as usize])
     }
 
     /// Whether it is one of these key words, which are given in lower case.
+    /// Inlined, it mostly comes down to comparing a length with constants.
+    #[inline(always)]
     pub fn is(self, at: usize, words: &[&str]) -> bool {
-        self.class(at) == Some(Class::Word) && {
-            let raw = self.raw(at);
-            words.iter().any(|word| word.eq_ignore_ascii_case(raw))
-        }
+        let Some(&Token { class: Class::Word, start, end }) = self.tokens.get(at) else {
+            return false;
+        };
+        let raw = &self.source.as_bytes()[start as usize..end as usize];
+        words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(raw))
     }
 
+    #[inline]
     pub fn is_sign(self, at: usize, sign: u8) -> bool {
         self.class(at) == Some(Class::Sign(sign))
     }
@@ -131,6 +137,7 @@ impl<'a> Sql<'a> {
         (open..self.len()).find(closes).unwrap_or(self.len())
     }
 
+    #[inline]
     pub fn nesting(self, at: usize) -> i32 {
         match self.class(at) {
             Some(Class::Sign(b'(' | b'[')) => 1,
@@ -142,20 +149,28 @@ impl<'a> Sql<'a> {
     /// The parts between the signs that stand outside brackets. None is empty.
     pub fn split(self, sign: u8) -> impl Iterator<Item = Self> {
         let (mut start, mut depth, mut is_body) = (0, 0, false);
-        (0..=self.len()).filter_map(move |at| {
-            depth += self.nesting(at);
-            // A function's body between BEGIN ATOMIC and END has semicolons of its own.
-            is_body |= self.is(at, &["atomic"]) && self.is(at.wrapping_sub(1), &["begin"]);
-            is_body &= !(self.is_sign(at.wrapping_sub(1), b';') && self.is(at, &["end"]));
-            if at < self.len() && !(self.is_sign(at, sign) && depth == 0 && !is_body) {
-                return None;
+        let ends = move |&at: &usize| {
+            match self.class(at) {
+                None => return true,
+                Some(Class::Sign(own)) if own == sign => return depth == 0 && !is_body,
+                // A function's body between BEGIN ATOMIC and END has semicolons of its own.
+                Some(Class::Word) if is_body => {
+                    is_body = !(self.is_sign(at - 1, b';') && self.is(at, &["end"]));
+                }
+                Some(Class::Word) => {
+                    is_body = self.is(at, &["atomic"]) && self.is(at.wrapping_sub(1), &["begin"]);
+                }
+                _ => depth += self.nesting(at),
             }
-            let part = self.slice(std::mem::replace(&mut start, at + 1), at);
-            (part.len() > 0).then_some(part)
-        })
+            false
+        };
+        let parts = (0..=self.len()).filter(ends);
+        let parts = parts.map(move |at| self.slice(std::mem::replace(&mut start, at + 1), at));
+        parts.filter(|part| part.len() > 0)
     }
 
     /// The number of the parameter at that place.
+    #[inline]
     pub fn parameter(self, at: usize) -> Option<usize> {
         (self.class(at) == Some(Class::Parameter)).then(|| self.raw(at)[1..].parse().ok())?
     }

@@ -76,6 +76,8 @@ fn line_ends_and_other_programs_lines_change_nothing() {
             assert_eq!(units(&capture(saved)), units(&capture(form)));
         }
     }
+    let from_spreadsheet = CSV.replace("\n20", "\r20");
+    assert_eq!(units(&capture(from_spreadsheet)), units(&capture(CSV)));
     let mixed = sent(["SELECT 1"]) + "cp: cannot stat 'x'\n\tat line 3\n" + &sent(["SELECT 2"]);
     assert_eq!(units(&capture(mixed)), ["SELECT 1", "SELECT 2"]);
 }
