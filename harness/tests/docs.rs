@@ -58,6 +58,7 @@ fn every_command_runs() {
         "[[variant]]\nname = 'old'\n[[variant]]\nname = 'new'\n[[workload]]\nbuiltin = 'noop'";
     sandbox
         .write("my.sql", "SELECT 1 -- :batch")
+        .write("new.sql", "SELECT 1")
         .write("schema.sql", "")
         .write("add.sql", "CREATE INDEX i ON t (a)")
         .write("drop.sql", "DROP INDEX i")

@@ -10,6 +10,7 @@ words! {
         AgedData, NoMemoryLimit, NoStatements, NoTimeouts, NotRestored, OtherActivity, OutOfIds,
         PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, ScriptOverrides, OwnStatistics,
         CopyDiffers, CpuQuota, IoWorkers, MixedCores, PageImages,
+        OtherResult, UncheckedResult,
         // These make a comparison unfair, and so withhold its verdict.
         DataDiffers, PlanByChance, RestingWork,
         // From an import.

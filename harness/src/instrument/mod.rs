@@ -13,6 +13,7 @@ pub mod sharing;
 pub mod statements;
 pub mod statistics;
 pub mod trace;
+pub mod transcript;
 
 /// What the harness adds to targets, or reads on them. Whatever instruments one variant
 /// instruments all.

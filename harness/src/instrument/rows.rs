@@ -25,7 +25,8 @@ const UNIT: f64 = 1e-15;
 pub enum Order {
     Ignored,
     Heeded,
-    /// Only that of these columns, counted from 0, so that rows which tie may change places.
+    /// Only that of these keys, counted from 0, so that rows which tie may change places. Noise may
+    /// part floats that tie, so the keys count only up to the first of those.
     By(Vec<usize>),
 }
 
@@ -42,6 +43,9 @@ struct Column {
     /// The type, if it is one with fractions.
     number: Option<u32>,
     total: i128,
+    has_floats: bool,
+    /// A chain of the hashes of its values.
+    sequence: u64,
 }
 
 /// What it displays may be stored: without the salt, no guess at a value can be tried against it.
@@ -53,12 +57,11 @@ pub struct Rows {
     /// Sums of the rows' hashes: with all values, and without the numbers.
     whole: u64,
     without_numbers: u64,
-    /// Chains of the hashes of the columns whose order counts, likewise.
+    /// Chains of those hashes, where all the order counts.
     sequence: u64,
     sequence_without_numbers: u64,
     columns: Vec<Column>,
-    has_floats: bool,
-    /// In an array, a JSON value or a text, where they are not added up.
+    /// Floats in an array, a JSON value or a text, where they are not added up.
     has_floats_in_text: bool,
 }
 
@@ -79,8 +82,8 @@ fn plain_number(text: &str) -> &str {
 }
 
 impl Rows {
-    /// Only digests with one salt and one order can be compared. Draw the salt at random, and do
-    /// not store it.
+    /// Only digests with one salt can be compared, and [`Order::Heeded`] only with itself.
+    /// Draw the salt at random, and do not store it.
     pub fn new(salt: u64, order: Order) -> Self {
         Self {
             salt,
@@ -91,7 +94,6 @@ impl Rows {
             sequence: 0,
             sequence_without_numbers: 0,
             columns: Vec::new(),
-            has_floats: false,
             has_floats_in_text: false,
         }
     }
@@ -113,11 +115,11 @@ impl Rows {
     /// Adds a row: for each column its type's oid, and its text unless it is NULL.
     pub fn add<'v>(&mut self, row: impl IntoIterator<Item = (u32, Option<&'v [u8]>)>) {
         // Each is with all values, and without the numbers.
-        let (mut all, mut keys, mut numbers) = ([self.salt; 2], [self.salt; 2], Vec::new());
+        let (mut all, mut numbers) = ([self.salt; 2], Vec::new());
         for (at, (oid, value)) in row.into_iter().enumerate() {
             if at == self.columns.len() {
                 let number = [FLOAT4, FLOAT8, NUMERIC].contains(&oid).then_some(oid);
-                self.columns.push(Column { number, total: 0 });
+                self.columns.push(Column { number, sequence: self.salt, ..Column::default() });
             }
             let text = value.filter(|_| self.columns[at].number.is_some());
             let text = text.and_then(|text| str::from_utf8(text).ok()).map(plain_number);
@@ -126,25 +128,20 @@ impl Rows {
             let (hash, is_long) =
                 value.map_or((0, false), |v| (digest::of_bytes(v), has_long_fraction(v)));
             match number {
-                Some(_) => self.has_floats |= oid != NUMERIC || is_long,
+                Some(_) => self.columns[at].has_floats |= oid != NUMERIC || is_long,
                 None => self.has_floats_in_text |= is_long,
             }
             numbers.extend(number.map(|number| (at, number)));
-            let step = |[with, without]: [u64; 2]| {
-                [mix(with, hash), mix(without, if number.is_some() { 1 } else { hash })]
-            };
-            all = step(all);
-            keys = match &self.order {
-                Order::Heeded => all,
-                Order::By(columns) if columns.contains(&at) => step(keys),
-                _ => keys,
-            };
+            all = [mix(all[0], hash), mix(all[1], if number.is_some() { 1 } else { hash })];
+            self.columns[at].sequence = mix(self.columns[at].sequence, hash);
         }
         self.count += 1;
         self.whole = self.whole.wrapping_add(all[0]);
         self.without_numbers = self.without_numbers.wrapping_add(all[1]);
-        self.sequence = mix(self.sequence, keys[0]);
-        self.sequence_without_numbers = mix(self.sequence_without_numbers, keys[1]);
+        if self.order == Order::Heeded {
+            self.sequence = mix(self.sequence, all[0]);
+            self.sequence_without_numbers = mix(self.sequence_without_numbers, all[1]);
+        }
         let place = if self.order == Order::Heeded { self.count } else { 0 };
         let weight = 1.0 + mix(all[1], place) as f64 / u64::MAX as f64;
         for (at, number) in numbers {
@@ -156,14 +153,29 @@ impl Rows {
     /// Whether the columns whose order counts had the same values, in the same order. If they had,
     /// a LIMIT may have chosen other rows among those that tie.
     pub fn has_same_keys(&self, other: &Self) -> bool {
-        (self.count, self.sequence) == (other.count, other.sequence)
+        (self.count, self.sequence) == (other.count, other.sequence) && self.is_in_order_of(other)
     }
 
+    fn keys(&self) -> &[usize] {
+        if let Order::By(keys) = &self.order { keys } else { &[] }
+    }
+
+    fn is_in_order_of(&self, other: &Self) -> bool {
+        let pairs =
+            self.keys().iter().map_while(|&at| self.columns.get(at).zip(other.columns.get(at)));
+        pairs
+            .take_while(|(a, b)| !a.has_floats && !b.has_floats)
+            .all(|(a, b)| a.sequence == b.sequence)
+    }
+
+    /// By the keys of `self`.
     pub fn compare(&self, other: &Self) -> Likeness {
         let pairs = || self.columns.iter().zip(&other.columns);
         let exact = |rows: &Self| (rows.without_numbers, rows.sequence_without_numbers);
-        let has_floats = self.has_floats || other.has_floats;
-        if (self.count, self.columns.len()) != (other.count, other.columns.len()) {
+        let has_floats = pairs().any(|(a, b)| a.has_floats || b.has_floats);
+        if (self.count, self.columns.len()) != (other.count, other.columns.len())
+            || !self.is_in_order_of(other)
+        {
             Likeness::Differs
         } else if (self.whole, self.sequence) == (other.whole, other.sequence) {
             Likeness::Same
@@ -192,7 +204,13 @@ impl Rows {
 
 impl fmt::Display for Rows {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} rows, {:08x}", self.count, mix(self.whole, self.sequence) >> 32)
+        let keys = self.keys().iter().filter_map(|&at| Some(self.columns.get(at)?.sequence));
+        write!(
+            f,
+            "{} rows, {:08x}",
+            self.count,
+            keys.fold(mix(self.whole, self.sequence), mix) >> 32
+        )
     }
 }
 

@@ -7,6 +7,8 @@ use indexmap::IndexMap;
 use regex_lite::Regex;
 use serde_json::Value;
 
+const LONGEST_NAME: usize = 200;
+
 pub struct Plan {
     pub shape: String,
     /// The bare names of those that it reads.
@@ -16,10 +18,7 @@ pub struct Plan {
 impl Plan {
     /// From what `EXPLAIN (FORMAT JSON)` returns.
     pub fn explained(json: &str) -> Option<Self> {
-        Self::of(&serde_json::from_str::<Value>(json).ok()?[0])
-    }
-
-    fn of(explained: &Value) -> Option<Self> {
+        let explained = &serde_json::from_str::<Value>(json).ok()?[0];
         let (top, mut lines) = (explained.get("Plan")?, Vec::new());
         draw(top, 0, &mut lines);
         lines.extend(explained["JIT"].is_object().then(|| "JIT".to_owned()));
@@ -27,28 +26,20 @@ impl Plan {
     }
 }
 
-/// By the statement's text without its constants.
+/// By the statement's [`name`].
 pub type Plans = IndexMap<String, Plan>;
 
-/// The last plan of each statement.
-pub fn read(notices: &str) -> Plans {
+/// A statement's text on one line, without its constants. A long one loses its middle.
+pub fn name(sql: &str) -> String {
     static CONSTANT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"'(?:[^']|'')*'|-?\$?\b\d+(?:\.\d+)?\b").expect("it is valid")
+        Regex::new(r"'(?:[^']|'')*'|-?\$?\b\d+(?:\.\d+)?(?:e[-+]?\d+)?\b").expect("it is valid")
     });
-    let plans = notices.split(" plan:\n").skip(1);
-    let plans = plans.filter_map(|text| {
-        serde_json::Deserializer::from_str(text).into_iter::<Value>().next()?.ok()
-    });
-    let named = plans.filter_map(|plan| {
-        let text = CONSTANT.replace_all(plan["Query Text"].as_str()?, "?");
-        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        Some((text.trim_end_matches(';').chars().take(200).collect(), Plan::of(&plan)?))
-    });
-    named
-        .filter(|(text, _): &(String, _)| {
-            !text.contains("pg_catalog.") && !text.contains("from pgbench_branches")
-        })
-        .collect()
+    let text = CONSTANT.replace_all(sql, "?").split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut letters = Vec::from_iter(text.chars());
+    if letters.len() > LONGEST_NAME {
+        letters.splice(LONGEST_NAME / 2..letters.len() - LONGEST_NAME / 2, " ... ".chars());
+    }
+    String::from_iter(letters)
 }
 
 fn tables(node: &Value) -> Vec<String> {
@@ -87,19 +78,11 @@ fn label(node: &Value) -> String {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn constants_and_costs_do_not_make_a_plan_differ() {
-        let notice = |id, cost, scan| {
-            format!(
-                "NOTICE:  duration: 1 ms  plan:\n{{\"Query Text\": \"SELECT a1 FROM t\\n WHERE id = {id};\", \"Plan\": \
-                 {{\"Node Type\": \"Limit\", \"Total Cost\": {cost}, \"Plans\": [{{\"Node Type\": \"{scan}\", \"Relation Name\": \"t\"}}]}}}}\n"
-            )
-        };
-        let found = super::read(
-            &(notice("7", 1, "Tid Scan") + &notice("'x'", 2, "Seq Scan") + " plan:\n{cut"),
-        );
-        let found: Vec<_> =
-            found.iter().map(|(text, plan)| format!("{text}: {}", plan.shape)).collect();
-        assert_eq!(found, ["SELECT a1 FROM t WHERE id = ?: Limit\n  Seq Scan on t"]);
+    fn a_name_has_no_constants_and_keeps_its_end() {
+        let name = super::name("SELECT a1 FROM t\n WHERE id IN (-7, 1.5e-3, $1, 'it''s')");
+        assert_eq!(name, "SELECT a1 FROM t WHERE id IN (?, ?, ?, ?)");
+        let long = super::name(&format!("SELECT {} WHERE last", "é, ".repeat(200)));
+        assert!(long.chars().count() < 210 && long.ends_with("WHERE last"));
     }
 
     #[test]

@@ -58,7 +58,7 @@ impl Statements {
     }
 
     /// Also adds the sums over all statements to `totals`.
-    pub fn since(self, earlier: &Self, totals: &mut Counters) -> BTreeMap<String, Counts> {
+    pub fn since(&self, earlier: &Self, totals: &mut Counters) -> BTreeMap<String, Counts> {
         let none = Counters::default();
         let mut by_text = BTreeMap::<_, Counters>::new();
         for (key, now) in self.counted.iter().filter(|(key, _)| !self.strangers.contains(&key.0)) {

@@ -8,6 +8,7 @@ pub mod local;
 pub mod log;
 pub mod pgbench;
 mod program;
+pub mod relay;
 pub mod sysbench;
 pub mod tally;
 pub mod workspace;

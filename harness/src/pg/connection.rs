@@ -1,6 +1,7 @@
 //! Connections through libpq, so that a connection string means what it means to psql.
 
 pub mod loading;
+mod streaming;
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString, c_char, c_void};

@@ -6,6 +6,7 @@ pub mod cell;
 mod given;
 pub mod guard;
 pub mod layout;
+pub mod sameness;
 pub mod setup;
 pub mod sharing;
 pub mod stored;
@@ -77,6 +78,11 @@ impl Plan {
     pub fn patience(&self) -> Duration {
         let timeouts = self.workloads.iter().flat_map(|workload| workload.timeout);
         timeouts.fold(self.experiment.budget.0.max(Duration::from_secs(60)), Duration::max)
+    }
+
+    /// How long a look at one variant that is not timed may wait for its statements.
+    pub fn untimed_wait(&self) -> Duration {
+        (self.experiment.budget.0 / 20).max(Duration::from_secs(1))
     }
 
     pub fn compares(&self) -> bool {

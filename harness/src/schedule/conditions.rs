@@ -21,6 +21,8 @@ pub struct Conditions<'a> {
     pub tools: &'a Tools,
     /// How long a transaction in flight may take to end.
     pub patience: Duration,
+    /// How long a look at one variant that is not timed may wait.
+    pub untimed_wait: Duration,
     pub seed: u32,
     pub scratch: &'a Path,
 }

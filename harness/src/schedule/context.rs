@@ -23,7 +23,14 @@ pub struct RunContext<'a> {
 impl<'a> RunContext<'a> {
     pub fn conditions(self, cell: &'a Cell, seed: u32) -> Conditions<'a> {
         let Self { plan, scratch, .. } = self;
-        Conditions { cell, tools: &plan.tools, patience: plan.patience(), seed, scratch }
+        Conditions {
+            cell,
+            tools: &plan.tools,
+            patience: plan.patience(),
+            untimed_wait: plan.untimed_wait(),
+            seed,
+            scratch,
+        }
     }
 
     /// Keeps what a round's runs print, if there is an `--out` folder.

@@ -13,7 +13,7 @@ use super::distortions::Distortions;
 use super::method::Method;
 use super::outcome::Run;
 use super::state::CellState;
-use super::{answers, lengths, plans, priority, round, soak, work};
+use super::{answers, lengths, plans, priority, results, round, soak, work};
 use crate::plan::cell::Cell;
 use crate::plan::layout::Layout;
 use crate::store::queries::{CellPast, Past};
@@ -58,8 +58,9 @@ impl<'plan> Driver<'_, 'plan, '_> {
             .cells_of(Measure::Throughput)
             .map(|cell| self.open(cell, &past.cells[&cell.number]));
         let mut cells = cells.collect::<Result<Vec<_>>>()?;
+        let spent = Duration::try_from_secs_f64(past.seconds)? + self.check_results(&mut cells)?;
         self.check_answers(&mut cells)?;
-        let unspent = self.budget.saturating_sub(Duration::try_from_secs_f64(past.seconds)?);
+        let unspent = self.budget.saturating_sub(spent);
         let budget = Budget { end: Instant::now() + unspent };
         self.soak(&past, rng.u32(..))?;
         let mut order = Vec::from_iter(0..self.targets.len());
@@ -173,6 +174,18 @@ impl<'plan> Driver<'_, 'plan, '_> {
         Ok(())
     }
 
+    /// Compares what the scripts return, and says how long that took.
+    fn check_results(&mut self, cells: &mut [CellState]) -> Result<Duration> {
+        let start = Instant::now();
+        let open = Vec::from_iter(cells.iter().filter(|s| !s.closed).map(|state| state.cell));
+        // Timed runs may have changed the data.
+        if cells.iter().all(|state| !state.begun) {
+            let slow = results::record(self.context, self.targets, &open, self.recorder)?;
+            cells.iter_mut().for_each(|state| state.is_slow = slow.contains(&state.cell.number));
+        }
+        Ok(start.elapsed())
+    }
+
     /// Takes out of a cell the variants whose query fails, or has another answer than the baseline's.
     fn check_answers(&mut self, cells: &mut [CellState]) -> Result<()> {
         let plan = self.context.plan;
@@ -267,7 +280,9 @@ impl<'plan> Driver<'_, 'plan, '_> {
         // What is cancelled leaves nothing to count.
         let mut runs = Vec::new();
         if state.method.lengths.cut_after.is_none() {
-            runs = self.play(state, &state.method.explaining().until(budget.end), round, seed)?;
+            let mut method = state.method.explaining().until(budget.end);
+            method.stays_up = changed && has_plans;
+            runs = self.play(state, &method, round, seed)?;
             runs.retain(|run| !run.is_cut_short());
         }
         for run in &runs {
@@ -281,7 +296,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
             })?;
         }
         self.record_notices()?;
-        if changed && has_plans && !plan.has_remote() {
+        if changed && has_plans {
             plans::record(
                 self.targets,
                 &state.order,
@@ -310,6 +325,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
             rounds: past.rounds,
             number: past.last_round,
             is_explained: past.is_explained,
+            is_slow: false,
             order: (0..self.targets.len()).collect(),
             failures: vec![0; self.targets.len()],
             distortions: Distortions::default(),
@@ -355,7 +371,8 @@ impl<'plan> Driver<'_, 'plan, '_> {
         state.begun = true;
         if self.context.plan.pairs() {
             let conditions = self.context.conditions(state.cell, rng.u32(..));
-            work::record(self.targets, &state.order, conditions, self.recorder)?;
+            let limit = (!state.is_slow).then(|| work::limit(self.context.plan));
+            work::record(self.targets, &state.order, conditions, limit, self.recorder)?;
         }
         self.choose_method(state, budget, rng.u32(..))?;
         self.record_method(state, state.method.slice)

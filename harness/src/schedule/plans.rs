@@ -1,7 +1,4 @@
-//! The plans that a variant really uses, from a short run under auto_explain that is not measured.
-//!
-//! Plain EXPLAIN would need the statements' parameters, and a generic plan need not be the one used.
-//! This needs a superuser and runs the workload once more, so it is only for throwaway clusters.
+//! The plans of the variants in a cell that has changed, and whether they differ only by luck.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -11,36 +8,25 @@ use benchprobe_model::notice::{Notice, NoticeCode};
 use benchprobe_model::record::{Record, Shape};
 
 use super::conditions::Conditions;
-use crate::instrument::shapes::{self, Plan, Plans};
+use super::{explain, untimed};
+use crate::instrument::shapes::{Plan, Plans};
 use crate::instrument::statistics::Statistics;
-use crate::load::Request;
-use crate::load::pgbench::Pgbench;
 use crate::pg::connection::Connection;
-use crate::plan::cell::Cell;
-use crate::spec::keywords::Protocol;
 use crate::store::recorder::Recorder;
 use crate::sys::{interrupt, progress};
 use crate::target::Target;
 use crate::target::access::Access;
 use crate::target::fill::SETUP_SETTINGS;
 
-const AUTO_EXPLAIN: [&str; 5] = [
-    "session_preload_libraries=auto_explain",
-    "auto_explain.log_min_duration=0",
-    "auto_explain.log_format=json",
-    "auto_explain.log_level=notice",
-    "client_min_messages=notice",
-];
-/// A prepared statement may change to its generic plan at the sixth execution.
-const PREPARED_ITERATIONS: u32 = 7;
-const MOST_PLANS: usize = 50;
+const MOST_PLANS: usize = 500;
 /// New samples are drawn for one variant until there are this many,
 const MOST_SAMPLES: u32 = 60;
 /// or until this time has passed and there are the fewest.
 const SAMPLING_TIME: Duration = Duration::from_secs(15);
 const FEWEST_SAMPLES: u32 = 5;
 
-/// `taking_part` has the places of the targets that are still in the cell.
+/// `taking_part` has the places of the targets that are still in the cell. Their servers may be up,
+/// and are stopped.
 pub fn record(
     targets: &mut [Target],
     taking_part: &[usize],
@@ -52,12 +38,13 @@ pub fn record(
         let target = &mut targets[index];
         let captured = capture(target, conditions);
         target.abandon();
-        // Without auto_explain there are none.
-        let plans = captured.iter().flat_map(|seen| &seen.plans).take(MOST_PLANS);
-        let plans = plans.map(|(statement, plan)| Shape {
-            statement: statement.clone(),
-            shape: plan.shape.clone(),
-        });
+        interrupt::check()?;
+        let names =
+            captured.as_ref().map(|own| names(&own.plans, seen.get(&0))).unwrap_or_default();
+        let plans = names.into_iter().zip(captured.iter().flat_map(|seen| seen.plans.values()));
+        let plans = plans
+            .map(|(statement, plan)| Shape { statement, shape: plan.shape.clone() })
+            .take(MOST_PLANS);
         let variant = &target.variant.spec.name;
         recorder.add(Record::Plans { cell, variant, plans: plans.collect() })?;
         seen.extend(captured.ok().map(|captured| (index, captured)));
@@ -65,12 +52,24 @@ pub fn record(
     let Some(base) = seen.remove(&0) else { return Ok(()) };
     let changed = recorder.store.variants_where(recorder.id(), cell, |s| s.verdict.is_change())?;
     for (index, other) in seen {
-        if changed.contains(&targets[index].variant.spec.name) {
+        let are_own = [0, index].iter().all(|&at| targets[at].cluster().is_some());
+        if are_own && changed.contains(&targets[index].variant.spec.name) {
             let notice = luck(targets, [(0, &base), (index, &other)], conditions)?;
             notice.into_iter().try_for_each(|notice| recorder.add(Record::Warning(notice)))?;
         }
     }
     Ok(())
+}
+
+/// A rewritten statement takes the name of the baseline's that it stands for, so that their plans are
+/// shown side by side. That is known where both have equally many that the other lacks.
+fn names(own: &Plans, base: Option<&Seen>) -> Vec<String> {
+    let base = base.map_or(own, |base| &base.plans);
+    let missing = Vec::from_iter(base.keys().filter(|name| !own.contains_key(*name)));
+    let are_paired = own.len() == base.len();
+    let mut missing = missing.into_iter().filter(|_| are_paired);
+    let name = |name| if base.contains_key(name) { name } else { missing.next().unwrap_or(name) };
+    own.keys().map(name).cloned().collect()
 }
 
 /// What one variant's statements were planned with, and how.
@@ -118,20 +117,20 @@ fn luck(
     Ok(Some(Notice::new(code, message).about(Some(conditions.cell.number), name)))
 }
 
-fn one_client(cell: &Cell) -> Cell {
-    Cell { clients: 1, threads: 1, rate: None, ..cell.clone() }
-}
-
 fn admin(access: &Access) -> Result<Connection> {
     access.watcher.with_settings(&SETUP_SETTINGS).connect()
 }
 
 fn capture(target: &mut Target, conditions: Conditions) -> Result<Seen> {
-    let access = target.wake(&one_client(conditions.cell), None, false)?;
-    let plans = explain(target, &access, conditions)?;
-    let (connection, mut statistics) = (admin(&access)?, BTreeMap::new());
-    for table in BTreeSet::from_iter(plans.values().flat_map(|plan| &plan.tables)) {
-        statistics.insert(table.clone(), Statistics::read(&connection, &[table])?);
+    let access = untimed::wake_one(target, conditions.cell)?;
+    let (plans, mut statistics) =
+        (explain::plans(target.variant, &access, conditions)?, BTreeMap::new());
+    // Statistics can be read and drawn again only by a superuser, and on a server of our own.
+    if target.cluster().is_some() {
+        let connection = admin(&access)?;
+        for table in BTreeSet::from_iter(plans.values().flat_map(|plan| &plan.tables)) {
+            statistics.insert(table.clone(), Statistics::read(&connection, &[table])?);
+        }
     }
     target.rest(true)?;
     Ok(Seen { plans, statistics })
@@ -148,7 +147,7 @@ fn resample<'a>(
         target.variant.spec.name
     ));
     let tables = Vec::from_iter(wanted.iter().flat_map(|(_, plan)| &plan.tables));
-    let access = target.wake(&one_client(conditions.cell), None, false)?;
+    let access = untimed::wake_one(target, conditions.cell)?;
     let (connection, start) = (admin(&access)?, Instant::now());
     let first = Statistics::read(&connection, &tables)?;
     let (mut missing, mut last) = (wanted.clone(), None);
@@ -156,7 +155,7 @@ fn resample<'a>(
     let mut sample = || {
         for drawn in 1..=MOST_SAMPLES {
             first.sample_again(&connection)?;
-            let plans = explain(target, &access, conditions)?;
+            let plans = explain::plans(target.variant, &access, conditions)?;
             missing.retain(|(statement, plan)| {
                 plans.get(*statement).is_none_or(|now| now.shape != plan.shape)
             });
@@ -176,19 +175,4 @@ fn resample<'a>(
     target.rest(true)?;
     let statements = wanted.into_iter().map(|(statement, _)| statement);
     Ok(statements.filter(|statement| missing.iter().all(|(other, _)| other != statement)).collect())
-}
-
-fn explain(target: &Target, access: &Access, conditions: Conditions) -> Result<Plans> {
-    let cell = one_client(conditions.cell);
-    let iterations = if cell.protocol == Protocol::Prepared { PREPARED_ITERATIONS } else { 1 };
-    let endpoint = access.endpoint.with_settings(&AUTO_EXPLAIN);
-    let request = Request {
-        cell: &cell,
-        iterations: Some(iterations),
-        ..conditions.request(target.variant, access, &endpoint)
-    };
-    let mut pgbench = Pgbench::launch(request)?;
-    pgbench.wait(conditions.patience)?;
-    let notices = std::fs::read(pgbench.workspace.file("stderr"))?;
-    Ok(shapes::read(&String::from_utf8_lossy(&notices)))
 }

@@ -234,7 +234,7 @@ fn doubts(
                 && plan.pairs()
                 && cells().any(|cell| plan.experiment.causes || cell.workload.source().is_some()),
             NoticeCode::NoStatements,
-            "Not every variant has pg_stat_statements, so nothing checked that they return the same number of rows, and causes are less detailed.",
+            "Not every variant has pg_stat_statements, so the rows of their statements were not counted, and causes are less detailed.",
         ),
         (
             plan.compares() && cells().any(is_aging),
@@ -254,7 +254,7 @@ fn doubts(
         (
             fairness::has_unchecked_samples(plan),
             NoticeCode::OwnStatistics,
-            "Each variant has its own sample of ANALYZE's, which alone can change a plan. Plans are compared only on throwaway clusters, with causes on.",
+            "Each variant has its own sample of ANALYZE's, which alone can change a plan. Other samples are tried only on throwaway clusters, with causes on.",
         ),
     ]
     .into_iter()

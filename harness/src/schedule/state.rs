@@ -20,6 +20,8 @@ pub struct CellState<'plan> {
     /// The number of its last round; in a visit, earlier visits have taken some.
     pub number: u32,
     pub is_explained: bool,
+    /// A transaction was too slow for the check of results, and would be for that of the work.
+    pub is_slow: bool,
     /// Whether its runs write rows, so that a server must be restored after them.
     pub writes: bool,
     /// The targets that are still in, in the order in which they start.

@@ -1,20 +1,23 @@
 //! Runs a script briefly on fresh data, untimed, so that the store can tell whether the variants do
 //! the same work and whether that work lasts.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use benchprobe_formats::pgbench_log::Outcome;
+use benchprobe_formats::pgbench_log::{Outcome, Transaction};
 use benchprobe_model::notice::{Notice, NoticeCode};
 use benchprobe_model::record::Record;
+use benchprobe_model::run::Counts;
 use benchprobe_model::work::Work;
 
 use super::conditions::Conditions;
+use super::untimed;
 use crate::instrument::counters::Counters;
 use crate::instrument::monitor::Monitor;
-use crate::instrument::statements::Statements;
+use crate::instrument::statements::{Statements, own};
 use crate::load::Request;
 use crate::load::pgbench::Pgbench;
+use crate::plan::Plan;
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
 use crate::store::recorder::Recorder;
@@ -29,6 +32,8 @@ const BATCH_TIME: Duration = Duration::from_millis(250);
 /// A script that is slower than this goes unchecked, to spare the budget.
 const SLOWEST: Duration = Duration::from_secs(1);
 const XIDS: &str = "progress.xids";
+const WRITTEN: [&str; 3] =
+    ["database.tup_inserted", "database.tup_updated", "database.tup_deleted"];
 const WRITING: [&str; 4] = ["insert", "update", "delete", "merge"];
 
 struct Trial<'a> {
@@ -36,14 +41,33 @@ struct Trial<'a> {
     access: Access,
     monitor: Monitor,
     is_own: bool,
+    /// The next transaction id, when the last pgbench was launched.
+    xid: f64,
+    wrote: bool,
+    /// As they stood after the last batch.
+    counters: Counters,
+    statements: Statements,
     work: Work,
 }
 
-/// `taking_part` has the places of the targets that are still in the cell.
+/// How long the batches of one cell may take. All scripts share a tenth of the budget.
+pub fn limit(plan: &Plan) -> Duration {
+    let scripts = plan.cells.iter().filter(|cell| cell.workload.mix().is_some()).count();
+    (2 * plan.untimed_wait() / scripts.max(1) as u32).max(2 * SLOWEST)
+}
+
+/// Whether the check would give up on a script whose transaction takes this long.
+pub fn is_too_slow(plan: &Plan, transaction: Duration) -> bool {
+    transaction >= SLOWEST || transaction * BATCHES as u32 >= limit(plan)
+}
+
+/// `taking_part` has the places of the targets that are still in the cell. Without a `limit`, the
+/// script is not run. Servers that an earlier check has left up are used, and stopped.
 pub fn record(
     targets: &mut [Target],
     taking_part: &[usize],
     conditions: Conditions,
+    limit: Option<Duration>,
     recorder: &mut Recorder,
 ) -> Result<()> {
     let workload = &conditions.cell.workload;
@@ -57,23 +81,22 @@ pub fn record(
     let is_limited = workload.iterations().is_some()
         || (conditions.cell.rate.is_some()
             && targets.iter().any(|target| target.cluster().is_none()));
-    if workload.source().is_none() || is_limited || !conditions.tools.hosts.is_empty() {
+    let is_due = workload.source().is_some() && !is_limited && conditions.tools.hosts.is_empty();
+    let Some(limit) = limit.filter(|_| is_due) else {
+        untimed::rest(targets, false);
         return Ok(());
-    }
+    };
     progress::status(format_args!("checking the work of {}", conditions.cell.title()));
-    let cell = Cell { clients: 1, threads: 1, rate: None, ..conditions.cell.clone() };
+    let cell = untimed::one_client(conditions.cell);
     let mut ours = Vec::from_iter(
         targets.iter_mut().enumerate().filter(|t| taking_part.contains(&t.0)).map(|t| t.1),
     );
     // What fails here fails in the first round too, where it is reported.
-    let found = try_out(&mut ours, Conditions { cell: &cell, ..conditions });
-    for target in ours {
-        // Cleanly, since a crash would empty the unlogged tables of a cluster that is not restored.
-        _ = target.rest(true);
-        target.abandon();
-    }
+    let found = try_out(&mut ours, Conditions { cell: &cell, ..conditions }, limit);
+    let (found, wrote) = found.unwrap_or((Vec::new(), true));
+    untimed::rest(targets, wrote);
     interrupt::check()?;
-    found.iter().flatten().try_for_each(|work| recorder.add(Record::Work(work)))
+    found.iter().try_for_each(|work| recorder.add(Record::Work(work)))
 }
 
 fn overridden(cell: &Cell, baseline: &Variant, variant: &Variant) -> Option<Notice> {
@@ -87,78 +110,147 @@ fn overridden(cell: &Cell, baseline: &Variant, variant: &Variant) -> Option<Noti
     )
 }
 
-fn try_out(targets: &mut [&mut Target], conditions: Conditions) -> Result<Vec<Work>> {
-    let trials = targets.iter_mut().map(|target| Trial::begin(target, conditions));
+/// Also says whether any variant wrote.
+fn try_out(
+    targets: &mut [&mut Target],
+    conditions: Conditions,
+    limit: Duration,
+) -> Result<(Vec<Work>, bool)> {
+    let accesses = untimed::wake(targets, conditions.cell);
+    let trials = targets.iter().zip(accesses);
+    let trials = trials.map(|(target, access)| Trial::begin(target, access?, conditions.cell));
     let mut trials = trials.collect::<Result<Vec<_>>>()?;
-    let mut slowest = Duration::ZERO;
+    // Running servers may be one and the same.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let at_once = if trials.iter().all(|trial| trial.is_own) { cores } else { 1 };
+    let turns = (BATCHES * trials.len().div_ceil(at_once)) as u32;
+    let (mut slowest, mut needed) = (Duration::ZERO, Duration::ZERO);
     // What only the very first transaction does is not the script's work.
-    for trial in &mut trials {
-        slowest = slowest.max(trial.run(conditions, 1)?);
+    for group in trials.chunks_mut(at_once) {
+        let took = run(group, conditions, 1)?;
+        (slowest, needed) = (slowest.max(took), needed + took * BATCHES as u32);
+        ensure!(slowest < SLOWEST && needed < limit);
     }
-    ensure!(slowest < SLOWEST);
-    let size = (BATCH_TIME.div_duration_f64(slowest) as u32).clamp(1, MOST_IN_A_BATCH);
+    trials.iter_mut().try_for_each(Trial::set_out)?;
+    // Later transactions may be slower than the first, and a busy machine must not lose the check.
+    let end = Instant::now() + 2 * limit;
+    let batch_time = BATCH_TIME.min(limit / (2 * turns));
+    let size = (batch_time.div_duration_f64(slowest) as u32).clamp(1, MOST_IN_A_BATCH);
     for batch in 0..BATCHES {
         // Variants on one server may share their tables, so none is always the first.
         trials.reverse();
         let seed = conditions.seed.wrapping_add(1 + batch as u32);
-        trials
-            .iter_mut()
-            .try_for_each(|trial| trial.batch(Conditions { seed, ..conditions }, batch, size))?;
+        for group in trials.chunks_mut(at_once) {
+            ensure!(Instant::now() < end);
+            group.iter_mut().try_for_each(Trial::catch_up)?;
+            run(group, Conditions { seed, ..conditions }, size)?;
+            group.iter_mut().try_for_each(|trial| trial.count(conditions.cell, batch, size))?;
+        }
     }
-    Ok(trials.into_iter().map(|trial| trial.work).collect())
+    let wrote = trials.iter().any(|trial| trial.wrote);
+    Ok((trials.into_iter().map(|trial| trial.work).collect(), wrote))
+}
+
+/// Runs so many transactions on each, all at once, and returns the longest time that they took.
+fn run(trials: &mut [Trial], conditions: Conditions, transactions: u32) -> Result<Duration> {
+    let launched = trials.iter_mut().map(|trial| trial.launch(conditions, transactions));
+    let mut longest = Duration::ZERO;
+    for (mut pgbench, patience) in launched.collect::<Result<Vec<_>>>()? {
+        ensure!(pgbench.wait(patience)?.is_some_and(|status| status.success()));
+        let mut took = Duration::ZERO;
+        let add = |transaction: Transaction| {
+            if let Outcome::Done { latency_us } = transaction.outcome {
+                took += Duration::from_micros(latency_us);
+            }
+        };
+        pgbench.drain(add, None)?;
+        longest = longest.max(took);
+    }
+    Ok(longest)
 }
 
 impl<'a> Trial<'a> {
-    fn begin(target: &mut Target<'a>, conditions: Conditions) -> Result<Self> {
-        let access = target.wake(conditions.cell, None, true)?;
-        let monitor = Monitor::connect(&access.watcher, access.last_xid, 1)?;
+    fn begin(target: &Target<'a>, access: Access, cell: &Cell) -> Result<Self> {
+        let variant = target.variant;
         Ok(Self {
-            variant: target.variant,
-            is_own: target.cluster().is_some(),
-            work: Work {
-                cell: conditions.cell.number,
-                variant: target.variant.spec.name.clone(),
-                ..Work::default()
-            },
+            variant,
+            monitor: Monitor::connect(&access.watcher, access.last_xid, 1)?,
             access,
-            monitor,
+            is_own: target.cluster().is_some(),
+            xid: 0.0,
+            wrote: false,
+            counters: Counters::default(),
+            statements: Statements::default(),
+            work: Work { cell: cell.number, variant: variant.spec.name.clone(), ..Work::default() },
         })
     }
 
-    fn run(&mut self, conditions: Conditions, transactions: u32) -> Result<Duration> {
+    /// Also says how long to wait for it.
+    fn launch(&mut self, conditions: Conditions, transactions: u32) -> Result<(Pgbench, Duration)> {
         self.monitor.check_xids()?;
+        self.xid = self.next_xid()?;
         let endpoint = conditions.endpoint(&self.access, &self.monitor.clients_name, |awake| awake);
-        let request = conditions.request(self.variant, &self.access, &endpoint);
-        let mut pgbench = Pgbench::launch(Request { iterations: Some(transactions), ..request })?;
-        // Only our own server can be stopped in mid-statement.
-        let patience = if self.is_own { 3 * SLOWEST } else { conditions.patience };
-        ensure!(pgbench.wait(patience)?.is_some_and(|status| status.success()));
-        let mut took = Duration::ZERO;
-        let add = |outcome| {
-            if let Outcome::Done { latency_us } = outcome {
-                Duration::from_micros(latency_us)
-            } else {
-                Duration::ZERO
-            }
+        // A running server goes on with the statement of a client that has gone, unless it has a limit.
+        let limit = conditions.untimed_wait.min(2 * SLOWEST);
+        let (endpoint, patience) = match self.access.takes_settings {
+            true => (
+                endpoint.with_settings(&[format!("statement_timeout={}", limit.as_millis())]),
+                2 * limit,
+            ),
+            false => (endpoint, conditions.patience),
         };
-        pgbench.drain(|transaction| took += add(transaction.outcome), None)?;
-        Ok(took)
+        let request = conditions.request(self.variant, &self.access, &endpoint);
+        Ok((Pgbench::launch(Request { iterations: Some(transactions), ..request })?, patience))
     }
 
-    fn statements(&mut self) -> Result<Statements> {
+    fn next_xid(&mut self) -> Result<f64> {
+        let sql = own("SELECT txid_snapshot_xmax(txid_current_snapshot())");
+        self.monitor.connection()?.value(&sql, &[])
+    }
+
+    /// The transaction ids that were taken since the last launch.
+    fn xids(&mut self) -> Result<f64> {
+        let xids = self.next_xid()? - self.xid;
+        self.wrote |= xids > 0.0;
+        Ok(xids)
+    }
+
+    fn read_statements(&mut self) -> Result<Statements> {
         match self.access.instruments.statements {
             true => Statements::read(self.monitor.connection()?),
             false => Ok(Statements::default()),
         }
     }
 
-    fn batch(&mut self, conditions: Conditions, number: usize, size: u32) -> Result<()> {
-        // Nothing else may be sent between the two readings of the statements.
-        self.await_counts()?;
-        let (counters, statements) =
-            (Counters::read(self.monitor.connection()?)?, self.statements()?);
-        self.run(conditions, size)?;
-        for (text, counts) in self.statements()?.since(&statements, &mut Counters::default()) {
+    /// The rows that were written since the last call. A backend reports them as it exits.
+    fn written_rows(&mut self) -> Result<Counts> {
+        self.monitor.await_departure(1)?;
+        let now = Counters::read(self.monitor.connection()?)?;
+        let mut rises = now.since(&self.counters).0;
+        rises.retain(|name, _| WRITTEN.contains(&name.as_str()));
+        // Those queries are not to be counted among the script's.
+        (self.counters, self.statements) = (now, self.read_statements()?);
+        Ok(rises)
+    }
+
+    /// Takes the first readings.
+    fn set_out(&mut self) -> Result<()> {
+        self.xids()?;
+        if self.is_own { self.written_rows().map(drop) } else { Ok(()) }
+    }
+
+    /// On a running server, another variant's batch may have come since the last reading.
+    fn catch_up(&mut self) -> Result<()> {
+        if !self.is_own {
+            self.statements = self.read_statements()?;
+        }
+        Ok(())
+    }
+
+    /// Takes down the batch that has just ended.
+    fn count(&mut self, cell: &Cell, number: usize, size: u32) -> Result<()> {
+        let now = self.read_statements()?;
+        for (text, counts) in now.since(&self.statements, &mut Counters::default()) {
             let verb =
                 text.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
             let statement = self.work.statements.entry(text).or_default();
@@ -169,24 +261,18 @@ impl<'a> Trial<'a> {
                 figures[number] = counts.get(name).copied().unwrap_or(0.0);
             }
         }
-        self.await_counts()?;
-        let mut rises = Counters::read(self.monitor.connection()?)?.since(&counters).0;
-        // On a running server the counters are everyone's, so only a script that plainly writes gets
-        // any: the transaction ids that it could have taken.
-        let has_ids = self.is_own || conditions.cell.workload.says_that_it_writes();
-        rises.retain(|name, _| {
-            (name == XIDS && has_ids) || (self.is_own && name.starts_with("database.tup_"))
-        });
-        if let Some(xids) = rises.get_mut(XIDS).filter(|_| !self.is_own) {
-            *xids = xids.min(size.into());
+        self.statements = now;
+        let (xids, mut rises) = (self.xids()?, Counts::new());
+        if xids > 0.0 && self.is_own {
+            rises = self.written_rows()?;
+            rises.insert(XIDS.into(), xids);
+        } else if xids > 0.0 && cell.workload.says_that_it_writes() {
+            // On a running server the counters are everyone's, so only a script that plainly writes
+            // gets any: the transaction ids that it could have taken.
+            rises.insert(XIDS.into(), xids.min(size.into()));
         }
         self.work.transactions = size.into();
         self.work.counters.push(rises);
         Ok(())
-    }
-
-    /// A backend reports its counts of rows as it exits.
-    fn await_counts(&mut self) -> Result<()> {
-        if self.is_own { self.monitor.await_departure(1) } else { Ok(()) }
     }
 }

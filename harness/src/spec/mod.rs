@@ -1,5 +1,6 @@
 //! What the user asks for: experiment files, suites, workloads and their datasets.
 
+pub mod chance;
 pub mod checks;
 mod code;
 pub mod dataset;

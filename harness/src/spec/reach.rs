@@ -45,6 +45,8 @@ pub struct Reach {
     /// That input is SQL, which may do anything.
     has_unseen_sql: bool,
     has_chance: bool,
+    /// From anything but `random()`.
+    has_unseeded_chance: bool,
     pub analyses: bool,
     pub prepares_transactions: bool,
     variables: BTreeSet<String>,
@@ -97,6 +99,11 @@ impl Reach {
         self.has_chance || self.has_unseen_input
     }
 
+    /// Whether two runs of it load the same rows if `random()` has the same seed.
+    pub fn follows_seed(&self) -> bool {
+        !self.has_unseeded_chance && !self.has_unseen_input
+    }
+
     fn scan(&mut self, folder: &Path, file: &Path, text: impl BufRead) {
         let mut place = Place { folder, file, copy: String::new(), is_in_rows: false };
         for line in text.split(b'\n').map_while(Result::ok) {
@@ -115,6 +122,8 @@ impl Reach {
 
     fn note_words(&mut self, lower: &str) {
         self.has_chance |= CHANCE.iter().any(|word| lower.contains(word));
+        self.has_unseeded_chance |=
+            CHANCE[1..].iter().chain(&["gen_random"]).any(|word| lower.contains(word));
         self.analyses |= lower.contains("analyze") || lower.contains("analyse");
         self.prepares_transactions |= lower.contains("prepare");
         if lower.contains("setting") || lower.contains("show") {

@@ -191,6 +191,14 @@ impl Store {
             .collect())
     }
 
+    /// Whether anything of an experiment has been run or compared.
+    pub fn has_begun(&self, id: &str) -> Result<bool> {
+        let rows = ["run", "soak", "answer"].map(|table| {
+            format!("EXISTS (SELECT FROM benchprobe.{table} WHERE experiment_id = $1)")
+        });
+        self.value(&format!("SELECT to_json({})", rows.join(" OR ")), &[Some(id)])
+    }
+
     /// How many of an experiment's records it has.
     pub fn records(&self, id: &str) -> Result<u64> {
         self.value("SELECT last_record FROM benchprobe.experiment WHERE id = $1", &[Some(id)])
