@@ -54,8 +54,10 @@ has_builds() {
 . "$bench/capture.sh"
 # shellcheck source=bench/turns.sh
 . "$bench/turns.sh"
+# shellcheck source=bench/replay.sh
+. "$bench/replay.sh"
 
-mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,capture,turns}.sh)
+mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,capture,replay,turns}.sh)
 [ $# -gt 0 ] || set -- "${all[@]}"
 for name; do
     declare -F "case_$name" >/dev/null || { echo "No case \"$name\". Cases: ${all[*]}" >&2; exit 2; }

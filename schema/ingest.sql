@@ -40,6 +40,27 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION _ingest_plan IS 'Internal: stores the variants and cells that a record declares.';
 
+CREATE FUNCTION _ingest_replay(id text, record jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO benchprobe.replay
+    SELECT * FROM jsonb_populate_record(NULL::benchprobe.replay, record || jsonb_build_object('experiment_id', id))
+    ON CONFLICT DO NOTHING;
+    INSERT INTO benchprobe.cell (experiment_id, cell, workload, clients, family, measure)
+    SELECT id, cell, statement, (record->>'clients')::integer, 'replay', 'throughput'
+    FROM jsonb_to_recordset(record->'cells') AS c (cell integer, statement text)
+    ON CONFLICT DO NOTHING;
+    INSERT INTO benchprobe.answer
+    SELECT id, a.* FROM jsonb_to_recordset(record->'answers') AS a (cell integer, variant text, text text)
+    ON CONFLICT DO NOTHING;
+    -- An index cannot hold a text of any length.
+    INSERT INTO benchprobe.plan_shape
+    SELECT id, cell, variant, left(workload, 200), text
+    FROM jsonb_to_recordset(record->'plans') AS p (cell integer, variant text, text text)
+    JOIN benchprobe.cell USING (cell) WHERE experiment_id = id
+    ON CONFLICT DO NOTHING;
+$$;
+COMMENT ON FUNCTION _ingest_replay IS 'Internal: stores what the first pass of a replay found.';
+
 CREATE FUNCTION _ingest_record(record jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -131,10 +152,7 @@ BEGIN
         FROM jsonb_array_elements(record->'plans') AS plan
         ON CONFLICT DO NOTHING;
     WHEN 'replay' THEN
-        PERFORM benchprobe._ingest_plan(this, record);
-        INSERT INTO benchprobe.replay
-        SELECT * FROM jsonb_populate_record(NULL::benchprobe.replay, record || jsonb_build_object('experiment_id', this))
-        ON CONFLICT DO NOTHING;
+        PERFORM benchprobe._ingest_replay(this, record);
     WHEN 'replay_round' THEN
         INSERT INTO benchprobe.run (experiment_id, cell, round, variant, status, tps, transactions, seconds,
                                     round_seconds, errors, latency_ms, metrics)

@@ -64,6 +64,7 @@ fn every_command_runs() {
         .write("drop.sql", "DROP INDEX i")
         .write("postgresql.log", include_str!("../../crates/capture/tests/samples/shop.log"))
         .write("app.dump", "CREATE TABLE t ();")
+        .write("postgresql.log", include_str!("../../examples/replay/postgresql.log"))
         .write("experiment.toml", variants)
         .write("kernels.toml", variants);
     sandbox
@@ -96,7 +97,7 @@ fn every_command_runs() {
             .replace("import - ", "import old.txt ");
         let is_long = line.starts_with("run") && !line.contains("--dry-run");
         // Its guest's port is not this test's to knock on.
-        if line.contains("/examples/") {
+        if line.contains("/examples/kernels/") {
             let text = std::fs::read_to_string(line.split_whitespace().nth(1).unwrap()).unwrap();
             sandbox
                 .write("e.toml", replace(&text, r#"dsn = ".*""#, "dsn = 'host=/absent'"))

@@ -13,6 +13,8 @@ words! {
         OtherResult, UncheckedResult,
         // These make a comparison unfair, and so withhold its verdict.
         DataDiffers, PlanByChance, RestingWork,
+        // From a replay.
+        Conflicts, DumpAfterLog, FailsOnBaseline, RolledBack,
         // From an import.
         Abridged, BaselineGuessed, ConnectionTime, Copies, Headings, LogThreads, OldPgbench,
         OtherProcesses, PlainRss, SampledLog, ShortRun, SkippedFiles, UnnamedTest, VariantsInferred,

@@ -9,8 +9,8 @@
 //!   out the statements that are settled, so cells differ in their rounds. `round_seconds` is that of
 //!   the whole round, and so the same in all its cells. A statement that fails gives no failed run.
 //! - **Results** are the experiment's `answers`: a digest for each variant, over those executions that
-//!   can be checked. A statement has none if it is `unchecked`, nor has a variant on which it fails.
-//! - **Plans** are its `plan_shapes`, with the cell's text for their statement.
+//!   can be checked. A variant has none where it is `unchecked`, or fails.
+//! - **Plans** are its `plan_shapes`, with the start of the cell's text for their statement.
 //!
 //! Nothing here can hold a value from the log.
 
@@ -91,8 +91,25 @@ pub struct StatementError {
 #[derive(Debug, Serialize)]
 pub struct Declaration<'a> {
     #[serde(flatten)]
-    pub replay: &'a Replay,
-    pub cells: Vec<crate::record::CellEntry>,
+    pub replay: Replay,
+    pub clients: u32,
+    pub cells: Vec<ReplayCell>,
+    pub answers: Vec<Said<'a>>,
+    pub plans: Vec<Said<'a>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReplayCell {
+    pub cell: CellId,
+    pub statement: String,
+}
+
+/// A variant's digest for a statement, or the shape of its plan.
+#[derive(Debug, Serialize)]
+pub struct Said<'a> {
+    pub cell: CellId,
+    pub variant: &'a str,
+    pub text: String,
 }
 
 /// One variant's executions of one statement in a round.

@@ -1,7 +1,7 @@
 //! The wording of reasons, causes and warnings. A warning gives its cause and the next step.
 
 use benchprobe_model::cause::{Counter, Evidence, Part, Spent};
-use benchprobe_model::experiment::{Experiment, Status, Unit};
+use benchprobe_model::experiment::{Experiment, Family, Status, Unit};
 use benchprobe_model::judged::{Comparison, Judged, Reason};
 use benchprobe_model::warning::{Doubt, Place, Unlikeness, Warning};
 use itertools::Itertools;
@@ -98,7 +98,11 @@ pub fn warning(warning: &Warning, titles: &Titles, room: Room) -> String {
         Place::Fact(name) => name.to_string(),
         Place::Samples(unit) => format!("{unit}s"),
     };
+    let is_replayed = |p: &Place| matches!(p, Place::Cell(c) if c.family == Some(Family::Replay));
     match warning {
+        Warning::Found(Doubt::NoCheckpoint, places) if places.iter().all(is_replayed) => {
+            "A replay's rounds are too short for a checkpoint, so the cost of flushing its writes is left out.".into()
+        }
         Warning::Found(found, places) => {
             let cells =
                 places.iter().map(|p| if let Place::Cell(cell) = p { Some(*cell) } else { None });

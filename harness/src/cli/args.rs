@@ -112,7 +112,7 @@ pub struct Run {
     #[command(flatten)]
     pub output: Output,
 
-    /// A PostgreSQL to test: its prefix, bin directory or pg_config. The first is the baseline
+    /// A PostgreSQL to test: its prefix, bin directory, pg_config or number. The first is the baseline
     #[arg(long, value_name = "PATH", help_heading = "Variants")]
     pub pg: Vec<PathBuf>,
     /// A running server to test, which is only read unless you allow more
@@ -158,6 +158,9 @@ pub struct Run {
     /// Tries for a transaction that meets a serialization failure or a deadlock; 0 is no limit
     #[arg(long, value_name = "N", help_heading = "Workload")]
     pub max_tries: Option<u32>,
+    /// A server's log, a folder of logs or a capture file, whose statements are each compared
+    #[arg(long, value_name = "LOG|FILE", help_heading = "Workload", conflicts_with = "script")]
+    pub replay: Option<PathBuf>,
     /// SQL that psql runs once for each variant, before measuring
     #[arg(long, value_name = "FILE", help_heading = "Workload")]
     pub setup: Option<PathBuf>,

@@ -19,6 +19,10 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
         (None, Some(script)) => {
             Experiment { name: Source::at(mix::weighed(script).0).stem(), ..Default::default() }
         }
+        (None, None) if flags.replay.is_some() => {
+            let name = flags.replay.iter().map(|log| Source::at(log).stem()).collect();
+            Experiment { name, ..Default::default() }
+        }
         (name, _) => suite::load(name.as_deref().unwrap_or("probes"), flags.full)?,
     };
     experiment.name = flags.name.clone().unwrap_or(experiment.name);
@@ -66,6 +70,14 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
 }
 
 fn apply_to_workloads(flags: &Run, workloads: &mut Vec<Workload>) {
+    if flags.replay.is_some() {
+        // It keeps the data that the file gives.
+        let Workload { setup, dump, data, database, timeout, .. } =
+            workloads.first().cloned().unwrap_or_default();
+        let replay = flags.replay.clone();
+        *workloads =
+            vec![Workload { replay, setup, dump, data, database, timeout, ..Workload::default() }];
+    }
     if !flags.script.is_empty() {
         // The script is measured in each way that the file measures anything.
         let mut models = std::mem::take(workloads);

@@ -14,6 +14,7 @@ use crate::plan::cell::{Cell, most_clients};
 use crate::plan::guard::Guards;
 use crate::plan::layout::Layout;
 use crate::plan::variant::{Site, Variant};
+use crate::schedule::replay;
 use crate::spec::workload::{Kind, Script};
 use crate::sys::progress::{bytes, count};
 use crate::sys::secret;
@@ -31,6 +32,9 @@ fn joined<const N: usize>(parts: [Option<String>; N], separator: &str) -> String
 pub fn outline(plan: &Plan) -> Result<String> {
     let names: Vec<_> = plan.variants.iter().map(|variant| variant.spec.name.as_str()).collect();
     let mut text = format!("{}: {}\n", plan.experiment.name, names.join(" vs "));
+    if let Some(capture) = plan.replay() {
+        return Ok(text + &replay::outline(plan, capture));
+    }
     let is_query = |cell: &&Cell| cell.workload.is_tpch();
     if let Some(dataset) = plan.cells.iter().find(is_query).and_then(|cell| cell.dataset) {
         writeln!(
@@ -124,6 +128,7 @@ pub fn in_full(plan: &Plan, allow_writes: bool) -> Result<(String, Option<anyhow
             continue;
         }
         let script = match (&workload.kind, workload.script(false)) {
+            (Kind::Replay(capture), _) => replay::preview(plan, capture, allow_writes),
             (Kind::Sysbench { test, .. }, _) => {
                 format!("the statements of sysbench's {test}, on the tables sbtest1 and on")
             }

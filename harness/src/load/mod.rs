@@ -9,6 +9,7 @@ pub mod log;
 pub mod pgbench;
 mod program;
 pub mod relay;
+pub mod replay;
 pub mod sysbench;
 pub mod tally;
 pub mod workspace;

@@ -251,8 +251,9 @@ impl Endpoint {
         command
     }
 
-    pub fn connect(&self) -> Result<Connection> {
-        let mut ours = self.with("client_encoding", "UTF8").with("application_name", "benchprobe");
+    /// A connection as an application would get it, which sends nothing of its own.
+    pub fn open(&self, name: &str) -> Result<libpq::Connection> {
+        let mut ours = self.with("client_encoding", "UTF8").with("application_name", name);
         ours.keywords.entry("connect_timeout".into()).or_insert("20".into());
         let hidden = if self.private { libpq_environment() } else { Vec::new() };
         // SAFETY: the harness has one thread. libpq has no other way to ignore PGSERVICE.
@@ -266,7 +267,11 @@ impl Endpoint {
         extern "C" fn ignore(_: *mut c_void, _: *const c_char) {}
         // SAFETY: the callback reads nothing.
         unsafe { connection.set_notice_processor(Some(ignore), std::ptr::null_mut()) };
-        let connection = Connection(connection);
+        Ok(connection)
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        let connection = Connection(self.open("benchprobe")?);
         // Whoever can create objects there must not have them run in place of the catalog's. Behind a
         // pooler, whose pids are made up, the setting would stay with someone else's connection.
         if !self.private {

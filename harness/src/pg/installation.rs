@@ -36,6 +36,12 @@ pub fn is_location(option: &str) -> bool {
     option.contains('/') || option.starts_with("--with-extra-version")
 }
 
+/// Such as `18` or `15.6`, unless a folder here has that name.
+pub fn release_number(given: &Path) -> Option<&str> {
+    let is_number = |text: &&str| text.split('.').all(|part| part.parse::<u8>().is_ok());
+    given.to_str().filter(is_number).filter(|_| !given.exists())
+}
+
 /// `path`, which is absolute, inside the tree at `root`.
 pub fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
@@ -68,13 +74,17 @@ pub fn newest_client<'a>(
 }
 
 impl Installation {
-    /// From a prefix, a bin directory or a pg_config; without one, the one on PATH.
+    /// From a prefix, a bin directory, a pg_config or the number of an installed release; without
+    /// one, the one on PATH.
     pub fn find(given: Option<&Path>) -> Result<Self> {
         let Some(given) = given else {
             return Self::all().next().ok_or_else(|| {
                 bad_input!("there is no PostgreSQL {OLDEST_MAJOR} or later on PATH; install one, or give --pg PATH")
             });
         };
+        if let Some(release) = release_number(given) {
+            return Self::of_release(release);
+        }
         let path = std::path::absolute(given)?;
         let is_pg_config = path.is_file() && path.to_string_lossy().contains("pg_config");
         let reported = is_pg_config.then(|| ask(&path, "--bindir")).flatten().map(PathBuf::from);
@@ -89,10 +99,24 @@ impl Installation {
         }
     }
 
+    fn of_release(release: &str) -> Result<Self> {
+        let mut others = indexmap::IndexSet::new();
+        for found in Self::all() {
+            if found.version == release || found.major.to_string() == release {
+                return Ok(found);
+            }
+            others.insert(found.version);
+        }
+        let others = Vec::from_iter(others).join(", ");
+        refuse!(
+            "PostgreSQL {release} is neither on PATH nor installed as a package (found: {}); install it, or give its prefix, its bin directory or its pg_config",
+            if others.is_empty() { "none" } else { &others }
+        )
+    }
+
     /// Those on PATH, then those where packages put them, newest first.
     pub fn all() -> impl Iterator<Item = Self> {
-        let on_path =
-            ["pg_config", "postgres"].into_iter().filter_map(|name| which::which(name).ok());
+        let on_path = ["pg_config", "postgres"].into_iter().flat_map(which::which_all).flatten();
         on_path.chain(packaged()).filter_map(|path| Self::find(Some(&path)).ok())
     }
 

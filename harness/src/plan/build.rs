@@ -27,6 +27,7 @@ impl Plan {
     pub fn new(mut experiment: Experiment, options: Options) -> Result<Self> {
         let is_apart = options.is_apart || experiment.has_commands();
         checks::method(&experiment)?;
+        crate::spec::replay::check(&experiment, is_apart)?;
         given::prepare(&mut experiment)?;
         experiment.load_sources()?;
         experiment.workloads = std::mem::take(&mut experiment.workloads)

@@ -54,6 +54,7 @@ impl Cell {
                 Kind::Pgbench { .. } => None,
                 Kind::Tpch { .. } => Some(Family::Tpch),
                 Kind::Sysbench { .. } => Some(Family::Sysbench),
+                Kind::Replay(_) => Some(Family::Replay),
             },
             skipped: self.skipped.clone(),
         };

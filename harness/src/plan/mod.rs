@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use benchprobe_capture::Capture;
 use benchprobe_model::defaults;
 use benchprobe_model::experiment::Measure;
 use benchprobe_model::verdict::Until;
@@ -64,6 +65,11 @@ impl Plan {
 
     pub fn installations(&self) -> impl Iterator<Item = &Installation> {
         self.variants.iter().filter_map(Variant::installation)
+    }
+
+    /// Its one workload, if that is a log.
+    pub fn replay(&self) -> Option<&Capture> {
+        self.workloads.first()?.replay()
     }
 
     pub fn has_remote(&self) -> bool {

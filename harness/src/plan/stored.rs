@@ -64,7 +64,8 @@ pub fn design(plan: &Plan, by_hand: bool) -> Design {
         by_hand: Some(by_hand),
         plan: Some(to_json(plan)),
         variants: variants.collect(),
-        cells: plan.cells.iter().map(Cell::entry).collect(),
+        // A replay declares its own, once it knows which statements work.
+        cells: plan.cells.iter().filter(|_| plan.replay().is_none()).map(Cell::entry).collect(),
     }
 }
 

@@ -18,6 +18,7 @@ mod plans;
 mod prepare;
 pub mod priority;
 mod rehearsal;
+pub mod replay;
 mod resting;
 mod results;
 mod round;
@@ -90,6 +91,9 @@ pub fn execute(
     let outcome = match plan.is_apart {
         true => boots::run(context, &mut recorder, start.visits),
         false => prepare::load(context, &mut targets, &mut recorder).and_then(|_| {
+            if let Some(capture) = plan.replay() {
+                return replay::run(plan, capture, &mut targets, &mut recorder);
+            }
             let budget = plan.experiment.budget.0;
             Driver { context, targets: &mut targets, recorder: &mut recorder, budget, visit: None }
                 .run()

@@ -222,7 +222,8 @@ fn doubts(
             && workload.writes().is_some()
             && (plan.has_remote() || !layout.slots[layout.slot_of(cell)].is_restored())
     };
-    let cells = || plan.cells_of(Measure::Throughput).filter(|cell| cell.skipped.is_none());
+    let is_timed = |cell: &&Cell| cell.skipped.is_none() && cell.workload.replay().is_none();
+    let cells = || plan.cells_of(Measure::Throughput).filter(is_timed);
     [
         (
             !shared.extension && workloads().any(|workload| workload.is_probe()),

@@ -13,6 +13,7 @@ use super::keywords::{Builtin, Probe, Protocol, Schedule};
 use super::mix::{Rewrites, Scripts};
 use super::source::{self, Source};
 use super::units::{Assignments, Axis, Count, Percent, Scale, Size, Span, Words};
+use crate::pg::installation::release_number;
 use crate::pg::launch::Mitigations;
 use crate::sys::error::{bad_input, nearest};
 
@@ -146,6 +147,8 @@ pub struct Workload {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database: Option<String>,
@@ -195,8 +198,12 @@ impl Experiment {
         experiment.origin = Some(origin);
         let folder = path.parent().unwrap_or(Path::new(""));
         let programs = experiment.variants.iter_mut().map(|variant| &mut variant.pg);
-        programs.chain([&mut experiment.pgbench]).flatten().for_each(|p| source::rebase(p, folder));
+        let is_path = |p: &&mut PathBuf| release_number(p).is_none() || folder.join(&p).exists();
+        let programs = programs.flatten().filter(is_path).chain(&mut experiment.pgbench);
+        programs.for_each(|path| source::rebase(path, folder));
         experiment.given_paths().for_each(|path| source::rebase(path, folder));
+        let logs = experiment.workloads.iter_mut().flat_map(|workload| &mut workload.replay);
+        logs.for_each(|path| source::rebase(path, folder));
         experiment.sources().for_each(|script| source::rebase(&mut script.path, folder));
         Ok(experiment)
     }

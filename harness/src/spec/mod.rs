@@ -11,6 +11,7 @@ pub mod keywords;
 pub mod mix;
 pub mod reach;
 pub mod reading;
+pub mod replay;
 mod resolve;
 pub mod source;
 pub mod statements;

@@ -82,6 +82,21 @@ pub fn leaves_its_schema(script: &str) -> Option<String> {
     )
 }
 
+pub fn says_writing(script: &str) -> bool {
+    let writing = [
+        r"insert into|update( only)? \S+( \S+){0,2} set|delete from|merge into",
+        "^(truncate|create|drop|alter|grant|revoke|comment on|refresh|reassign)",
+        "^(vacuum|analy[sz]e|reindex|cluster|checkpoint)",
+        r#"read write|(set|reset|session|local) "?\w*transaction_read_only"?"#,
+        &format!(r"{} '\w*transaction_read_only'", call("set_config")),
+        // A read-only transaction lets most of these pass.
+        &call(r"nextval|setval|pg_stat\w*_reset\w*|pg_switch_wal|pg_logical_emit_message"),
+        &call(r"pg_(create|copy|drop)_\w*replication_slot|pg_logical_slot_get_\w+"),
+        &call("pg_replication_slot_advance|pg_create_restore_point"),
+    ];
+    find(script, &writing).is_some()
+}
+
 pub fn names_pgbench_tables(script: &str) -> bool {
     find(script, &[r#""?pgbench_(accounts|branches|tellers|history)"?(\.\S+)?"#]).is_some()
 }
@@ -152,6 +167,7 @@ impl Workload {
     /// False only where it is known to leave every table as it was.
     pub fn may_write_rows(&self) -> bool {
         self.is_sysbench()
+            || self.replay().is_some()
             || matches!(
                 self.sends(),
                 Some(Sends::Script(_) | Sends::Builtin(Builtin::SimpleUpdate | Builtin::TpcbLike))
@@ -169,18 +185,7 @@ impl Workload {
     }
 
     pub fn says_that_it_writes(&self) -> bool {
-        let writing = [
-            r"insert into|update( only)? \S+( \S+){0,2} set|delete from|merge into",
-            "^(truncate|create|drop|alter|grant|revoke|comment on|refresh|reassign)",
-            "^(vacuum|analy[sz]e|reindex|cluster|checkpoint)",
-            r#"read write|(set|reset|session|local) "?\w*transaction_read_only"?"#,
-            &format!(r"{} '\w*transaction_read_only'", call("set_config")),
-            // A read-only transaction lets most of these pass.
-            &call(r"nextval|setval|pg_stat\w*_reset\w*|pg_switch_wal|pg_logical_emit_message"),
-            &call(r"pg_(create|copy|drop)_\w*replication_slot|pg_logical_slot_get_\w+"),
-            &call("pg_replication_slot_advance|pg_create_restore_point"),
-        ];
-        self.says(&writing)
+        self.sources().any(|script| says_writing(&script.text))
     }
 
     pub fn writes(&self) -> Option<Change> {

@@ -37,7 +37,10 @@ impl file::Workload {
                 && self.mix().is_some_and(|mix| reading::names_pgbench_tables(&mix.whole.text));
         let given = self.given()?;
         let reads_pgbench_tables = reads_pgbench_tables && given.is_none();
-        let (name, kind) = self.kind(reads_pgbench_tables || !self.scale.is_empty())?;
+        let (name, kind) = match self.read_log()? {
+            Some((name, capture)) => (name, Kind::Replay(capture)),
+            None => self.kind(reads_pgbench_tables || !self.scale.is_empty())?,
+        };
         if self.name.is_empty() {
             self.name = name;
         }
@@ -106,7 +109,7 @@ impl file::Workload {
                 (format!("q{query:02}"), Kind::Tpch { query, factor, length })
             }
             _ => refuse!(
-                "workload \"{}\" needs exactly one of the keys script, probe, builtin, sysbench and tpch",
+                "workload \"{}\" needs exactly one of the keys script, replay, probe, builtin, sysbench and tpch",
                 self.name
             ),
         })

@@ -1,7 +1,9 @@
 //! What a workload sends, and for how long.
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use benchprobe_capture::Capture;
 use benchprobe_model::experiment::Measure;
 
 use super::dataset::Dataset;
@@ -65,6 +67,7 @@ pub enum Kind {
         rows: u32,
         duration: Option<Duration>,
     },
+    Replay(Rc<Capture>),
 }
 
 #[derive(Debug, PartialEq)]
@@ -106,6 +109,7 @@ impl Workload {
         match self.kind {
             Kind::Pgbench { length, .. } | Kind::Tpch { length, .. } => length,
             Kind::Sysbench { duration, .. } => Length::Time(duration),
+            Kind::Replay(_) => Length::Time(None),
         }
     }
 
@@ -139,6 +143,10 @@ impl Workload {
         matches!(self.kind, Kind::Sysbench { .. })
     }
 
+    pub fn replay(&self) -> Option<&Capture> {
+        if let Kind::Replay(capture) = &self.kind { Some(capture) } else { None }
+    }
+
     pub fn sends(&self) -> Option<&Sends> {
         if let Kind::Pgbench { sends, .. } = &self.kind { Some(sends) } else { None }
     }
@@ -167,7 +175,7 @@ impl Workload {
     }
 
     pub fn has_dataset(&self) -> bool {
-        !matches!(self.kind, Kind::Pgbench { fillfactor: None, .. })
+        !matches!(self.kind, Kind::Pgbench { fillfactor: None, .. } | Kind::Replay(_))
     }
 
     pub fn dataset(&self, scale: Option<u32>) -> Option<Dataset> {
@@ -180,6 +188,7 @@ impl Workload {
             }
             Kind::Tpch { factor, .. } => Dataset::Tpch { factor },
             Kind::Sysbench { tables, rows, .. } => Dataset::Sysbench { tables, rows },
+            Kind::Replay(_) => return None,
         })
     }
 
@@ -187,7 +196,7 @@ impl Workload {
     /// and the user's own are joined as in [`Self::source`].
     pub fn script(&self, with_extension: bool) -> Script {
         let text = match &self.kind {
-            Kind::Sysbench { .. } => "",
+            Kind::Sysbench { .. } | Kind::Replay(_) => "",
             Kind::Tpch { query, factor, .. } => &tpch::query(*query, *factor),
             Kind::Pgbench { sends, .. } => match sends {
                 Sends::Script(mix) => return Script::Text(mix.whole.text.clone()),

@@ -44,6 +44,17 @@ pub struct CellPast {
     pub is_explained: bool,
 }
 
+/// The same for a replay.
+#[derive(Deserialize)]
+pub struct ReplayPast {
+    /// All that its log recorded.
+    pub executions: u64,
+    pub last_round: u32,
+    pub seconds: f64,
+    /// Each with its statement, and the size of its sample.
+    pub cells: Vec<(CellId, String, u64)>,
+}
+
 #[derive(Deserialize)]
 pub struct StoredVisit {
     #[serde(flatten)]
@@ -208,6 +219,10 @@ impl Store {
     pub fn past(&self, id: &str, visit: Option<u32>) -> Result<Past> {
         let visit = visit.map(|visit| visit.to_string());
         self.value(include_str!("../../sql/store/past.sql"), &[Some(id), visit.as_deref()])
+    }
+
+    pub fn replay_past(&self, id: &str) -> Result<Option<ReplayPast>> {
+        self.value(include_str!("../../sql/store/replay_past.sql"), &[Some(id)])
     }
 
     pub fn visits(&self, id: &str) -> Result<Vec<StoredVisit>> {

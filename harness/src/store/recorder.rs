@@ -56,6 +56,10 @@ impl<'a> Recorder<'a> {
         self.store.ingest(&line).with_context(kept)
     }
 
+    pub fn add_all<'r>(&mut self, records: impl IntoIterator<Item = Record<'r>>) -> Result<()> {
+        records.into_iter().try_for_each(|record| self.add(record))
+    }
+
     pub fn warn(&mut self, code: NoticeCode, message: impl Into<String>) -> Result<()> {
         self.add(Record::Warning(Notice::new(code, message)))
     }

@@ -1,0 +1,21 @@
+-- A column's name says what should change the statement's rows.
+SELECT born AS zone FROM person WHERE id = 7;
+SELECT count(*) AS zone FROM person WHERE born::date = '2000-01-02' AND id = 1;
+SELECT name AS collation FROM person ORDER BY name LIMIT 5;
+SELECT count(*) AS collation FROM person WHERE name < 'b';
+SELECT name AS collation, team FROM person WHERE id < 20 ORDER BY team, 1;
+SELECT name AS nothing FROM person WHERE id = 7;
+SELECT name AS nothing FROM person WHERE team = 1;
+SELECT id AS nothing FROM person ORDER BY team DESC;
+SELECT id AS nothing FROM person ORDER BY team DESC LIMIT 3;
+SELECT id AS nothing FROM person WHERE team = 2 LIMIT 3;
+SELECT sum(score) AS nothing FROM person WHERE team = 3;
+SELECT id AS nothing, row_number() OVER (ORDER BY team DESC) FROM person;
+SELECT now() AS nothing;
+SELECT current_date AS nothing;
+SELECT clock AS nothing FROM today;
+SELECT random() AS nothing;
+SELECT coin() AS nothing;
+INSERT INTO person (name) VALUES ('Eve') RETURNING id AS nothing;
+SELECT added::text AS nothing FROM person WHERE name = 'Eve';
+SELECT nextval('person_id_seq') AS nothing;
