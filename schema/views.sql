@@ -52,6 +52,15 @@ FROM experiments e, json_to_recordset(_about(e.id, NULL, 'statement_comparisons'
 WHERE e.id IN (SELECT experiment_id FROM replay);
 COMMENT ON VIEW statement_comparisons IS 'Each replayed statement against the baseline; rank 1 loses the most time.';
 
+CREATE VIEW metric_comparisons AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, m.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'metric_comparisons')::json)
+     AS m (cell integer, workload text, clients integer, threads integer, protocol text, scale integer, size text, rate float8,
+           baseline text, variant text, is_control boolean, metric text, baseline_value float8, value float8,
+           ratio float8, low float8, high float8, verdict text, cleared boolean, reason text, rounds bigint)
+WHERE e.id IN (SELECT id FROM experiment WHERE plan ? 'judge');
+COMMENT ON VIEW metric_comparisons IS 'Verdicts on p99, in milliseconds, and on peak memory, in bytes; a ratio above 1 is better.';
+
 CREATE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.*
 FROM experiments e, json_to_recordset(_about(e.id, NULL, 'geometric_means')::json)

@@ -18,7 +18,7 @@ SELECT ok(verdict = 'faster' AND low > 1 AND cleared, 'a setting holds for its o
 FROM benchprobe.compare_settings($$SELECT pg_sleep(current_setting('app.nap')::float8)$$, 'app.nap', '0.02', '0', budget => '2 min');
 SELECT ok(verdict = 'inconclusive' AND low IS NULL AND rounds = 1 AND NOT cleared, 'the budget ends it')
 FROM benchprobe.compare_statements('SELECT 1', 'SELECT 1', budget => '1 ms');
-SELECT ok(verdict = 'differs' AND NOT cleared AND reason = 'a has 2 rows, and b has 1', 'faster with other rows is no pass')
+SELECT ok(verdict = 'differs' AND NOT cleared AND reason = 'the row count is 2 for a, and 1 for b', 'faster with other rows is no pass')
 FROM benchprobe.compare_statements('SELECT generate_series(1, 2) FROM pg_sleep(0.02)', 'SELECT 1', budget => '400 ms');
 
 SELECT is(pg_temp.rows(a, b), expected, what) FROM (VALUES

@@ -561,7 +561,16 @@ FROM experiments e, json_to_recordset(_about(e.id, NULL, 'statement_comparisons'
 WHERE e.id IN (SELECT experiment_id FROM replay);
 COMMENT ON VIEW statement_comparisons IS 'Each replayed statement against the baseline; rank 1 loses the most time.';
 
--- It gets the grants of the view comparisons.
+CREATE VIEW metric_comparisons AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, m.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'metric_comparisons')::json)
+     AS m (cell integer, workload text, clients integer, threads integer, protocol text, scale integer, size text, rate float8,
+           baseline text, variant text, is_control boolean, metric text, baseline_value float8, value float8,
+           ratio float8, low float8, high float8, verdict text, cleared boolean, reason text, rounds bigint)
+WHERE e.id IN (SELECT id FROM experiment WHERE plan ? 'judge');
+COMMENT ON VIEW metric_comparisons IS 'Verdicts on p99, in milliseconds, and on peak memory, in bytes; a ratio above 1 is better.';
+
+-- These two get the grants of the view comparisons.
 DO $$
 DECLARE
     given record;
@@ -570,9 +579,10 @@ BEGIN
         SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
         FROM pg_class, aclexplode(relacl) WHERE oid = 'comparisons'::regclass AND grantee <> relowner
     LOOP
-        EXECUTE format('GRANT %s ON statement_comparisons TO %s', given.privilege_type, given.role);
+        EXECUTE format('GRANT %s ON statement_comparisons, metric_comparisons TO %s', given.privilege_type, given.role);
     END LOOP;
-    DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'statement_comparisons'::regclass);
+    DELETE FROM pg_init_privs WHERE classoid = 'pg_class'::regclass
+                                AND objoid IN ('statement_comparisons'::regclass, 'metric_comparisons'::regclass);
 END $$;
 
 CREATE OR REPLACE VIEW geometric_means AS

@@ -83,7 +83,9 @@ impl Rows {
     pub fn reason(&self) -> Option<String> {
         let reason = match self {
             Self::Same => return None,
-            Self::Differs(Difference::Count(a, b)) => &format!("a has {a} rows, and b has {b}"),
+            Self::Differs(Difference::Count(a, b)) => {
+                &format!("the row count is {a} for a, and {b} for b")
+            }
             Self::Differs(Difference::Values) => "the rows have other values",
             Self::Differs(Difference::Order) => "b does not keep the order of a's ORDER BY",
             Self::Unchecked(Doubt::NoResult) => {

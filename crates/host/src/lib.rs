@@ -4,6 +4,7 @@
 pub mod environment;
 pub mod machine;
 pub mod memory;
+pub mod peaks;
 pub mod process;
 pub mod quota;
 pub mod topology;

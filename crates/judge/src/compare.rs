@@ -168,6 +168,7 @@ fn one<'e>(
         rounds,
         seconds_needed: tested.and_then(|ev| Some((to_decide? as f64 * ev.round_seconds?).ceil())),
         cpu_ratio: evidence.and_then(|ev| Some((-ev.cpu_speed?).exp())),
+        metrics: Vec::new(),
         cpu_disagrees: evidence.is_some_and(|ev| ev.judgement.witness_disagrees),
     }
 }

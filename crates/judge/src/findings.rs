@@ -3,26 +3,35 @@
 use std::collections::BTreeSet;
 
 use benchprobe_model::experiment::{Measure, Status};
-use benchprobe_model::judged::{Comparison, Judged};
+use benchprobe_model::judged::Judged;
 use benchprobe_model::leak::{LeakChange, SoakVerdict};
+use benchprobe_model::metric::MetricVerdict;
 use benchprobe_model::verdict::{Finding, LeakVerdict, Outcome, Until, Verdict};
 
 use crate::method::Method;
 
 /// The kinds of finding that can fail a gate.
 pub fn all(judged: &Judged) -> Vec<Finding> {
-    among(judged, |_| true)
+    among(judged, Until::Decided)
 }
 
-fn among(judged: &Judged, counts: impl Fn(&&Comparison) -> bool) -> Vec<Finding> {
+/// Where being cleared is enough, what is cleared gives no finding.
+fn among(judged: &Judged, until: Until) -> Vec<Finding> {
     let e = judged.experiment;
-    let of_speed =
-        judged.counted().filter(counts).filter_map(|comparison| match comparison.verdict {
-            Verdict::Slower => Some(Finding::Slower),
-            Verdict::Inconclusive => Some(Finding::Inconclusive),
-            Verdict::NotTested => Some(Finding::NotTested),
-            Verdict::Faster | Verdict::Equivalent => None,
+    let counts = |cleared: bool| !(cleared && until == Until::Cleared);
+    let of_metrics =
+        judged.metrics().filter(|m| counts(m.cleared)).filter_map(|m| match m.verdict {
+            MetricVerdict::Worse => Some(Finding::Slower),
+            MetricVerdict::Inconclusive => Some(Finding::Inconclusive),
+            MetricVerdict::NotTested => Some(Finding::NotTested),
+            MetricVerdict::Better | MetricVerdict::Equivalent => None,
         });
+    let of_speed = judged.counted().filter(|c| counts(c.cleared)).filter_map(|c| match c.verdict {
+        Verdict::Slower => Some(Finding::Slower),
+        Verdict::Inconclusive => Some(Finding::Inconclusive),
+        Verdict::NotTested => Some(Finding::NotTested),
+        Verdict::Faster | Verdict::Equivalent => None,
+    });
     let is_alone = e.real_variants().count() == 1;
     let of_soak = |soak: &SoakVerdict| match (soak.leak.verdict, soak.leak.change) {
         (LeakVerdict::Inconclusive, _) => Some(Finding::Inconclusive),
@@ -41,6 +50,7 @@ fn among(judged: &Judged, counts: impl Fn(&&Comparison) -> bool) -> Vec<Finding>
     let has_other_result = Method::numbered(e.method) != Some(Method::First)
         && judged.counted().any(|c| c.has_other_answer);
     let all = of_speed
+        .chain(of_metrics)
         .chain(has_other_result.then_some(Finding::ResultDiffers))
         .chain(judged.soaks.iter().filter_map(of_soak))
         .chain(has_gap.then_some(Finding::NotTested));
@@ -51,7 +61,7 @@ fn among(judged: &Judged, counts: impl Fn(&&Comparison) -> bool) -> Vec<Finding>
 /// where no more was asked for.
 pub fn outcome(judged: &Judged) -> Outcome {
     let gate = judged.gate();
-    let open = among(judged, |c| !(c.cleared && judged.experiment.until() == Until::Cleared));
+    let open = among(judged, judged.experiment.until());
     let is_worse =
         |f: &Finding| matches!(f, Finding::Slower | Finding::Leak | Finding::ResultDiffers);
     match gate.status {

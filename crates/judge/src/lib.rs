@@ -18,6 +18,7 @@ mod findings;
 pub mod leaks;
 mod means;
 mod method;
+mod metrics;
 mod obstacles;
 mod outlook;
 mod replayed;
@@ -47,6 +48,7 @@ pub fn judge<'e>(
     let mut comparisons =
         compare::all(experiment, method, baseline, &samples, &differences, may_cancel);
     work::withhold(experiment, baseline, &mut comparisons);
+    metrics::add(experiment, method, baseline, &differences, &mut comparisons);
     let mut judged = Judged {
         experiment,
         baseline,

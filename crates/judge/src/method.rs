@@ -2,7 +2,9 @@
 //! an upgrade never rewrites an old verdict, except to correct a wrong one.
 
 use benchprobe_model::experiment::{Experiment, Measure, Unit};
+use benchprobe_model::metric::Metric;
 use benchprobe_stats::clearing::Clearing;
+use benchprobe_stats::coarse::Standard;
 use benchprobe_stats::sequence::{Moments, least_rounds};
 use benchprobe_stats::unpaired::{guarded, share_of_look};
 use benchprobe_stats::verdict::{Judgement, Rule};
@@ -30,7 +32,7 @@ impl Method {
         };
         Rules {
             method: self,
-            rule: shared_among(e, cells * variants),
+            rule: shared_among(e, cells * variants * (1 + Metric::judged_in(e).len())),
             unshared: shared_among(e, 1),
             clears_both_ways: false,
             clearance: self.clearance(),
@@ -72,6 +74,11 @@ impl Rules {
     /// Beside real variants it is there to show drift, which may go either way.
     pub(crate) fn for_control(self, e: &Experiment) -> Self {
         Self { clearance: 0.0, clears_both_ways: e.real_variants().count() > 1, ..self }
+    }
+
+    pub(crate) fn for_metric(self, margin: f64) -> Standard {
+        let [deciding, clearing] = [self.rule, self.unshared].map(|rule| Rule { margin, ..rule });
+        Standard { deciding, clearing, clearance: self.clearance }
     }
 
     /// The fewest rounds that could clear a comparison, and that could decide it.

@@ -19,7 +19,9 @@ const ROUND_SECONDS: f64 = 2.0;
 /// Whether more rounds could give it what was asked for.
 fn is_open(c: &Comparison, until: Until) -> bool {
     let is_undecided = c.verdict == Verdict::Inconclusive && !c.settled;
-    c.reason == Some(Reason::NoRound) || is_undecided && !(c.cleared && until == Until::Cleared)
+    c.reason == Some(Reason::NoRound)
+        || c.open_metrics(until).next().is_some()
+        || is_undecided && !(c.cleared && until == Until::Cleared)
 }
 
 /// A round of a replay is one of all its statements.
@@ -36,6 +38,7 @@ pub fn of(judged: &Judged) -> Option<Outlook> {
         return None;
     }
     let needed = |c: &Comparison| {
+        let c = c.standing(until);
         let to_clear = c.rounds_to_clear.filter(|_| until == Until::Cleared);
         to_clear.into_iter().chain(c.rounds_to_decide).min().unwrap_or(usize::MAX)
     };

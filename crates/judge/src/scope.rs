@@ -3,6 +3,7 @@
 use benchprobe_model::experiment::{Family, Variant};
 use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::leak::{LeakReason, SoakVerdict};
+use benchprobe_model::metric::{Metric, MetricComparison, MetricVerdict};
 use benchprobe_model::run::StoredRun;
 use benchprobe_model::scope::{Aspect, Observation, Observed, Scope};
 use benchprobe_model::verdict::{Answers, Finding, LeakVerdict, Verdict};
@@ -18,6 +19,14 @@ const LARGE_BYTES: f64 = 8.0 * 1024.0 * 1024.0;
 
 fn is_measured(soak: &SoakVerdict) -> bool {
     soak.leak.growth.is_some() && !matches!(soak.leak.reason, Some(LeakReason::Unproven(_)))
+}
+
+fn is_tested(m: &MetricComparison) -> bool {
+    m.verdict != MetricVerdict::NotTested
+}
+
+fn has_tested(c: &Comparison, metric: Metric) -> bool {
+    c.metrics.iter().any(|m| m.metric == metric && is_tested(m))
 }
 
 pub fn of(judged: &Judged) -> Scope {
@@ -36,7 +45,8 @@ pub fn of(judged: &Judged) -> Scope {
                 && judged.counted().any(is_checked)
                 && judged.counted().all(|c| is_checked(c) || is_excused(c))
         }
-        Aspect::TailLatency | Aspect::PeakMemory => false,
+        Aspect::TailLatency => judged.counted().any(|c| has_tested(c, Metric::P99)),
+        Aspect::PeakMemory => judged.counted().any(|c| has_tested(c, Metric::PeakMemory)),
     };
     let (judged, mut not_judged): (Vec<_>, Vec<_>) =
         Aspect::ALL.iter().copied().partition(is_judged);
@@ -49,8 +59,8 @@ pub fn of(judged: &Judged) -> Scope {
 /// such as the JIT probe on a build without JIT, was never going to be looked at.
 pub fn not_looked_for(judged: &Judged) -> Vec<Finding> {
     let mut comparisons = judged.counted().filter(|c| c.cell.skipped.is_none()).peekable();
-    let speed =
-        comparisons.peek().is_some() && comparisons.all(|c| c.verdict != Verdict::NotTested);
+    let speed = comparisons.peek().is_some()
+        && comparisons.all(|c| c.verdict != Verdict::NotTested && c.metrics.iter().all(is_tested));
 
     let is_skipped = |soak: &&SoakVerdict| matches!(soak.leak.reason, Some(LeakReason::Stopped(_)));
     // A leak that cannot be set against the baseline's may or may not be new.
@@ -87,7 +97,8 @@ pub fn observations<'e>(judged: &Judged<'e>) -> Vec<Observation<'e>> {
             ))
         });
         let memory = peak_memory(judged, c).map(|values| (Observed::PeakMemoryBytes, values));
-        let [tail, memory] = [tail, memory].map(|seen| seen.filter(|_| c.cut_short.is_none()));
+        let [tail, memory] = [(tail, Metric::P99), (memory, Metric::PeakMemory)]
+            .map(|(seen, metric)| seen.filter(|_| c.cut_short.is_none() && !has_tested(c, metric)));
         let seen = [rows.map(|values| (Observed::Rows, values)), tail, memory];
         let (cell, variant) = (c.cell, c.variant);
         seen.into_iter().flatten().map(move |(measure, values)| Observation {

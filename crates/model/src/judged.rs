@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::cause::Explained;
 use crate::experiment::{Cell, CellId, Experiment, Variant};
 use crate::leak::SoakVerdict;
+use crate::metric::MetricComparison;
 use crate::replayed::Replayed;
 use crate::scope::{Observation, Scope};
 use crate::verdict::{Answers, Finding, Gate, Outcome, Standing, Until, Verdict};
@@ -63,18 +64,13 @@ impl<'e> Judged<'e> {
         self.comparisons.iter().filter(move |c| only_controls || !c.is_control)
     }
 
+    /// Those of the comparisons that count.
+    pub fn metrics(&self) -> impl Iterator<Item = &MetricComparison> {
+        self.counted().flat_map(|c| &c.metrics)
+    }
+
     pub fn standings(&self) -> Vec<Standing> {
-        Vec::from_iter(self.comparisons.iter().map(|c| Standing {
-            cell: c.cell.cell,
-            variant: c.variant.name.clone(),
-            verdict: c.verdict,
-            settled: c.settled || (c.cleared && self.experiment.until() == Until::Cleared),
-            cleared: c.cleared,
-            rounds: c.rounds,
-            rounds_to_clear: c.rounds_to_clear,
-            rounds_to_decide: c.rounds_to_decide,
-            results_differ: c.has_other_answer,
-        }))
+        self.comparisons.iter().map(|c| c.standing(self.experiment.until())).collect()
     }
 
     /// `not_cleared` only sums up other findings, so a report does not list it beside them.
@@ -83,7 +79,7 @@ impl<'e> Judged<'e> {
             (self.findings.clone(), self.not_looked_for.clone());
         if self.counted().all(|c| c.verdict == Verdict::NotTested) {
             not_looked_for.push(Finding::NotCleared);
-        } else if self.counted().any(|c| !c.cleared) {
+        } else if self.counted().any(|c| !c.is_wholly_cleared()) {
             findings.push(Finding::NotCleared);
         }
         let counted = Vec::from_iter(self.counted());
@@ -209,9 +205,41 @@ pub struct Comparison<'e> {
     pub seconds_needed: Option<f64>,
     pub cpu_ratio: Option<f64>,
     pub cpu_disagrees: bool,
+    /// What else the experiment judges. The fields above are about speed alone.
+    pub metrics: Vec<MetricComparison>,
 }
 
 impl<'e> Comparison<'e> {
+    pub fn is_wholly_cleared(&self) -> bool {
+        self.cleared && self.metrics.iter().all(|m| m.cleared)
+    }
+
+    /// Those that more rounds could give what was asked for. Nothing waits for a control's.
+    pub fn open_metrics(&self, until: Until) -> impl Iterator<Item = &MetricComparison> {
+        let is_done = move |m: &MetricComparison| m.settled || m.cleared && until == Until::Cleared;
+        self.metrics.iter().filter(move |m| !self.is_control && !is_done(m))
+    }
+
+    /// Of its speed and its metrics together.
+    pub fn standing(&self, until: Until) -> Standing {
+        let open = || self.open_metrics(until);
+        let is_done = self.settled || (self.cleared && until == Until::Cleared);
+        let most = |own: Option<usize>, of: fn(&MetricComparison) -> Option<usize>| {
+            open().try_fold(own?, |most, m| Some(most.max(of(m)?)))
+        };
+        Standing {
+            cell: self.cell.cell,
+            variant: self.variant.name.clone(),
+            verdict: self.verdict,
+            settled: is_done && open().next().is_none(),
+            cleared: self.cleared && open().all(|m| m.cleared),
+            rounds: self.rounds,
+            rounds_to_clear: most(self.rounds_to_clear, |m| m.rounds_to_clear),
+            rounds_to_decide: most(self.rounds_to_decide, |m| m.rounds_to_decide),
+            results_differ: self.has_other_answer,
+        }
+    }
+
     /// Takes its verdict away, and all that would have led to one.
     pub fn withhold(&mut self, reason: Reason<'e>) {
         (self.verdict, self.reason, self.cleared) = (Verdict::NotTested, Some(reason), false);

@@ -33,6 +33,7 @@ pub mod experiment;
 pub mod import;
 pub mod judged;
 pub mod leak;
+pub mod metric;
 pub mod notice;
 pub mod record;
 pub mod replay;

@@ -29,12 +29,15 @@ pub struct Metrics {
     pub steal: Option<f64>,
     /// Of the server's processes and of pgbench, in the measured time.
     pub usage: Counts,
-    /// Unlike a run's p99, it counts the transactions that spanned a pause, less that pause.
+    /// A run's p99 in fine steps. Transactions that spanned a pause count, less that pause.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awake_p99_ms: Option<f64>,
     /// The most private memory that a process of the server has had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_private_bytes: Option<f64>,
+    /// The same for a client's backend with its parallel workers, where that is judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend_peak_bytes: Option<f64>,
     /// How often a backend was seen in each wait event, over `wait_samples` looks.
     pub waits: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -9,8 +9,8 @@ use itertools::Itertools;
 
 use crate::kind::{self, Kind};
 use crate::numbers::{count, percent};
-use crate::scope;
 use crate::titles::Titles;
+use crate::{metrics, scope};
 
 pub struct Headline {
     pub word: &'static str,
@@ -50,9 +50,12 @@ pub fn of(judged: &Judged) -> Headline {
     };
     let groups = kind::grouped(judged);
     let lead = lead(judged, &groups);
+    let [worse_metrics, other_metrics] = metrics::phrases(judged);
     let parts = state
         .into_iter()
+        .chain(worse_metrics)
         .chain(of_speed(judged, &groups, lead.is_some()))
+        .chain(other_metrics)
         .chain(of_memory(judged))
         .chain(scope::largest(judged));
     let sentence = match lead {

@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 
 use crate::table::Room;
 use crate::titles::Titles;
-use crate::{headline, leak_words, words};
+use crate::{headline, leak_words, metrics, words};
 
 benchprobe_model::words! {
     /// The lists of the report, but for `runs`.
     List {
         Variants, Cells, Results, Probes, Comparisons, StatementComparisons, WholeMix, GeometricMeans,
-        Leaks, Causes, PlanChanges, Statements, Differences, Steps, Warnings, Observations,
+        Leaks, Causes, PlanChanges, Statements, Differences, Steps, Warnings, Observations, MetricComparisons,
     }
 }
 
@@ -143,6 +143,14 @@ pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
                 "unchecked": s.statement.unchecked, "error": error, "reason": words::reason(judged, c), "rounds": c.rounds,
             })])
         })),
+        List::MetricComparisons => Vec::from_iter(judged.comparisons.iter().flat_map(|c| c.metrics.iter().map(move |m| {
+            let [before, after] = [0, 1].map(|side| m.values.map(|values| values[side]));
+            joined([place(c.cell), interval(m.estimate), json!({
+                "baseline": baseline, "variant": c.variant.name, "is_control": c.is_control, "metric": m.metric,
+                "baseline_value": before, "value": after, "verdict": m.verdict, "cleared": m.cleared,
+                "reason": metrics::reason(judged, (c, m)), "rounds": m.rounds,
+            })])
+        }))),
         List::WholeMix => Vec::from_iter(judged.replayed.iter().map(|r| {
             let counts = json!({"baseline": baseline, "variant": r.variant.name, "statements": r.in_mix, "left_out": r.statements.len() - r.in_mix});
             joined([counts, interval(r.whole_mix)])

@@ -15,6 +15,7 @@ mod leak_words;
 pub mod list;
 mod machine_words;
 pub mod markdown;
+mod metrics;
 mod needs;
 mod note;
 mod notes;

@@ -1,7 +1,7 @@
 //! How a report ends: what it would take to finish, and the command for that.
 
 use benchprobe_model::experiment::{Experiment, Status, Unit};
-use benchprobe_model::judged::Judged;
+use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::verdict::{Until, Verdict};
 
 use crate::numbers::count;
@@ -22,7 +22,8 @@ pub fn of(judged: &Judged) -> Option<Needs> {
     let (budget, unit) = rounded_up(outlook.seconds);
     let extent = if outlook.may_need_more { "at least" } else { "about" };
     let time = format!("{extent} {budget} {unit} in all, counting the time spent so far");
-    let is_enough = e.until() == Until::Decided && judged.counted().all(|c| c.cleared);
+    let is_enough =
+        e.until() == Until::Decided && judged.counted().all(Comparison::is_wholly_cleared);
     let other_way = match is_enough && e.status == Status::Done {
         true => " If it is enough that nothing is slower, use --until cleared.",
         false => "",

@@ -84,9 +84,17 @@ pub fn rough_factor(least: f64) -> String {
     factor((least / step).floor() * step)
 }
 
+/// The words for a ratio under 1, and over.
+pub type Ways = [&'static str; 2];
+const SPEED: Ways = ["slower", "faster"];
+
 /// As in "5.0% slower" and "64x faster".
 pub fn amount(ratio: f64) -> String {
-    let way = if ratio < 1.0 { "slower" } else { "faster" };
+    amount_of(ratio, SPEED)
+}
+
+pub fn amount_of(ratio: f64, [less, more]: Ways) -> String {
+    let way = if ratio < 1.0 { less } else { more };
     match is_factor(ratio) {
         true => format!("{}x {way}", factor(ratio.max(1.0 / ratio))),
         false => format!("{:.1}% {way}", (ratio - 1.0).abs() * 100.0),
@@ -94,11 +102,23 @@ pub fn amount(ratio: f64) -> String {
 }
 
 pub fn ratio(ratio: f64) -> String {
-    if is_factor(ratio) { amount(ratio) } else { format!("{:+.1}%", (ratio - 1.0) * 100.0) }
+    ratio_of(ratio, SPEED)
+}
+
+fn ratio_of(ratio: f64, ways: Ways) -> String {
+    if is_factor(ratio) {
+        amount_of(ratio, ways)
+    } else {
+        format!("{:+.1}%", (ratio - 1.0) * 100.0)
+    }
+}
+
+pub fn change(estimate: Estimate) -> String {
+    change_of(estimate, SPEED)
 }
 
 /// A ratio with its interval. The ends of a factor's are factors in the same direction.
-pub fn change(estimate: Estimate) -> String {
+pub fn change_of(estimate: Estimate, ways: Ways) -> String {
     let bounds = estimate.bounds.map_or("no bounds".into(), |(low, high)| {
         let decimals = usize::from(high - low <= 0.2);
         let ends = match (is_factor(estimate.ratio), estimate.ratio < 1.0) {
@@ -112,7 +132,7 @@ pub fn change(estimate: Estimate) -> String {
         })
         .join(",")
     });
-    format!("{} [{bounds}]", ratio(estimate.ratio))
+    format!("{} [{bounds}]", ratio_of(estimate.ratio, ways))
 }
 
 /// The first few items, and how many are left.

@@ -13,8 +13,8 @@ pub fn aspects<'a>(aspects: impl IntoIterator<Item = &'a Aspect>, joint: &str) -
 /// What stands under the headline.
 pub fn lines(judged: &Judged) -> [String; 2] {
     let Scope { judged, not_judged } = &judged.scope;
-    let some = if judged.is_empty() { "nothing".into() } else { aspects(judged, ", ") };
-    [format!("Judged: {some}."), format!("Not judged: {}.", aspects(not_judged, ", "))]
+    let list = |all: &[Aspect]| if all.is_empty() { "nothing".into() } else { aspects(all, ", ") };
+    [format!("Judged: {}.", list(judged)), format!("Not judged: {}.", list(not_judged))]
 }
 
 fn factor(observation: &Observation) -> f64 {

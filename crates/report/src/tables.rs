@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::numbers::{bytes, microseconds, milliseconds, number, whole};
 use crate::table::{Room, Table, width};
 use crate::titles::Titles;
-use crate::{changes, replay};
+use crate::{changes, metrics, replay};
 
 /// Those at the top of a report.
 pub fn all(judged: &Judged, titles: &Titles, room: Room) -> Vec<Table> {
@@ -17,6 +17,7 @@ pub fn all(judged: &Judged, titles: &Titles, room: Room) -> Vec<Table> {
         _ if e.replay.is_some() => replay::summary(judged, room),
         _ => vec![changes::summary(judged, titles, room)],
     };
+    tables.push(metrics::table(judged, titles, room));
     let has_costs = e.variants.iter().any(|variant| variant.cost_per_hour.is_some());
     if !changes::is_folded(judged) || (room == Room::Narrow && has_costs) {
         tables.extend(capacity(judged, titles, room));

@@ -3,6 +3,7 @@
 
 mod carryover;
 pub mod clearing;
+pub mod coarse;
 pub mod histogram;
 pub mod leak;
 pub mod mix;

@@ -83,6 +83,12 @@ impl Rule {
         }
     }
 
+    /// The distance that the interval has to clear, for a change or for none.
+    pub(crate) fn room(&self, share: f64, mean: f64) -> f64 {
+        let size = mean.abs();
+        if size > self.band() { size - share * self.band() } else { self.band() - size }
+    }
+
     /// Judges one value a round. `witness` is the same for transactions per CPU second of the
     /// server, and may be empty.
     pub fn judge(&self, rounds: &[f64], witness: &[f64]) -> Option<Judgement> {
@@ -103,9 +109,7 @@ impl Rule {
         let witness_disagrees = by_speed.is_contradicted_by(suspected);
         let withheld = by_speed == Equivalent && witness_disagrees;
 
-        // The distance that the interval has to clear, for a change or for none.
-        let size = sample.mean.abs();
-        let room = if size > self.band() { size - share * self.band() } else { self.band() - size };
+        let room = self.room(share, sample.mean);
         Some(Judgement {
             mean: sample.mean,
             half_width,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use benchprobe_model::metric::Judge;
 use benchprobe_model::verdict::{Finding, Until};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -54,6 +55,10 @@ fn finding() -> impl TypedValueParser<Value = Finding> {
         "result_differs",
     ])
     .try_map(|word| word.parse::<Finding>())
+}
+
+fn judge() -> impl TypedValueParser<Value = Judge> {
+    PossibleValuesParser::new(["throughput", "p99", "memory"]).try_map(|word| word.parse::<Judge>())
 }
 
 fn until() -> impl TypedValueParser<Value = Until> {
@@ -214,6 +219,9 @@ pub struct Run {
     /// Stop a cell at its verdict, or as soon as a slowdown beyond the margin is ruled out [default: decided]
     #[arg(long, value_name = "GOAL", help_heading = "Method", value_parser = until())]
     pub until: Option<Until>,
+    /// Give p99 latency or a backend's peak memory a verdict too; throughput always gets one
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', help_heading = "Method", value_parser = judge())]
+    pub judge: Vec<Judge>,
     /// Cores for a variant and its clients [default: a core a client when sliced, less one spare]
     #[arg(long, value_name = "N", help_heading = "Method")]
     pub cores: Option<u32>,

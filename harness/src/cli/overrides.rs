@@ -30,6 +30,9 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
     experiment.margin = flags.margin.unwrap_or(experiment.margin);
     experiment.confidence = flags.confidence.unwrap_or(experiment.confidence);
     experiment.until = flags.until.unwrap_or(experiment.until);
+    if !flags.judge.is_empty() {
+        experiment.judge = flags.judge.clone();
+    }
     experiment.cores = flags.cores.or(experiment.cores);
     experiment.schedule = flags.schedule.unwrap_or(experiment.schedule);
     experiment.rounds = flags.rounds.or(experiment.rounds);

@@ -167,6 +167,7 @@ impl Measured {
                     .chain(client.map(|client| ("client_cpu_us", client.cpu * 1e6)))
                     .map(|(name, figure)| (name.to_owned(), figure))
                     .collect(),
+                awake_p99_ms: count.awake_p99_us.map(|us| us as f64 / 1e3),
                 peak_private_bytes: server.map(|server| server.peak_private),
                 autovacuums: Some(counters.sum(&["tables.autovacuums"])),
                 steal: edges.and_then(|(first, last)| last.machine?.steal_since(&first.machine?)),

@@ -6,6 +6,7 @@ pub mod measured;
 pub mod memory;
 pub mod monitor;
 pub mod others;
+pub mod peak;
 pub mod programs;
 pub mod rows;
 pub mod shapes;

@@ -59,6 +59,8 @@ pub struct Totals {
     /// Ascending `(microseconds, count)` pairs.
     pub latencies: Vec<(u64, u64)>,
     pub mean_latency_us: Option<f64>,
+    /// More exact than `latencies` gives it.
+    pub awake_p99_us: Option<u64>,
     /// The length of an interval in seconds, and the tps of each.
     pub progress: Option<(f64, Vec<f64>)>,
     /// The mean awake time of a transaction, over the whole run.

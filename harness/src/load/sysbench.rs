@@ -168,7 +168,7 @@ impl Program for Sysbench {
         }
         // Only sysbench knows how long a transaction was in its queue.
         let mean_latency_us = run.latency_ms.map(|ms| ms * 1e3);
-        Ok(Totals { latencies: run.histogram, mean_latency_us, ..totals })
+        Ok(Totals { latencies: run.histogram, mean_latency_us, awake_p99_us: None, ..totals })
     }
 }
 

@@ -16,6 +16,7 @@
 //! At a gate, no transaction spans a pause: each client starts anew with its turn, and the turn is
 //! over when the last one's transaction ends.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use benchprobe_formats::pgbench_log::{Outcome, Transaction};
@@ -43,6 +44,8 @@ pub struct Tally {
     /// On the awake clock; `u64::MAX` until reached.
     window: (u64, u64),
     buckets: Vec<u64>,
+    /// The same in steps of a 1,024th at most, which a verdict on the tail needs.
+    awake_buckets: BTreeMap<u64, u64>,
     latency_sum: u64,
     /// The part of that from transactions that spanned a pause.
     spanning_time: u64,
@@ -71,6 +74,7 @@ impl Tally {
             last_ends: vec![None; clients as usize],
             window: (u64::MAX, u64::MAX),
             buckets: vec![0; histogram::BUCKETS],
+            awake_buckets: BTreeMap::new(),
             latency_sum: 0,
             spanning_time: 0,
             measured: 0.0,
@@ -167,6 +171,8 @@ impl Tally {
         }
         let is_timed = (from..to).contains(&start) || (self.is_paced && ended_inside);
         if is_timed {
+            let shift = (length | 1).ilog2().saturating_sub(10);
+            *self.awake_buckets.entry(length >> shift << shift).or_default() += 1;
             self.buckets[histogram::bucket_of(length)] += 1;
             self.latency_sum += length;
             self.spanning_time += if length < latency_us { length } else { 0 };
@@ -223,6 +229,10 @@ impl Tally {
             done: self.done,
             errors: self.failed,
             latencies: histogram::occupied(self.buckets.iter().copied()),
+            awake_p99_us: histogram::percentile(
+                &Vec::from_iter(self.awake_buckets.iter().map(|(&us, &count)| (us, count))),
+                0.99,
+            ),
             mean_latency_us: (timed > 0).then(|| self.latency_sum as f64 / timed as f64),
             progress: (self.window.1 != u64::MAX && !series.is_empty())
                 .then_some((interval, series)),

@@ -123,6 +123,7 @@ impl Plan {
             is_apart,
             capacity,
         };
+        plan.check_metrics()?;
         // Before anything connects to someone else's server.
         plan.check_remote()?;
         let take = || Capacity::take(&plan.experiment, &plan.variants, plan.pairs(), memory_limit);

@@ -6,6 +6,7 @@ pub mod cell;
 mod given;
 pub mod guard;
 pub mod layout;
+mod metrics;
 pub mod sameness;
 pub mod setup;
 pub mod sharing;
@@ -115,7 +116,7 @@ impl Plan {
     /// The fewest rounds that can decide a cell.
     pub fn least_rounds(&self) -> u32 {
         let cells = self.cells_of(Measure::Throughput).count();
-        let comparisons = (cells * (self.variants.len() - 1)).max(1);
+        let comparisons = (cells * (self.variants.len() - 1) * (1 + self.metrics().len())).max(1);
         let alpha = (1.0 - self.experiment.confidence.share()) / comparisons as f64;
         benchprobe_stats::sequence::least_rounds(alpha) as u32
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use benchprobe_model::experiment::Measure;
+use benchprobe_model::metric::{LEAST_TRANSACTIONS, Metric};
 
 use super::images::Images;
 use crate::instrument::measured::Measured;
@@ -81,6 +82,14 @@ fn affordable(plan: &Plan) -> Duration {
     plan.experiment.budget.0 / (plan.least_rounds() * shares as u32)
 }
 
+/// Where p99 is judged: a run at this rate with transactions to spare for it, or the longest that is
+/// affordable. None if even that would have too few.
+fn for_tail(plan: &Plan, tps: f64) -> Duration {
+    let needed = Duration::try_from_secs_f64(f64::from(LEAST_TRANSACTIONS) / tps).ok();
+    let needed = needed.filter(|&needed| plan.judges(Metric::P99) && needed <= affordable(plan));
+    needed.map_or(Duration::ZERO, |needed| (2 * needed).min(affordable(plan)))
+}
+
 /// Whether a cell's text says that it writes rows.
 pub fn seems_to_write(cell: &Cell) -> bool {
     let workload = &cell.workload;
@@ -92,7 +101,9 @@ impl Lengths {
     pub fn planned(plan: &Plan, cell: &Cell, sliced: bool) -> Self {
         let (workload, crowd) = (&cell.workload, Duration::from_millis(cell.clients.into()));
         let least = match cell.rate {
-            Some(rate) => WRITE_DURATION.max(Duration::from_secs(1) * PACED_TRANSACTIONS / rate),
+            Some(rate) => WRITE_DURATION
+                .max(Duration::from_secs(1) * PACED_TRANSACTIONS / rate)
+                .max(for_tail(plan, rate.into())),
             None if plan.is_apart || (plan.pairs() && seems_to_write(cell)) => {
                 WRITE_DURATION.min(affordable(plan)).max(BLOCK_DURATION)
             }
@@ -182,6 +193,8 @@ impl Lengths {
             _ => BLOCK_DURATION,
         };
         let least = least.max(if is_huge { Duration::ZERO } else { TRANSACTIONS * slowest });
+        let rate = pilots.iter().map(|pilot| pilot.figures.tps).fold(f64::INFINITY, f64::min);
+        let least = least.max(for_tail(plan, rate));
         let floor = if sliced { SLICED_DURATION } else { BLOCK_DURATION };
         let least = least.min(affordable.max(floor)).max(Duration::from_millis(2) * cell.clients);
         let warmup = workload.warmup.unwrap_or_else(|| {

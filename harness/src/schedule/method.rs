@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use benchprobe_host::topology;
+use benchprobe_model::metric::Metric;
 use benchprobe_model::record::{CellMethod, Resting};
 
 use super::lengths::Lengths;
@@ -60,6 +61,7 @@ pub struct Method {
     deadline: Option<Instant>,
     /// Whether the servers go on to another cell.
     pub stays_up: bool,
+    pub follows_peak: bool,
 }
 
 impl Method {
@@ -85,6 +87,7 @@ impl Method {
             sampling: Duration::from_millis(250) + 5 * crowd,
             deadline: None,
             stays_up: false,
+            follows_peak: plan.judges(Metric::PeakMemory),
         }
     }
 

@@ -15,6 +15,7 @@ use crate::instrument::counters::Counters;
 use crate::instrument::measured::{Measured, Probes, Reading, first_metrics};
 use crate::instrument::monitor::Monitor;
 use crate::instrument::others::Others;
+use crate::instrument::peak::Peak;
 use crate::instrument::sharing::Sharing;
 use crate::instrument::statements::Statements;
 use crate::load::fleet::Fleet;
@@ -49,6 +50,7 @@ pub struct Session<'a> {
     patience: Duration,
     server: Option<i32>,
     family: Family,
+    peak: Option<Peak>,
     with_extension: bool,
     allows_conflicts: bool,
     metrics: Metrics,
@@ -106,6 +108,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             frozen: None,
             family: Family::with_helpers(server.map(process::family).unwrap_or_default()),
+            peak: server.filter(|_| method.follows_peak).map(Peak::of),
             others: others.transpose()?,
             patience: conditions.patience,
             started: Instant::now(),
@@ -205,6 +208,7 @@ impl<'a> Session<'a> {
         self.freeze()?;
         let change = waking + start.elapsed();
         self.load.keep_up(None)?;
+        self.peak.iter_mut().for_each(|peak| peak.look_if_due(&self.family.helpers));
         Ok(change)
     }
 
@@ -215,6 +219,7 @@ impl<'a> Session<'a> {
             let step = DRAIN_INTERVAL.max(Duration::from_millis(self.cell.threads.into()));
             self.watch_until(Instant::now() + time.saturating_sub(start.elapsed()).min(step))?;
             self.load.keep_up(Some(start + time))?;
+            self.peak.iter_mut().for_each(|peak| peak.look_if_due(&self.family.helpers));
             if self.server.is_none() {
                 self.look_for_clients(Duration::ZERO)?;
             }
@@ -258,6 +263,7 @@ impl<'a> Session<'a> {
         }
         self.take_reading(self.load.pid());
         self.load.mark_edge()?;
+        self.peak.iter_mut().for_each(|peak| peak.look(&self.family.helpers));
         if hold {
             self.thaw();
         }
@@ -336,6 +342,7 @@ impl<'a> Session<'a> {
         let probes = self.with_extension.then(|| Probes::take(connection, self.server.is_some()));
         let probes = probes.transpose()?.unwrap_or_default();
         (seen.waits, seen.wait_samples) = (self.monitor.waits.clone(), Some(self.monitor.samples));
+        seen.backend_peak_bytes = self.peak.as_ref().and_then(|peak| Some(peak.bytes? as f64));
         seen.all_seconds = Some(self.started.elapsed().as_secs_f64());
         let threads = load::threads(self.cell, self.method.resting);
         let others = self.others.as_ref().map(|others| others.seen);

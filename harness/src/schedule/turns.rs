@@ -1,5 +1,7 @@
 //! What rules short turns out. `docs/method.md` gives the reasons for each rule.
 
+use benchprobe_model::metric::Metric;
+
 use super::resting;
 use crate::instrument::measured::Measured;
 use crate::plan::Plan;
@@ -18,6 +20,8 @@ pub fn obstacle(plan: &Plan, cell: &Cell) -> Option<&'static str> {
         Some("a fixed number of transactions")
     } else if cell.rate.is_some() {
         Some("a fixed rate would catch up after each pause")
+    } else if plan.judges(Metric::P99) {
+        Some("a pause would be part of the tail that is judged")
     } else if plan.has_remote() {
         beside_running_server(plan, cell)
     } else if plan.experiment.schedule == Schedule::Sliced {

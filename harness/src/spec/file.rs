@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use benchprobe_model::defaults;
 use benchprobe_model::experiment::Measure;
+use benchprobe_model::metric::Judge;
 use benchprobe_model::verdict::Until;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,8 @@ pub struct Experiment {
     pub margin: Percent,
     pub confidence: Percent,
     pub until: Until,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub judge: Vec<Judge>,
     pub schedule: Schedule,
     pub slice: Option<Span>,
     pub rounds: Option<u32>,
@@ -61,6 +64,7 @@ impl Default for Experiment {
             margin: Percent(100.0 * defaults::MARGIN),
             confidence: Percent(100.0 * defaults::CONFIDENCE),
             until: Until::default(),
+            judge: Vec::new(),
             schedule: Schedule::Auto,
             slice: None,
             rounds: None,

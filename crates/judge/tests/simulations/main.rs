@@ -3,6 +3,7 @@
 
 mod clearing;
 mod made_up;
+mod metrics;
 mod paired;
 mod steps;
 mod unpaired;
