@@ -15,7 +15,7 @@ use crate::instrument::counters::Counters;
 use crate::load::replay::crowd::{Ending, Mishap, Played, Turn};
 use crate::load::replay::script::{Script, Step, Unit, Writes};
 use crate::pg::failure::{Failure, Fault};
-use crate::sys::process::family::Frozen;
+use crate::sys::process::family::Family;
 
 /// A statement is warmed up for at most this long on each connection, in seconds,
 const WARMING: f64 = 0.01;
@@ -173,7 +173,7 @@ impl Round<'_, '_> {
 
     /// Plays each unit as many laps as it has, and says whether the first lap was finished.
     fn time(&mut self, mut units: Vec<(usize, u32)>) -> Result<bool> {
-        let freeze = |side: &Side| Some(Frozen::new(&[side.postmaster?], &[]).0);
+        let freeze = |side: &Side| Some(Family::default().freeze(&[side.postmaster?]).0);
         let is_sliced = self.slice.is_some();
         let mut frozen =
             Vec::from_iter(self.sides.iter().map(|side| is_sliced.then(|| freeze(side))));
