@@ -45,7 +45,9 @@ pub fn geometric<'e>(
                 .filter(|c| c.verdict != Verdict::NotTested && c.cut_short.is_none()),
         );
         let ratio = tested.iter().filter_map(|c| Some(c.estimate?.ratio)).geometric_mean();
-        let estimate = ratio.map(|ratio| {
+        // Without a query that has changed beyond measure, the mean would read level.
+        let has_unmeasured = all.iter().any(|c| c.cut_short.is_some() && c.verdict.is_change());
+        let estimate = ratio.filter(|_| !has_unmeasured).map(|ratio| {
             let bounds = by_rounds(&tested).map(|(low, high)| (low.min(ratio), high.max(ratio)));
             Estimate { ratio, bounds: bounds.or_else(|| by_ends(&tested)) }
         });
