@@ -140,10 +140,12 @@ impl Watch {
             found
                 .push((baseline, "a server had work or locks while its clients rested".to_owned()));
         }
+        // What outlasts its turn goes on through the turns of all the others.
+        let others = runs.len() as f64 - 1.0;
         for (name, run) in runs {
             let shown = self.variants.entry(name.clone()).or_default();
             shown.doubt.push(run.doubt);
-            shown.excess.push(run.doubt - base.doubt);
+            shown.excess.push((run.doubt - base.doubt) * others);
             shown.change.push((run.figures.tps / base.figures.tps).ln());
             if shown.is_bent(plan.experiment.margin.share()) {
                 found.push((name, format!("long transactions outlasted the turns of {name}")));

@@ -1,6 +1,6 @@
 //! Whether running servers can take the clients of all variants at once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -15,7 +15,10 @@ use crate::sys::interrupt;
 /// Besides its clients, a variant has a connection that watches and one that prepares its run.
 const OWN: u32 = 2;
 /// A pooler that takes longer over a trivial query has put its client in a queue.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(1);
+/// To reach a pool's limit would make its other clients wait. So unless clients are seen to share
+/// backends, fewer are taken than PgBouncer's default pool has.
+const MOST_BACKENDS: usize = 18;
 
 pub fn is_enough_for_all(plan: &Plan, clients: u32) -> bool {
     // A pooler at its limit refuses the connection.
@@ -41,14 +44,17 @@ fn try_all(plan: &Plan, each: u32) -> Result<bool> {
 
 /// A pooler does not tell its limits, and in session mode a resting client keeps its backend.
 fn are_all_served(endpoints: &[&Endpoint]) -> Result<bool> {
-    let mut held = Vec::<Connection>::new();
+    let (mut held, mut backends) = (Vec::<Connection>::new(), HashSet::new());
     for endpoint in endpoints {
+        if backends.len() >= MOST_BACKENDS {
+            return Ok(false);
+        }
         let connection = endpoint.with("connect_timeout", "5").connect()?;
-        connection.send("SELECT 1", &[])?;
+        connection.send("SELECT pg_backend_pid()", &[])?;
         if interrupt::poll(PATIENCE, || Ok(connection.has_answer().then_some(())))?.is_none() {
             return Ok(false);
         }
-        connection.receive()?;
+        backends.extend(connection.receive()?);
         held.push(connection);
     }
     Ok(true)
