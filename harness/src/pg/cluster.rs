@@ -272,7 +272,8 @@ impl Cluster {
     pub fn restore(&mut self) -> Result<()> {
         if self.has_snapshot() {
             self.abandon();
-            snapshot::restore(&self.snapshot(), &self.data(), copy)
+            let recycles = self.settings.get("wal_recycle").is_none_or(|value| value == "on");
+            snapshot::restore(&self.snapshot(), &self.data(), recycles, copy)
                 .context("cannot restore the cluster")?;
             self.settle()?;
         }

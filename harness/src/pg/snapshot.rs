@@ -12,8 +12,14 @@ use anyhow::Result;
 const PAGE: usize = 8192;
 const CHUNK: usize = 32 * PAGE;
 
-/// `snapshot` was made by `copy`, which keeps owners and times of change.
-pub fn restore(snapshot: &Path, data: &Path, copy: fn(&Path, &Path) -> Result<()>) -> Result<()> {
+/// `snapshot` was made by `copy`, which keeps owners and times of change. `recycles` is the
+/// server's `wal_recycle`.
+pub fn restore(
+    snapshot: &Path,
+    data: &Path,
+    recycles: bool,
+    copy: fn(&Path, &Path) -> Result<()>,
+) -> Result<()> {
     for entry in fs::read_dir(data)? {
         let entry = entry?;
         let (path, kind) = (entry.path(), entry.file_type()?);
@@ -22,7 +28,7 @@ pub fn restore(snapshot: &Path, data: &Path, copy: fn(&Path, &Path) -> Result<()
             true => {}
             false if kind.is_dir() => fs::remove_dir_all(path)?,
             // They serve as recycled ones. A server that has run for a while makes no new segments.
-            false if is_wal_segment(&path) => {}
+            false if recycles && is_wal_segment(&path) => {}
             false => fs::remove_file(path)?,
         }
     }
@@ -31,7 +37,7 @@ pub fn restore(snapshot: &Path, data: &Path, copy: fn(&Path, &Path) -> Result<()
         let (from, to, kept) = (entry.path(), data.join(entry.file_name()), entry.metadata()?);
         match to.symlink_metadata() {
             Err(_) => copy(&from, &to)?,
-            Ok(_) if kept.is_dir() => restore(&from, &to, copy)?,
+            Ok(_) if kept.is_dir() => restore(&from, &to, recycles, copy)?,
             Ok(now) if kept.is_file() && stamp(&now) != stamp(&kept) => mend(&from, &to, &kept)?,
             Ok(_) => {}
         }
@@ -113,8 +119,10 @@ mod tests {
             _ = fs::remove_file(name(&mut rng));
             _ = fs::remove_dir_all(data.join(rng.u8(..9).to_string()));
             fs::write(data.join("pg_wal/xlogtemp.1"), []).unwrap();
-            restore(&snapshot, &data, copy).unwrap();
+            restore(&snapshot, &data, true, copy).unwrap();
             assert!(contents(&data) == expected);
         }
+        restore(&snapshot, &data, false, copy).unwrap();
+        assert!(contents(&data) == contents(&snapshot));
     }
 }

@@ -1,11 +1,14 @@
 //! Spends the budget: a round for each cell that is worth one, until all are settled.
 
+mod explaining;
+mod first;
+mod soaks;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use benchprobe_model::experiment::{Measure, Schedule};
 use benchprobe_model::record::{Record, Timing};
-use benchprobe_model::verdict::Standing;
 use benchprobe_stats::sequence::MIN_ROUNDS;
 
 use super::context::RunContext;
@@ -13,10 +16,10 @@ use super::distortions::Distortions;
 use super::method::Method;
 use super::outcome::Run;
 use super::state::CellState;
-use super::{answers, lengths, plans, priority, results, round, soak, work};
+use super::{lengths, priority, round};
 use crate::plan::cell::Cell;
 use crate::plan::layout::Layout;
-use crate::store::queries::{CellPast, Past};
+use crate::store::queries::CellPast;
 use crate::store::recorder::Recorder;
 use crate::sys::progress;
 use crate::target::Target;
@@ -174,139 +177,6 @@ impl<'plan> Driver<'_, 'plan, '_> {
         Ok(())
     }
 
-    /// Compares what the scripts return, and says how long that took.
-    fn check_results(&mut self, cells: &mut [CellState]) -> Result<Duration> {
-        let start = Instant::now();
-        let open = Vec::from_iter(cells.iter().filter(|s| !s.closed).map(|state| state.cell));
-        // Timed runs may have changed the data.
-        if cells.iter().all(|state| !state.begun) {
-            let slow = results::record(self.context, self.targets, &open, self.recorder)?;
-            cells.iter_mut().for_each(|state| state.is_slow = slow.contains(&state.cell.number));
-        }
-        Ok(start.elapsed())
-    }
-
-    /// Takes out of a cell the variants whose query fails, or has another answer than the baseline's.
-    fn check_answers(&mut self, cells: &mut [CellState]) -> Result<()> {
-        let plan = self.context.plan;
-        let mut queries: Vec<_> = cells
-            .iter_mut()
-            .filter(|p| p.cell.workload.is_tpch() && plan.compares() && !p.closed)
-            .collect();
-        let asked: Vec<_> = queries.iter().map(|state| state.cell).collect();
-        let mut failed = answers::check(plan.patience(), self.targets, &asked, self.recorder)?;
-        for state in &mut queries {
-            let runs: Vec<_> = failed
-                .extract_if(.., |(cell, _)| *cell == state.cell.number)
-                .map(|(_, run)| run)
-                .collect();
-            if !runs.is_empty() {
-                self.record(state, 0, Duration::ZERO, &runs)?;
-            }
-            let mut out =
-                self.recorder
-                    .store
-                    .variants_where(self.recorder.id(), state.cell.number, |s| s.results_differ)?;
-            out.extend(runs.into_iter().map(|run| run.variant));
-            self.dismiss(state, |_, target| out.contains(&target.variant.spec.name));
-        }
-        Ok(())
-    }
-
-    /// Soaks come first. They share the budget, or half of it if there are rounds to run too.
-    fn soak(&mut self, past: &Past, seed: u32) -> Result<()> {
-        let (context, plan) = (self.context, self.context.plan);
-        let variants = self.targets.iter().filter(|target| !target.variant.is_control).count();
-        let soaks = plan.cells_of(Measure::Leak).count() * variants;
-        let shares =
-            if plan.cells_of(Measure::Throughput).next().is_some() { 2 * soaks } else { soaks };
-        let limit = self.budget / shares.max(1) as u32;
-        let each = plan
-            .cells
-            .iter()
-            .filter_map(|cell| Some((cell, cell.workload.soak()?)))
-            .flat_map(|soak| (0..variants).map(move |index| (soak, index)));
-        for (done, ((cell, asked), index)) in each.enumerate() {
-            let target = &mut self.targets[index];
-            let name = &target.variant.spec.name;
-            if past.soaks.contains(&(cell.number, name.clone())) {
-                continue;
-            }
-            let left = progress::roughly(limit * (soaks - done) as u32);
-            progress::status(format_args!(
-                "at most {left} of soaks left; {} on {name}",
-                cell.workload.name
-            ));
-            let soak = soak::run(
-                target,
-                context.conditions(cell, seed),
-                asked,
-                limit,
-                &context.keeper(cell, 0),
-            )?;
-            self.recorder.add(Record::Soak { cell: cell.number, variant: name, soak: &soak })?;
-            self.record_notices()?;
-        }
-        Ok(())
-    }
-
-    /// One more round, outside the verdict and with every instrument: always where there is a change
-    /// to explain, and for the user's own statements if there is time.
-    fn explain(
-        &mut self,
-        state: &mut CellState,
-        has_time: bool,
-        budget: Budget,
-        seed: u32,
-    ) -> Result<()> {
-        let (plan, cell) = (self.context.plan, state.cell);
-        if !plan.experiment.causes || plan.is_apart || state.rounds == 0 || state.is_explained {
-            return Ok(());
-        }
-        let workload = &cell.workload;
-        let has_tables = workload.source().is_some() || cell.scale.is_some();
-        let has_plans = has_tables || cell.workload.is_tpch();
-        let has = |holds: fn(&Standing) -> bool| state.standings.iter().any(holds);
-        let changed = has(|s| s.verdict.is_change());
-        // It may show that a script's work has run out, which no pass should stand on.
-        let has_time = has_time || (workload.source().is_some() && has(|s| s.cleared));
-        let is_sound = state.failures.iter().all(|&failures| failures == 0);
-        if !(changed || (has_tables && has_time && is_sound && workload.iterations().is_none())) {
-            return Ok(());
-        }
-        progress::status(format_args!("looking into {}", cell.title()));
-        let round = state.number + 1;
-        state.is_explained = true;
-        // What is cancelled leaves nothing to count.
-        let mut runs = Vec::new();
-        if state.method.lengths.cut_after.is_none() {
-            let mut method = state.method.explaining().until(budget.end);
-            method.stays_up = changed && has_plans;
-            runs = self.play(state, &method, round, seed)?;
-            runs.retain(|run| !run.is_cut_short());
-        }
-        for run in &runs {
-            let (cell, variant) = (cell.number, &run.variant);
-            self.recorder.add(match run.measured() {
-                Some(measured) => {
-                    Record::Explanation { cell, variant, metrics: &measured.figures.metrics }
-                }
-                // A crash counts wherever it happens.
-                None => Record::Round { cell, round, timing: None, runs: vec![run.record()] },
-            })?;
-        }
-        self.record_notices()?;
-        if changed && has_plans {
-            plans::record(
-                self.targets,
-                &state.order,
-                self.context.conditions(cell, seed),
-                self.recorder,
-            )?;
-        }
-        Ok(())
-    }
-
     fn open(&mut self, cell: &'plan Cell, past: &CellPast) -> Result<CellState<'plan>> {
         let plan = self.context.plan;
         let planned = Method::planned(plan, cell);
@@ -361,23 +231,6 @@ impl<'plan> Driver<'_, 'plan, '_> {
         ));
     }
 
-    /// All that comes before a cell's first round.
-    fn begin(
-        &mut self,
-        state: &mut CellState,
-        budget: Budget,
-        rng: &mut fastrand::Rng,
-    ) -> Result<()> {
-        state.begun = true;
-        if self.context.plan.pairs() {
-            let conditions = self.context.conditions(state.cell, rng.u32(..));
-            let limit = (!state.is_slow).then(|| work::limit(self.context.plan));
-            work::record(self.targets, &state.order, conditions, limit, self.recorder)?;
-        }
-        self.choose_method(state, budget, rng.u32(..))?;
-        self.record_method(state, state.method.slice)
-    }
-
     /// One round. Where the servers `stay`, another cell's round follows on them.
     fn advance(
         &mut self,
@@ -395,10 +248,11 @@ impl<'plan> Driver<'_, 'plan, '_> {
         let start = Instant::now();
         let runs = self.play(state, &method, state.number + 1, seed)?;
         let time = start.elapsed();
-        // A round that the end of the budget has cut short would only spoil the earlier ones.
+        // A round that the end of the budget has cut short would only spoil the others.
         let is_unfinished =
             method.lengths.cut_after.is_none() && runs.iter().any(Run::is_cut_short);
-        if is_unfinished && state.rounds > 0 && runs.iter().all(|run| run.measured().is_some()) {
+        if is_unfinished && runs.iter().all(|run| run.measured().is_some()) {
+            state.closed |= state.rounds == 0;
             return Ok(());
         }
         (state.rounds, state.number) = (state.rounds + 1, state.number + 1);
@@ -418,31 +272,6 @@ impl<'plan> Driver<'_, 'plan, '_> {
             Some(run) => self.record_method(state, run.slice),
             None => Ok(()),
         }
-    }
-
-    fn choose_method(&mut self, state: &mut CellState, budget: Budget, seed: u32) -> Result<()> {
-        let (plan, cell) = (self.context.plan, state.cell);
-        let Some(pilot) = state.method.pilot(plan, cell, budget.left()) else { return Ok(()) };
-        let mut runs = self.play(state, &pilot, 0, seed)?;
-        let passed = runs.iter().map(Run::measured).collect::<Option<Vec<_>>>();
-        if let Some(lengths) = passed.and_then(|pilots| pilot.lengths.second_pilot(&pilots)) {
-            // Only what was slow is in doubt.
-            let is_slow = |run: &Run| run.measured().is_some_and(|m| m.typical > lengths.duration);
-            let (all, mut again) = (state.order.clone(), pilot);
-            again.lengths = lengths.clone();
-            for (place, run) in runs.iter_mut().enumerate().filter(|(_, run)| is_slow(run)) {
-                state.order = vec![all[place]];
-                *run = self.play(state, &again, 0, seed)?.remove(0);
-            }
-            state.order = all;
-        }
-        let (passed, failed): (Vec<_>, Vec<_>) =
-            runs.into_iter().partition(|run| run.measured().is_some());
-        let pilots: Vec<_> = passed.iter().filter_map(Run::measured).collect();
-        state.method = state.method.clone().informed(plan, cell, &pilots, budget.left());
-        state.writes = pilots.iter().any(|pilot| pilot.wrote_rows());
-        // The pilot's figures are discarded, but a crash in it is not.
-        if failed.is_empty() { Ok(()) } else { self.record(state, 0, Duration::ZERO, &failed) }
     }
 
     fn record_method(&mut self, state: &CellState, slice: Duration) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::instrument::measured::Measured;
 use crate::plan::Plan;
 use crate::plan::cell::Cell;
 use crate::plan::variant::Variant;
-use crate::spec::workload::Kind;
+use crate::spec::workload::{Kind, Workload};
 
 /// An interval narrows faster with many short rounds than with a few long ones.
 const SLICED_DURATION: Duration = Duration::from_millis(300);
@@ -164,6 +164,22 @@ impl Lengths {
         has_hopeless(pilots, CUT).then(|| self.clone().fixed(warmup, PILOT_DURATION, Some(2 * CUT)))
     }
 
+    /// Every run has new connections. So unless the `second` pilot was hopeless too, each has to wait
+    /// for the slow first transaction as that did.
+    pub fn heed(&mut self, second: &Self, workload: &Workload) {
+        if self.cut_after.is_none() && workload.warmup.is_none() {
+            self.warm_up_for(second.warmup);
+        }
+    }
+
+    fn warm_up_for(&mut self, least: Duration) {
+        let more = least.saturating_sub(self.warmup);
+        self.warmup += more;
+        self.overheads.iter_mut().for_each(|overhead| *overhead += more);
+        // Runs in proportion to such a warm-up would take the whole budget.
+        self.range.1 = self.range.0;
+    }
+
     /// In the light of the pilots, of which the baseline's is the first.
     pub fn informed(
         self,
@@ -281,6 +297,15 @@ mod tests {
         }
         (6..9).for_each(|number| lengths.learn(number, ms(9000)));
         assert_eq!(lengths.duration, ms(5000));
+    }
+
+    #[test]
+    fn a_slow_first_transaction_lengthens_the_warm_up_and_not_the_run() {
+        let mut lengths = lengths(false);
+        lengths.warm_up_for(ms(6250));
+        assert_eq!(lengths.round_time(2), 2 * ms(300 + 6226));
+        lengths.learn(1, ms(6400));
+        assert_eq!([lengths.warmup, lengths.duration], [ms(6250), ms(300)]);
     }
 
     #[test]

@@ -117,8 +117,11 @@ pub fn run(
         let conclude = |session: &mut Session| Ok(Measured { slice, ..session.conclude()? });
         let all = Vec::from_iter(participants.iter_mut().map(|p| p.step(conclude)));
         // Either every variant's server stays or none does.
+        // Writes to an unlogged table show only in the ids that they take.
+        let may_write = conditions.cell.workload.may_write_rows();
+        let wrote = |run: &Measured| run.wrote_rows() || (may_write && run.xids > 0.0);
         let stay = method.stays_up
-            && all.iter().all(|run| run.as_ref().is_some_and(|run| !run.wrote_rows()))
+            && all.iter().all(|run| run.as_ref().is_some_and(|run| !wrote(run)))
             && participants.iter().flat_map(|p| &p.session).all(Session::has_left_nothing);
         for (participant, run) in participants.iter_mut().zip(&all) {
             run.iter().for_each(|run| participant.target.leave(run.xids > 0.0, stay));
