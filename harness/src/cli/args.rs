@@ -193,7 +193,7 @@ pub struct Run {
     /// Fixed loads in transactions a second; latency is then what is compared
     #[arg(long, value_name = "TPS", value_delimiter = ',', value_parser = rate, help_heading = "Workload")]
     pub rate: Vec<u32>,
-    /// Measured time of one run [default: 400ms to 2s, or more for slow transactions]
+    /// Measured time of one run [default: about 1s to 2s, or more for slow transactions]
     #[arg(long, value_name = "TIME", help_heading = "Workload")]
     pub duration: Option<Span>,
     /// Transactions for each client, in place of a duration
