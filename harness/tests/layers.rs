@@ -18,7 +18,7 @@ const MODULES: Layers = &[
     &["plan", "store"],
     &["spec", "pg", "sys"],
 ];
-const CRATES: Layers = &[&["judge", "report"], &["formats"], &["model", "stats"]];
+const CRATES: Layers = &[&["judge", "report"], &["formats", "capture"], &["model", "stats"]];
 /// It imports none of the other crates, and none of them imports it.
 const HOST: &str = "host";
 

@@ -61,7 +61,7 @@ fn more_clients_than_the_default_limits_allow_are_all_recorded() {
 #[test]
 fn a_variant_that_errors_fails_with_its_servers_message_and_spares_the_others() {
     let sandbox = Sandbox::new();
-    sandbox.write("s.sql", "SELECT 1 / :n;");
+    sandbox.write("s.sql", "SELECT :n / :n;");
     let report = sandbox
         .run("run --script s.sql -D n=1,0,2 --rounds 2 --duration 100ms --format json")
         .exits(3)
@@ -119,8 +119,10 @@ fn in_blocks_each_variant_runs_alone_and_takes_each_place_in_the_order() {
     sandbox.write("e.toml", "seed = 1\nrounds = 3\n[[workload]]\nscript = 's.sql'\niterations = 1");
     sandbox.run("run e.toml -D v=1,2,3").exits(0);
     let noted = sandbox.read("runs");
+    // The check of results comes first.
+    let timed = noted.lines().skip_while(|line| line.ends_with(" 3"));
     let (order, servers): (Vec<_>, Vec<_>) =
-        noted.lines().map(|line| line.split_once(' ').unwrap()).unzip();
+        timed.map(|line| line.split_once(' ').unwrap()).unzip();
     assert_eq!(servers, ["1"; 9]);
     for place in 0..3 {
         let mut variants: Vec<_> = order.chunks(3).map(|round| round[place]).collect();

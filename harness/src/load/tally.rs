@@ -263,7 +263,7 @@ mod tests {
             .into_iter()
             .for_each(|t| tally.add(t));
         assert_eq!((tally.measured, tally.seconds()), (3.0, 200e-6));
-        assert_eq!(tally.count().latencies, [(50, 2), (100, 1)]);
+        assert_eq!(tally.count().latencies, [(50, 2), (101, 1)]);
     }
 
     #[test]

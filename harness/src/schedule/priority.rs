@@ -62,7 +62,12 @@ pub fn choose(needs: &[Need], least: u32, left: Duration) -> Vec<usize> {
         those(&is_ahead),
         those(&|need| Some(need.rounds) == fewest),
     ];
-    choices.into_iter().find(|chosen| !chosen.is_empty()).unwrap_or_default()
+    let mut chosen = choices.into_iter().find(|chosen| !chosen.is_empty()).unwrap_or_default();
+    let mut room = left;
+    chosen.retain(|&at| {
+        room.checked_sub(needs[at].round_time).inspect(|&rest| room = rest).is_some()
+    });
+    chosen
 }
 
 #[cfg(test)]
@@ -107,7 +112,7 @@ mod tests {
             }));
             let left = SECOND * rng.u32(..100);
             let chosen = choose(&needs, 4, left);
-            assert!(chosen.iter().all(|&at| needs[at].round_time <= left));
+            assert!(chosen.iter().map(|&at| needs[at].round_time).sum::<Duration>() <= left);
             assert_eq!(chosen.is_empty(), needs.iter().all(|need| need.round_time > left));
         }
     }

@@ -11,7 +11,7 @@ use benchprobe_model::verdict::Until;
 use serde::{Deserialize, Serialize};
 
 use super::keywords::{Builtin, Probe, Protocol, Schedule};
-use super::mix::{Rewrites, Scripts};
+use super::scripts::{Rewrites, Scripts};
 use super::source::{self, Source};
 use super::units::{Assignments, Axis, Count, Percent, Scale, Size, Span, Words};
 use crate::pg::installation::release_number;

@@ -5,41 +5,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use indexmap::{IndexMap, IndexSet};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use indexmap::IndexMap;
 
 use super::file::{self, Experiment};
+use super::scripts::{Rewrites, Scripts};
 use super::source::Source;
-use super::units::Axis;
 use crate::sys::error::refuse;
 
 /// pgbench's own limit.
 const MOST_SCRIPTS: usize = 128;
 const MOST_WEIGHT: u32 = 1_000_000;
 const LONGEST_NAME: usize = 60;
-
-/// The key `script`: a path, or a list of them. It is never empty.
-#[derive(Clone, Debug)]
-pub struct Scripts(pub Vec<Source>);
-
-impl Scripts {
-    pub fn at(paths: &[PathBuf]) -> Self {
-        Self(paths.iter().map(|path| Source::at(path)).collect())
-    }
-}
-
-impl<'de> Deserialize<'de> for Scripts {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Axis::<PathBuf>::deserialize(from).map(|paths| Self::at(&paths.0))
-    }
-}
-
-/// One script is a plain path, as in the plans that 0.1.0 stored.
-impl Serialize for Scripts {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if let [only] = &self.0[..] { only.serialize(to) } else { self.0.serialize(to) }
-    }
-}
 
 /// Parts `a.sql@3`, unless a file has that very name.
 pub fn weighed(path: &Path) -> (&Path, Option<u32>) {
@@ -128,13 +104,6 @@ impl Mix {
         listing.dedup();
         listing
     }
-}
-
-/// The variants' own scripts. Each list has one for each of the workloads' scripts, in their order.
-#[derive(Clone, Debug, Default)]
-pub struct Rewrites {
-    originals: IndexSet<PathBuf>,
-    lists: Vec<Scripts>,
 }
 
 /// Follows each variant with one that runs each of these scripts.

@@ -13,6 +13,7 @@ pub mod reach;
 pub mod reading;
 pub mod replay;
 mod resolve;
+pub mod scripts;
 pub mod source;
 pub mod statements;
 pub mod suite;

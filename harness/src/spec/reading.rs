@@ -219,7 +219,7 @@ mod tests {
 
     fn script(text: &str) -> Workload {
         let source = Source { path: "s".into(), text: text.into(), is_loaded: true };
-        let script = Some(crate::spec::mix::Scripts(vec![source]));
+        let script = Some(crate::spec::scripts::Scripts(vec![source]));
         file::Workload { script, ..Default::default() }.resolve().unwrap()
     }
 

@@ -52,6 +52,16 @@ struct Loaded {
     written: bool,
 }
 
+/// What a server was started with.
+#[derive(PartialEq)]
+struct Start {
+    slot: usize,
+    /// Settings beyond its own.
+    extra: Vec<String>,
+    /// `None` where it can be moved to other cores afterwards.
+    fixed_cores: Option<Option<u32>>,
+}
+
 pub struct Owned<'plan> {
     // First, so that it has ended before its folder goes.
     initdb: Option<Job>,
@@ -60,7 +70,7 @@ pub struct Owned<'plan> {
     slots: Vec<Loaded>,
     /// The one that was last started.
     current: usize,
-    start: Option<waking::Start>,
+    start: Option<Start>,
     /// The connection that is filling its shared buffers.
     warming: Option<Connection>,
     /// Whether an earlier run on this start wrote.

@@ -6,7 +6,7 @@
 use anyhow::Result;
 use benchprobe_host::process;
 
-use super::{Owned, PRELOAD, STATEMENTS, admin};
+use super::{Owned, PRELOAD, STATEMENTS, Start, admin};
 use crate::instrument::Instruments;
 use crate::pg::connection::{Connection, Endpoint};
 use crate::plan::cell::Cell;
@@ -14,16 +14,6 @@ use crate::plan::layout::DATABASE;
 use crate::sys::process::placement;
 
 const PREWARM: &str = include_str!("../../../sql/prewarm.sql");
-
-/// What a server was started with.
-#[derive(PartialEq)]
-pub struct Start {
-    slot: usize,
-    /// Settings beyond its own.
-    extra: Vec<String>,
-    /// `None` where it can be moved to other cores afterwards.
-    fixed_cores: Option<Option<u32>>,
-}
 
 impl Owned<'_> {
     /// Begins to start the server as it was after loading, unless a fitting one is running.
