@@ -111,6 +111,90 @@ fn a_running_server_is_only_read_and_no_value_is_kept_or_shown() {
     assert_eq!(server.sql("SELECT sum(cash) FROM account"), "0");
 }
 
+/// Variants `old` and `new` on one running server, which differ in `app.new` and in their plans.
+fn on_one_server(sandbox: &Sandbox, server: &Server, lines: &str, flags: &str) -> Value {
+    let dsn = server.dsn("postgres");
+    let file = format!(
+        "rounds = 1\n[[variant]]\nname = 'old'\ndsn = '{dsn}'\nsettings = {{ 'app.new' = 'off', enable_indexscan = 'off' }}
+        [[variant]]\nname = 'new'\ndsn = '{dsn}'
+        settings = {{ 'app.new' = 'on', enable_seqscan = 'off', enable_sort = 'off', search_path = 'new,public' }}
+        [[workload]]\nreplay = 'app.log'"
+    );
+    sandbox.write("app.log", log(lines)).write("e.toml", file);
+    sandbox.run(&format!("run e.toml --format json {flags}")).exits(0).json()
+}
+
+#[test]
+fn nothing_lasts_on_a_running_server_and_only_sure_differences_are_reported() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql(ACCOUNTS);
+    server.sql(
+        "CREATE INDEX ON account (cash, id DESC); CREATE INDEX ON account (id DESC) INCLUDE (cash);
+        CREATE FUNCTION pay() RETURNS void LANGUAGE sql AS 'UPDATE account SET cash = 1';
+        CREATE FUNCTION pay_if_new() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+            IF current_setting('app.new')::boolean THEN PERFORM pay(); END IF; END $$;
+        CREATE FUNCTION rewind() RETURNS bigint LANGUAGE sql AS $$ SELECT setval('account_id_seq', 2) $$;
+        CREATE FUNCTION anyone() RETURNS integer LANGUAGE plpgsql AS
+            'BEGIN RETURN (SELECT id FROM account WHERE cash = 0 LIMIT 1); END';
+        CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER nowhere FOREIGN DATA WRAPPER nothing;
+        CREATE FOREIGN TABLE far (a integer) SERVER nowhere; CREATE VIEW near AS TABLE far;
+        CREATE SCHEMA new; CREATE TABLE word AS SELECT 'a' AS w; CREATE TABLE new.word AS SELECT 'b' AS w;
+        CREATE FUNCTION twice(integer) RETURNS integer LANGUAGE sql AS 'SELECT 2 * $1';
+        CREATE FUNCTION new.twice(date) RETURNS integer LANGUAGE sql AS 'SELECT 0'",
+    );
+    let lines = "SELECT pay_if_new()
+        BEGIN
+        SET TRANSACTION READ WRITE
+        SELECT pay() AS lifted
+        COMMIT
+        SELECT setval('account_id_seq', 1)
+        SELECT rewind()
+        TRUNCATE account
+        SELECT * FROM near
+        SELECT w, g FROM word, generate_series(1, 2) g
+        SELECT DISTINCT w FROM word ORDER BY w
+        SELECT row_to_json(a) FROM account a ORDER BY cash
+        SELECT anyone()
+        SELECT 'word'::regclass::oid
+        SELECT twice($1) <- $1 = '4'
+        COPY (SELECT g FROM generate_series(1, 20000) g) TO STDOUT";
+    let report = on_one_server(&sandbox, &server, lines, "--allow-writes");
+    assert_eq!(server.sql("SELECT sum(cash), nextval('account_id_seq') FROM account"), "0|501");
+    assert!(statement(&report, "pay_if_new")["error"].as_str().unwrap().contains("read-only"));
+    let sent = report["statement_comparisons"].to_string();
+    for words in ["setval", "rewind", "TRUNCATE", "near"] {
+        assert!(!sent.contains(words), "{words}");
+    }
+    assert!(report.to_string().contains("use a foreign table"));
+    for (words, result) in [
+        ("lifted", "same"),
+        ("COPY", "same"),
+        ("FROM word, generate_series", "differs"),
+        ("DISTINCT w", "differs"),
+        ("row_to_json", "unchecked"),
+        ("anyone", "unchecked"),
+        ("regclass", "unchecked"),
+    ] {
+        assert_eq!(statement(&report, words)["result"], result, "{words}");
+    }
+    assert!(column(&report["warnings"], "code").contains(&"types_guessed".into()));
+}
+
+#[test]
+fn a_slow_prepared_statement_is_timed_with_its_generic_plan_and_few_values_are_warned_of() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql(
+        "CREATE FUNCTION nap(integer) RETURNS void LANGUAGE sql AS $$
+        SELECT pg_sleep(CASE WHEN current_setting('app.new')::boolean AND bool_or(
+            coalesce(to_jsonb(p)->>'generic_plans', '1') <> '0') THEN 0.4 ELSE 0.11 END)
+        FROM pg_prepared_statements p WHERE NOT from_sql $$",
+    );
+    let lines = String::from_iter((0..30).map(|n| format!("SELECT nap($1) <- $1 = '{n}'\n")));
+    let report = on_one_server(&sandbox, &server, &lines, "--budget 3s");
+    assert!(statement(&report, "nap(")["ratio"].as_f64().unwrap() < 0.5);
+    assert!(column(&report["warnings"], "code").contains(&"few_values".into()));
+}
+
 #[test]
 fn a_killed_replay_leaves_no_process_and_goes_on_with_the_same_work_for_each_variant() {
     let sandbox = Sandbox::new();

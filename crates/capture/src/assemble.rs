@@ -79,7 +79,7 @@ pub fn capture(books: Books, wanted: Option<&str>) -> Capture {
 
     let (mut sessions, mut session_places) = (Vec::new(), HashMap::new());
     let mut units = Vec::new();
-    for (unit, weight, uniform) in kept.into_iter().filter(|kept| !kept.0.draft.steps.is_empty()) {
+    for (unit, weight) in kept.into_iter().filter(|kept| !kept.0.draft.steps.is_empty()) {
         let session = *session_places.entry(unit.session).or_insert_with_key(|session| {
             sessions.push((**session).clone());
             sessions.len() - 1
@@ -91,7 +91,7 @@ pub fn capture(books: Books, wanted: Option<&str>) -> Capture {
             parameters: parameters(&unit.draft.text[step.parameters.clone()]),
         };
         let executions = unit.draft.steps.iter().map(execution).collect();
-        units.push(Unit { session, weight, uniform, executions });
+        units.push(Unit { session, weight, executions });
     }
     left_out.retain(|_, executions| *executions > 0);
     counts.left_out = left_out;

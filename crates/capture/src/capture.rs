@@ -121,8 +121,6 @@ pub struct Traits {
     pub locks: bool,
     /// It leaves something in the session that a rollback does not undo: an advisory lock, or a cursor WITH HOLD.
     pub lingers: bool,
-    /// COPY TO STDOUT.
-    pub copies: bool,
     /// Several statements that were sent as one text, which needs the simple protocol.
     pub several: bool,
 }
@@ -150,8 +148,6 @@ pub struct Unit {
     pub session: usize,
     /// How many of the log's units it stands for. Sums weighted by it estimate the log's totals.
     pub weight: f64,
-    /// It belongs to the uniform sample. The others are there for a rare statement.
-    pub uniform: bool,
     pub executions: Vec<Execution>,
 }
 
@@ -189,12 +185,6 @@ impl Kind {
 
     pub fn writes(self) -> bool {
         matches!(self, Self::Write | Self::Schema | Self::Maintenance)
-    }
-}
-
-impl Capture {
-    pub fn is_transaction(&self, unit: &Unit) -> bool {
-        unit.executions.first().is_some_and(|e| self.statements[e.statement].kind == Kind::Begin)
     }
 }
 

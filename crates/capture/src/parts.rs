@@ -105,7 +105,6 @@ impl<'a> Group<'a> {
             catalog: any(|traits| traits.catalog),
             locks: any(|traits| traits.locks),
             lingers: any(|traits| traits.lingers),
-            copies: any(|traits| traits.copies),
             several: self.sent().count() > 1,
         };
         let text = normal::text(&Vec::from_iter(self.sent().map(|part| part.sql)));

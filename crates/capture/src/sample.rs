@@ -154,15 +154,14 @@ impl Sample {
         self.thin_at = 2 * self.units.len().max(UNIFORM_UNITS);
     }
 
-    /// In the log's order, each with its weight and whether it is of the uniform sample.
-    pub fn finish(mut self) -> Vec<(Kept, f64, bool)> {
+    /// In the log's order, each with its weight.
+    pub fn finish(mut self) -> Vec<(Kept, f64)> {
         self.thin();
         let mut units = std::mem::take(&mut self.units);
         units.sort_by_key(|unit| unit.number);
         let rated = units.into_iter().map(|unit| {
-            let (weight, is_uniform) =
-                (1.0 / self.chance(&unit.draft), unit.lot < self.uniform.height);
-            (unit, weight, is_uniform)
+            let weight = 1.0 / self.chance(&unit.draft);
+            (unit, weight)
         });
         rated.collect()
     }

@@ -14,7 +14,7 @@ words! {
         // These make a comparison unfair, and so withhold its verdict.
         DataDiffers, PlanByChance, RestingWork,
         // From a replay.
-        Conflicts, DumpAfterLog, FailsOnBaseline, RolledBack,
+        Conflicts, DumpAfterLog, FailsOnBaseline, FewValues, RolledBack, TypesGuessed,
         // From an import.
         Abridged, BaselineGuessed, ConnectionTime, Copies, Headings, LogThreads, OldPgbench,
         OtherProcesses, PlainRss, SampledLog, ShortRun, SkippedFiles, UnnamedTest, VariantsInferred,

@@ -140,9 +140,15 @@ fn refusal_of(error: &anyhow::Error, statement: &str) -> Option<Ending> {
     is_own.then(|| Ending::Refused { statement: statement.into(), sqlstate })
 }
 
-/// That of the views and functions which a statement may use, going by their names.
 fn hidden_chance(connection: &Connection, sql: &str) -> Result<Chance> {
-    let (mut chance, mut texts, mut seen) = (Chance::NONE, vec![sql.to_owned()], BTreeSet::new());
+    let mut chance = Chance::NONE;
+    definitions(connection, sql)?.iter().for_each(|text| chance.add_hidden(Chance::of(text)));
+    Ok(chance)
+}
+
+/// The texts of the views and functions which a statement may use, going by their names.
+pub fn definitions(connection: &Connection, sql: &str) -> Result<Vec<String>> {
+    let (mut all, mut texts, mut seen) = (Vec::new(), vec![sql.to_owned()], BTreeSet::new());
     for _ in 0..DEPTH {
         let tokens = texts.iter().flat_map(|text| tokens::of(text));
         let names = tokens.filter(|token| matches!(token.kind, Kind::Word | Kind::Quoted));
@@ -154,7 +160,7 @@ fn hidden_chance(connection: &Connection, sql: &str) -> Result<Chance> {
         }
         let names = format!("{{{}}}", new.join(","));
         texts = connection.column(include_str!("../../sql/definitions.sql"), &[Some(&names)])?;
-        texts.iter().for_each(|text| chance.add_hidden(Chance::of(text)));
+        all.extend(texts.iter().cloned());
     }
-    Ok(chance)
+    Ok(all)
 }

@@ -136,7 +136,6 @@ fn traits(sql: Sql) -> Traits {
         catalog: sql.is(0, &["show", "explain"]),
         volatile: sql.is(0, &["explain"]),
         locks: sql.is(0, &["lock"]),
-        copies: sql.is(0, &["copy"]),
         ..Traits::default()
     };
     let (mut level, mut outer) = (Level::default(), Vec::new());

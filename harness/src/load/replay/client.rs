@@ -18,6 +18,8 @@ pub enum Way {
     Unnamed,
     /// Prepared under this number, before it is first timed.
     Named(usize),
+    /// The same, but it is not run.
+    Idle(usize),
 }
 
 pub struct Request<'a> {
@@ -102,14 +104,16 @@ impl Client {
     pub fn send(&mut self, request: &Request) -> Result<(), Box<Refusal>> {
         let values = request.values.iter().map(|v| v.as_deref().map(|v| v.to_bytes_with_nul()));
         let (values, sql, to) = (Vec::from_iter(values), &request.sql, &self.connection);
-        self.is_preparing = matches!(request.way, Way::Named(n) if !self.prepared.contains(&n));
+        self.is_preparing =
+            matches!(request.way, Way::Named(n) | Way::Idle(n) if !self.prepared.contains(&n));
         self.sent_at = Instant::now();
         let sent = match request.way {
             Way::Simple => to.send_query(sql),
             Way::Unnamed => to.send_query_params(sql, request.types, &values, &[], Format::Text),
-            Way::Named(number) if self.is_preparing => {
+            Way::Named(number) | Way::Idle(number) if self.is_preparing => {
                 to.send_prepare(Some(&prepared_name(number)), sql, request.types)
             }
+            Way::Idle(_) => to.send_query(""),
             Way::Named(number) => {
                 to.send_query_prepared(Some(&prepared_name(number)), &values, &[], Format::Text)
             }
@@ -122,7 +126,6 @@ impl Client {
         &mut self,
         request: &Request,
         keeps_rows: bool,
-        limit: Duration,
     ) -> Option<Result<Answer, Box<Refusal>>> {
         if self.connection.consume_input().is_err() || self.is_lost() {
             return Some(Err(Refusal::lost().into()));
@@ -136,7 +139,8 @@ impl Client {
                 Status::FatalError | Status::BadResponse => {
                     self.refusal.get_or_insert_with(|| Refusal::of(&result));
                 }
-                Status::CopyOut => self.copy(keeps_rows, limit),
+                Status::CopyOut if self.copy(keeps_rows) => {}
+                Status::CopyOut => return None,
                 Status::CopyIn | Status::CopyBoth => {
                     _ = self.connection.put_copy_end(Some("no rows"))
                 }
@@ -153,7 +157,7 @@ impl Client {
         let answer = Answer { time: self.waited(), ..std::mem::take(&mut self.answer) };
         match (self.refusal.take(), request.way) {
             (Some(refusal), _) => Some(Err(refusal.into())),
-            (None, Way::Named(number)) if self.is_preparing => {
+            (None, Way::Named(number) | Way::Idle(number)) if self.is_preparing => {
                 self.prepared.insert(number);
                 self.send(request).err().map(Err)
             }
@@ -161,14 +165,19 @@ impl Client {
         }
     }
 
-    /// It waits, since by now the server holds the locks that it needs.
-    fn copy(&mut self, keeps_rows: bool, limit: Duration) {
-        let mut is_cancelled = false;
-        while let Ok(line) = self.connection.copy_data(false) {
-            self.answer.copied.extend(keeps_rows.then(|| line.to_vec()));
-            if !is_cancelled && self.waited() > limit {
-                is_cancelled = true;
-                self.cancel();
+    /// Takes in the lines that have come, and says whether they were the last.
+    fn copy(&mut self, keeps_rows: bool) -> bool {
+        loop {
+            let mut line = std::ptr::null_mut();
+            // SAFETY: the connection is open. A line has the length that is returned, and is ours to free.
+            unsafe {
+                let length = libpq_sys::PQgetCopyData((&self.connection).into(), &mut line, 1);
+                if length <= 0 {
+                    return length < 0;
+                }
+                let bytes = std::slice::from_raw_parts(line.cast::<u8>(), length as usize);
+                self.answer.copied.extend(keeps_rows.then(|| bytes.to_vec()));
+                libpq_sys::PQfreemem(line.cast());
             }
         }
     }

@@ -11,7 +11,8 @@ use benchprobe_capture::{Kind, Protocol};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::client::{Answer, Client, Request, Way};
-use super::refusal::Refusal;
+use super::guard;
+use super::refusal::{CANCELLED, Refusal};
 use super::room::Room;
 use super::script::{Rules, Step, Unit, Writes};
 use crate::pg::connection::Endpoint;
@@ -86,8 +87,9 @@ struct Order<'a> {
 
 struct Member {
     client: Client,
-    /// The settings that it has: empty when new, and `None` when they are not known.
+    /// The settings that it has been given, unless they may have changed.
     session: Option<Rc<[String]>>,
+    is_new: bool,
 }
 
 /// A unit on its way through a connection. Its first order has been sent.
@@ -110,7 +112,7 @@ pub struct Crowd {
 
 impl Member {
     fn connect(endpoint: &Endpoint) -> Result<Self> {
-        Ok(Self { client: Client::connect(endpoint)?, session: Some(Rc::default()) })
+        Ok(Self { client: Client::connect(endpoint)?, session: None, is_new: true })
     }
 }
 
@@ -168,12 +170,17 @@ impl Crowd {
                 }
                 while slot.as_ref().is_none_or(|task| task.orders.is_empty()) {
                     if let Some(task) = slot.take() {
+                        if matches!(task.played.mishap, Some((0, _))) && self.rules.is_borrowed {
+                            // It may be the session's guard that was not set.
+                            self.members[lane].session = None;
+                        }
                         outcomes[task.place] = task.played;
                     }
                     let Some((place, &unit)) = waiting.next() else { break };
                     self.send(lane, slot.insert(self.task(lane, place, unit, turn)));
                     let member = &mut self.members[lane];
                     member.session = (!unit.sets).then(|| unit.session.clone());
+                    member.is_new = false;
                 }
             }
             let busy = || tasks.iter().enumerate().filter(|(_, task)| task.is_some());
@@ -209,11 +216,13 @@ impl Crowd {
             limit: self.timeout,
         };
         let settings = |role| unit.session.iter().map(move |sql| own(sql.into(), role));
-        let session = self.members[lane].session.as_ref();
-        if !is_pooled && session.is_none_or(|now| **now != *unit.session) {
-            let is_new = session.is_some_and(|now| now.is_empty());
-            orders.extend((!is_new).then(|| own(NEW_SESSION.into(), Role::Optional)));
+        let Member { session, is_new, .. } = &self.members[lane];
+        if !is_pooled && session.as_ref().is_none_or(|now| **now != *unit.session) {
+            let is_bare =
+                *is_new || (!is_borrowed && session.as_ref().is_some_and(|now| now.is_empty()));
+            orders.extend((!is_bare).then(|| own(NEW_SESSION.into(), Role::Optional)));
             orders.extend(settings(Role::Optional));
+            orders.extend(is_borrowed.then(|| own(guard::SESSION.into(), Role::Preparing(0))));
         }
         let is_transaction = unit.is_transaction();
         let needs_room = unit.steps.iter().any(|step| step.room.is_needed());
@@ -222,12 +231,15 @@ impl Crowd {
         let begun = |orders: &mut VecDeque<Order<'a>>| {
             if ending == Ending::ReadOnly || (is_borrowed && !unit.writes) {
                 orders.push_back(own("SET TRANSACTION READ ONLY".into(), Role::Preparing(0)));
+            } else if is_borrowed && ending == Ending::RolledBack {
+                orders.push_back(own("SET TRANSACTION READ WRITE".into(), Role::Preparing(0)));
             }
             if is_pooled {
                 let limit = (2 * self.timeout).as_millis().min(i32::MAX as u128);
                 let limit = format!("SET LOCAL statement_timeout = {limit}");
                 orders.push_back(own(limit.into(), Role::Preparing(0)));
                 orders.extend(settings(Role::Preparing(0)));
+                orders.push_back(own(guard::LOCAL_LOCK_TIMEOUT.into(), Role::Preparing(0)));
             }
         };
         if is_wrapped {
@@ -246,6 +258,7 @@ impl Crowd {
             let way = match step.protocol {
                 Protocol::Simple => Way::Simple,
                 Protocol::Extended => Way::Unnamed,
+                Protocol::Prepared if step.is_idle => Way::Idle(step.form),
                 Protocol::Prepared => Way::Named(step.form),
             };
             let (sql, types, values) = ((*step.sql).into(), &*step.types, &*step.values);
@@ -254,6 +267,8 @@ impl Crowd {
             orders.extend(has_room.then(|| own(Room::UNDO.into(), Role::Preparing(at))));
             if step.kind() == Kind::Begin {
                 begun(&mut orders);
+            } else if step.kind() == Kind::Setting && is_borrowed && is_transaction {
+                orders.push_back(own(guard::LOCAL_LOCK_TIMEOUT.into(), Role::Preparing(at)));
             }
         }
         let played = Played { answers: unit.steps.iter().map(|_| None).collect(), mishap: None };
@@ -282,8 +297,7 @@ impl Crowd {
 
     fn attend(&mut self, lane: usize, task: &mut Task, is_ready: bool, turn: Turn) -> Result<()> {
         let (client, order) = (&mut self.members[lane].client, &task.orders[0]);
-        let outcome =
-            is_ready.then(|| client.receive(&order.request, turn.keeps_rows, order.limit));
+        let outcome = is_ready.then(|| client.receive(&order.request, turn.keeps_rows));
         let waited = client.waited();
         match (outcome.flatten(), order.role) {
             (None, _) => {
@@ -301,6 +315,12 @@ impl Crowd {
             (Some(Ok(answer)), Role::Step(at)) => task.played.answers[at] = Some(answer),
             (Some(Ok(_)), _) | (_, Role::Optional) => {}
             (Some(Err(_)), _) if waited > order.limit => task.give_up(Mishap::Overdue(waited)),
+            // Someone else's server has a statement_timeout of ours, which may be below the allowance.
+            (Some(Err(refusal)), _)
+                if self.rules.is_borrowed && refusal.is(&[CANCELLED]) && waited > self.timeout =>
+            {
+                task.give_up(Mishap::Overdue(waited))
+            }
             (Some(Err(refusal)), Role::Step(_)) => task.give_up(Mishap::Refused(refusal)),
             (Some(Err(refusal)), _) => task.give_up(Mishap::Unready(refusal)),
         }

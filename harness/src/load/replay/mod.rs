@@ -3,6 +3,7 @@
 
 pub mod client;
 pub mod crowd;
+pub mod guard;
 pub mod omission;
 pub mod refusal;
 pub mod room;

@@ -8,6 +8,8 @@ pub enum Omission {
     Writes,
     Locks,
     ChangesSchema,
+    Unguarded,
+    Foreign,
     Maintenance,
     RolledBack,
     TypesLost,
@@ -24,6 +26,8 @@ impl Omission {
             Self::Writes => "write, which needs --allow-writes on a running server",
             Self::Locks => "take locks that could block others on a running server",
             Self::ChangesSchema => "change the schema or the server, which could not be undone",
+            Self::Unguarded => "could outlast a rollback on a running server, as setval does",
+            Self::Foreign => "use a foreign table, which would reach another server",
             Self::Maintenance => {
                 "vacuum or analyse, which would give each variant other statistics"
             }

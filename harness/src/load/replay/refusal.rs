@@ -4,6 +4,7 @@ use libpq::PQResult;
 use libpq::result::ErrorField;
 
 pub const READ_ONLY: &str = "25006";
+pub const CANCELLED: &str = "57014";
 pub const UNIQUE_VIOLATION: &str = "23505";
 pub const FOREIGN_KEY_VIOLATION: &str = "23503";
 
@@ -43,7 +44,7 @@ const CONDITIONS: [(&str, &str); 37] = [
     ("53", "the server lacks resources"),
     ("54", "a limit of the server's is exceeded"),
     ("55P03", "a lock is not available"),
-    ("57014", "it was cancelled, as by a timeout"),
+    (CANCELLED, "it was cancelled, as by a timeout"),
     ("P0", "a function raised an error"),
     ("XX", "internal error"),
 ];

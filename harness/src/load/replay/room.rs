@@ -3,7 +3,7 @@
 //! The row is deleted before the INSERT, and both are undone after it. So the INSERT does all its
 //! work, and what follows in the log still finds the row under the id that it had.
 
-use super::refusal::Refusal;
+use super::refusal::{FOREIGN_KEY_VIOLATION, Refusal};
 use crate::pg::connection::{identifier, literal};
 
 /// One INSERT may bring this many rows that collide.
@@ -13,7 +13,7 @@ const MOST_ROWS: usize = 200;
 pub struct Room {
     deletes: Vec<String>,
     /// Other rows refer to one of these, so foreign keys must look away.
-    pub is_referenced: bool,
+    is_referenced: bool,
 }
 
 /// From `Key (a, lower(b))=(1, x) already exists.`, whose brackets are the same in every language.
@@ -46,6 +46,12 @@ impl Room {
         let is_new = self.deletes.len() < MOST_ROWS && !self.deletes.contains(&delete);
         self.deletes.extend(is_new.then_some(delete));
         is_new
+    }
+
+    /// Takes in why the rows could not be deleted. False if that cannot help.
+    pub fn overlook_references(&mut self, refusal: &Refusal) -> bool {
+        refusal.is(&[FOREIGN_KEY_VIOLATION, "23001"])
+            && !std::mem::replace(&mut self.is_referenced, true)
     }
 
     /// To be sent in a transaction, before the INSERT.

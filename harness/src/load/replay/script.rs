@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use benchprobe_capture::{Capture, Kind, Protocol, Session, Statement};
 use libpq::Oid;
 
+use super::guard;
 use super::omission::Omission;
 use super::room::Room;
 use crate::pg::connection::literal;
@@ -59,6 +60,8 @@ pub struct Step<'c> {
     pub room: Room,
     /// Whether it returned or changed any row in the first pass.
     pub had_rows: bool,
+    /// It is prepared, and not run.
+    pub is_idle: bool,
 }
 
 impl Step<'_> {
@@ -75,6 +78,7 @@ impl Step<'_> {
             values: Vec::new(),
             room: Room::default(),
             had_rows: false,
+            is_idle: false,
         }
     }
 
@@ -145,6 +149,16 @@ impl<'c> Unit<'c> {
 
     pub fn is_transaction(&self) -> bool {
         self.steps.first().is_some_and(|step| step.kind() == Kind::Begin)
+    }
+
+    /// Whether what is written depends on this step of it. Where no text shows the write, any query may.
+    pub fn writes_by(&self, step: &Step) -> bool {
+        let is_hidden = || self.steps.iter().all(|other| !other.kind().writes());
+        match step.kind() {
+            Kind::Begin | Kind::Commit => self.writes,
+            Kind::Read => self.writes && is_hidden(),
+            kind => kind.writes(),
+        }
     }
 
     pub fn omit_all(&mut self, why: Omission) {
@@ -241,6 +255,7 @@ fn objection(step: &Step, rules: Rules) -> Option<Omission> {
 /// Whether it may take the read-only guard off its session.
 fn unguards(step: &Step) -> bool {
     (step.kind() == Kind::Setting && step.mentions("write"))
+        || (step.statement.traits.several && guard::lifts_read_only(&step.sql))
         || step.mentions("transaction_read_only") && !step.mentions("show ")
 }
 
@@ -276,6 +291,7 @@ impl<'c> Script<'c> {
                     values: values.map(|v| CString::new(without_zeros(v.as_ref()?)).ok()).collect(),
                     room: Room::default(),
                     had_rows: false,
+                    is_idle: false,
                 }
             });
             let steps = Vec::from_iter(steps);
@@ -291,8 +307,12 @@ impl<'c> Script<'c> {
             unit.omit_where(|step| {
                 let general =
                     objections.entry(step.number).or_insert_with(|| objection(step, rules));
-                let is_guarded = rules.writes == Writes::LeftOut;
-                general.or((is_guarded && unguards(step)).then_some(Omission::Writes))
+                general.or_else(|| match rules.writes {
+                    _ if !rules.is_borrowed => None,
+                    Writes::LeftOut if unguards(step) => Some(Omission::Writes),
+                    _ if unguards(step) => Some(Omission::Unguarded),
+                    _ => step.kind().writes().then(|| guard::harm(&step.sql)).flatten(),
+                })
             });
             if unit.steps.iter().any(|step| step.kind().writes()) {
                 unit.set_writing(rules);

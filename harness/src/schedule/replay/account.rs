@@ -1,6 +1,6 @@
 //! What the first pass found, as it is recorded.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use benchprobe_capture::Capture;
 use benchprobe_model::experiment::CellId;
@@ -14,8 +14,10 @@ use super::stage::Stage;
 use crate::load::replay::omission::Omission;
 use crate::load::replay::script::{Script, Writes};
 
-/// So many statements that fail on the baseline are named.
+/// So many statements are named in one warning.
 const NAMED: usize = 3;
+/// With fewer sets of values, the one in twenty that gets a bad plan is likely to be missed.
+const FEW: usize = 20;
 
 /// For each statement, how many of the log's executions are left out, and why.
 pub type Omitted = BTreeMap<usize, BTreeMap<Omission, u64>>;
@@ -145,6 +147,62 @@ pub fn declaration<'a>(
         }
     }
     all
+}
+
+/// Names the statements that had time for only a few of the values in the capture.
+pub fn few_values(script: &Script, cells: &BTreeMap<usize, CellId>) -> Option<Notice> {
+    let (mut captured, mut kept) =
+        (HashMap::<_, HashSet<_>>::new(), HashMap::<_, HashSet<_>>::new());
+    for execution in script.capture.units.iter().flat_map(|unit| &unit.executions) {
+        captured
+            .entry(execution.statement)
+            .or_default()
+            .insert((&execution.sql, &execution.parameters));
+    }
+    for step in script.steps() {
+        kept.entry(step.number).or_default().insert((&step.sql, &step.values));
+    }
+    let omitted = script.units.iter().flat_map(|unit| &unit.omitted);
+    let thinned = HashSet::<_>::from_iter(omitted.filter(|o| o.1 == Omission::NoTime).map(|o| o.0));
+    let counts = cells
+        .keys()
+        .filter(|number| thinned.contains(*number))
+        .filter_map(|number| Some((kept.get(number)?.len(), captured.get(number)?.len(), *number)));
+    let mut few = Vec::from_iter(counts.filter(|&(kept, captured, _)| kept < FEW.min(captured)));
+    few.sort();
+    let named = few.iter().take(NAMED).map(|&(kept, captured, number)| {
+        format!(
+            "{kept} of {captured} for \"{}\"",
+            shortened(&script.capture.statements[number].text)
+        )
+    });
+    let more = (few.len() > NAMED).then(|| format!("under {FEW} for {} more", few.len() - NAMED));
+    let message = format!(
+        "There was time for only a few of some statements' values, and their verdicts hold for those alone: {}. Raise --budget.",
+        Vec::from_iter(named.chain(more)).join("; ")
+    );
+    (!few.is_empty()).then(|| Notice::new(NoticeCode::FewValues, message))
+}
+
+/// The statements that work on a variant only with types that the baseline did not need.
+pub fn types_guessed(
+    stage: &Stage,
+    capture: &Capture,
+    checked: &Checked,
+    cells: &BTreeMap<usize, CellId>,
+) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    for (&number, &cell) in cells {
+        for (variant, showing) in checked.found[&number].showings.iter().enumerate() {
+            let Some(why) = &showing.mended else { continue };
+            let (name, text) = (stage.name(variant), shortened(&capture.statements[number].text));
+            let message = format!(
+                "\"{text}\" failed on {name} ({why}) until benchprobe guessed the types of its parameters. It will fail there unless your driver declares them; add casts."
+            );
+            notices.push(Notice::new(NoticeCode::TypesGuessed, message).about(Some(cell), name));
+        }
+    }
+    notices
 }
 
 /// The ways in which what is timed is not what the log did.

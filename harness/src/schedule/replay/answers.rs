@@ -17,6 +17,7 @@ use crate::instrument::rows::{Likeness, Order, Rows};
 use crate::load::replay::client::Answer;
 use crate::load::replay::crowd::Crowd;
 use crate::load::replay::script::{Step, Unit};
+use crate::spec::chance::Chance;
 use crate::spec::tokens;
 
 /// json, xml, xid, the geometric types, and arrays of the first two.
@@ -64,14 +65,23 @@ pub fn are_same(step: &Step, answers: [&Answer; 2]) -> bool {
     likeness(answers, order_of(step)) == Likeness::Same
 }
 
+/// The names of the functions that a plan calls.
+pub fn calls(plan: &str) -> impl Iterator<Item = &str> {
+    let heads = plan.split_inclusive('(').filter_map(|part| part.strip_suffix('('));
+    let names =
+        heads.filter_map(|head| head.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+    names.filter(|name| !name.is_empty())
+}
+
 /// Whether a plan uses what a view or a default may hide from the statement's text.
 fn is_volatile(plan: &str) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
-        let calls = r"now|\w+_timestamp|timeofday|random\w*|nextval|currval|lastval|gen_random_\w+|uuid_generate_v[14]\w*|uuidv[47]|txid_\w+|pg_\w+|version|current_database|inet_\w+_(addr|port)";
-        let others = r#"CURRENT_(DATE|TIME|USER|CATALOG)|SESSION_USER|LOCALTIME|Sample Scan|"Schema": "pg_catalog""#;
-        Regex::new(&format!(r"\b({calls})\(|{others}")).expect("the pattern is valid")
+        let words = "CURRENT_(DATE|TIME|USER|CATALOG)|SESSION_USER|LOCALTIME|Sample Scan";
+        Regex::new(&format!(r#"{words}|"Relation Name": "\w+",\s*"Schema": "pg_catalog""#))
+            .expect("the pattern is valid")
     });
-    SIGNS.find_iter(plan).any(|found| found.as_str() != "to_timestamp(")
+    // In quotes, an aggregate is not taken for one that lacks an ORDER BY.
+    SIGNS.is_match(plan) || calls(plan).any(|name| Chance::of(&format!("\"{name}\"()")).varies)
 }
 
 /// Whether rows that tie can change more than their own order. `is_ordered` is whether a LIMIT at
@@ -86,7 +96,6 @@ fn heeds_order(step: &Step, plan: &str, is_ordered: bool) -> bool {
     let is_limited = plan.split_once(node).is_some_and(|(_, top)| top.starts_with("Limit"));
     let limits = plan.matches(&format!("{node}Limit")).count();
     limits > usize::from(is_limited && is_ordered)
-        || plan.contains(&format!("{node}Unique"))
         || SIGNS.is_match(plan)
         || SIGNS.is_match(&step.statement.text)
 }
@@ -119,6 +128,8 @@ pub struct Mismatch<'a> {
     pub plans: [Option<&'a Explained>; 2],
     /// The two servers sort and hash alike, given one plan.
     pub work_alike: bool,
+    /// That of the views and functions which it names.
+    pub hidden: Chance,
 }
 
 impl Mismatch<'_> {
@@ -132,34 +143,43 @@ impl Mismatch<'_> {
             && self.plans[0].map(|p| &p.plan.shape) == self.plans[1].map(|p| &p.plan.shape)
             && !plans().any(|plan| plan.is_parallel());
         let texts = plans().map(|plan| &*plan.json);
-        let is_up_to_plan =
-            texts.chain([""]).any(|plan| heeds_order(step, plan, is_ordered || plan.is_empty()));
+        // Such a column breaks no tie.
+        let is_loose = self.types().iter().any(|oid| UNSORTABLE.contains(oid));
+        let is_total = is_ordered && !is_loose;
+        let is_up_to_plan = (is_ordered && is_loose && as_sets == Likeness::Same)
+            || texts.chain([""]).any(|plan| heeds_order(step, plan, is_total || plan.is_empty()));
         let has_same_count = self.answers[0].rows == self.answers[1].rows;
         // A default that takes an id changes what comes back, but not how many rows are written.
         if plans().any(|plan| is_volatile(&plan.json)) {
             return Ok(Outcome::Unchecked(Volatile));
         } else if as_sets == Likeness::Unclear || step.kind() == Kind::Cursor {
             return Ok(Outcome::Unchecked(Unordered));
+        } else if self.hidden.varies || Chance::of(&step.sql).varies {
+            return Ok(Outcome::Unchecked(Volatile));
         }
         let outcome = match step.kind() {
             Kind::Read if !step.statement.traits.several => self.again(crowds, as_sets)?,
             _ if is_ordered && has_same_count => Outcome::Unchecked(Unordered),
             _ => Outcome::Differs,
         };
-        let is_excused = outcome == Outcome::Differs && is_up_to_plan && !is_one_way;
+        // The plans within a function are not seen.
+        let is_excused = outcome == Outcome::Differs
+            && ((is_up_to_plan && !is_one_way) || self.hidden != Chance::NONE);
         Ok(if is_excused { Outcome::Unchecked(Unordered) } else { outcome })
+    }
+
+    fn types(&self) -> Vec<Oid> {
+        let of = |result: &PQResult| {
+            Vec::from_iter((0..result.nfields()).map(|at| result.field_type(at)))
+        };
+        self.answers[0].results.last().map_or(Vec::new(), of)
     }
 
     fn again(&self, [base, other]: [&mut Crowd; 2], as_sets: Likeness) -> Result<Outcome> {
         let step = &self.unit.steps[self.at];
         let is_ordered = step.statement.traits.ordered;
-        let types = |result: &PQResult| {
-            Vec::from_iter((0..result.nfields()).map(|at| result.field_type(at)))
-        };
         let sql = match is_ordered {
-            true => {
-                self.answers[0].results.last().and_then(|r| with_ties_broken(&step.sql, &types(r)))
-            }
+            true => with_ties_broken(&step.sql, &self.types()).filter(|_| !self.types().is_empty()),
             false => Some(step.sql.to_string()),
         };
         let Some(sql) = sql else { return Ok(Outcome::Unchecked(Unchecked::Unordered)) };
@@ -227,6 +247,8 @@ mod tests {
         for plan in ["(at > now())", "CURRENT_DATE", "nextval('s')", "clock_timestamp()"] {
             assert!(is_volatile(plan), "{plan}");
         }
-        assert!(!is_volatile("to_timestamp(x), t.known(1), version"));
+        assert!(!is_volatile("to_timestamp(x), t.known(1), version, string_agg(a, b)"));
+        assert!(!is_volatile(r#""Function Name": "unnest", "Schema": "pg_catalog""#));
+        assert!(is_volatile(r#""Relation Name": "pg_class", "Schema": "pg_catalog""#));
     }
 }

@@ -8,7 +8,9 @@ use benchprobe_capture::Kind;
 use benchprobe_model::replay::Unchecked;
 
 use super::answers::{self, Mismatch, Outcome, digest};
-use super::plans::{self, Explained};
+use super::found::{Found, Parted, Planned, Showing};
+use super::hidden::{Hidden, draws_lots};
+use super::plans;
 use super::stage::{Side, Stage};
 use super::trial::Trial;
 use crate::instrument::rows::{Likeness, Order};
@@ -24,72 +26,6 @@ pub const HOPELESS: u32 = 4;
 const LEAST_SLACK: Duration = Duration::from_secs(1);
 /// So many executions of each statement are explained, and after them only those that stand out.
 const EXPLAINED: u64 = 3;
-
-/// What one variant made of one statement.
-#[derive(Clone, Default)]
-pub struct Showing {
-    pub time: Duration,
-    pub is_cut_short: bool,
-    /// A SQLSTATE, and safe words.
-    pub error: Option<(String, String)>,
-    /// The digest of an answer that differs. The baseline has that of its own answer to it, or else
-    /// of its first.
-    pub digest: Option<String>,
-    pub unchecked: Option<Unchecked>,
-}
-
-/// One execution's plans on all variants.
-pub struct Planned {
-    pub unit: usize,
-    pub at: usize,
-    pub plans: Vec<Option<Explained>>,
-    /// The furthest that a variant's time was from the baseline's.
-    gap: Duration,
-    /// For each variant, whether ANALYZE's sample could be why its plan is not the baseline's.
-    pub may_be_luck: Vec<bool>,
-}
-
-impl Planned {
-    fn differs_on(&self, variant: usize) -> bool {
-        let both = self.plans[0].as_ref().zip(self.plans[variant].as_ref());
-        both.is_some_and(|(base, other)| base.plan.shape != other.plan.shape)
-    }
-
-    fn differs(&self) -> bool {
-        (1..self.plans.len()).any(|variant| self.differs_on(variant))
-    }
-
-    fn tables(&self) -> impl Iterator<Item = &String> {
-        self.plans.iter().flatten().flat_map(|explained| &explained.plan.tables)
-    }
-}
-
-/// What was found out about one statement.
-#[derive(Default)]
-pub struct Found {
-    pub sampled: u64,
-    pub showings: Vec<Showing>,
-    /// It holds for all variants, whatever else was seen.
-    pub unchecked: Option<Unchecked>,
-    pub planned: Option<Planned>,
-}
-
-/// The tables in which the variants may no longer hold the same rows.
-#[derive(Default)]
-struct Parted {
-    tables: HashSet<String>,
-    /// Something without a plan to name them has written.
-    are_unknown: bool,
-}
-
-impl Parted {
-    fn may_reach(&self, planned: Option<&Planned>) -> bool {
-        let tables = Vec::from_iter(planned.into_iter().flat_map(Planned::tables));
-        self.are_unknown
-            || (tables.is_empty() && !self.tables.is_empty())
-            || tables.into_iter().any(|table| self.tables.contains(table))
-    }
-}
 
 pub struct Checked {
     /// By a statement's place in the capture.
@@ -120,7 +56,9 @@ pub fn run(
     let manner = |side: &Side| side.admin.version() / 10_000;
     let work_alike = sides.iter().enumerate().map(|(variant, side)| {
         let mut settings = stage.differing_settings(variant);
-        manner(side) == manner(&sides[0]) && !settings.any(|name| name.contains("mem"))
+        manner(side) == manner(&sides[0])
+            && stage.shares_layout(variant)
+            && !settings.any(|name| name.contains("mem"))
     });
     let (work_alike, slack) = (work_alike.collect(), stage.plan.experiment.budget.0 / 10);
     let (units, found, parted) = (script.units.len(), BTreeMap::new(), Parted::default());
@@ -181,6 +119,21 @@ impl Check<'_, '_> {
             played.push(self.play(at, variant, &mut is_upset)?);
         }
         let time = start.elapsed();
+        let unit = &self.script.units[at];
+        for (index, step) in unit.steps.iter().enumerate() {
+            let is_answered =
+                |played: &Played| played.answers.get(index).is_some_and(Option::is_some);
+            let Some(found) = self.found.get_mut(&step.number) else { continue };
+            for (showing, other) in found.showings.iter_mut().zip(&played) {
+                if is_answered(&played[0]) && !is_answered(other) {
+                    is_upset |= unit.writes_by(step);
+                    // As when its BEGIN has failed.
+                    if showing.error.is_none() {
+                        showing.unchecked.get_or_insert(Unchecked::AfterDifference);
+                    }
+                }
+            }
+        }
         for step in 0..self.script.units[at].steps.len() {
             self.compare((at, step), &played, is_upset)?;
         }
@@ -223,9 +176,11 @@ impl Check<'_, '_> {
                 }
             };
             // The application may have declared a type that this release cannot work out.
-            if self.trial.find_types(self.script, (at, index), &refusal, crowd)?
-                || doubted.insert(number)
-            {
+            if self.trial.find_types(self.script, (at, index), &refusal, crowd)? {
+                spend(&mut self.found, &mut self.slack, (number, variant), Duration::ZERO).mended =
+                    Some(refusal.in_safe_words(&statement.text));
+                continue;
+            } else if doubted.insert(number) {
                 continue;
             } else if !skipped.insert(number) {
                 // What fails is not the step, but what comes before the unit.
@@ -236,6 +191,10 @@ impl Check<'_, '_> {
                 spend(&mut self.found, &mut self.slack, (number, variant), Duration::ZERO);
             match refusal.is(&["23"]) && (has_parted || skipped.len() > 1) {
                 true => showing.unchecked = Some(Unchecked::AfterDifference),
+                // Others are at work there.
+                false if self.script.rules.is_borrowed && refusal.is_conflict() => {
+                    showing.unchecked = Some(Unchecked::Varies)
+                }
                 false => {
                     showing.error =
                         Some((refusal.sqlstate.clone(), refusal.in_safe_words(&statement.text)))
@@ -256,6 +215,7 @@ impl Check<'_, '_> {
         let (Some(base), Some(found)) = (all[0], self.found.get_mut(&step.number)) else {
             return Ok(());
         };
+        let hidden = &self.trial.hidden[&step.number];
         let mismatches = all.iter().enumerate().skip(1).filter_map(|(variant, &answer)| {
             let is_open = found.unchecked.is_none() && found.showings[variant].digest.is_none();
             Some((
@@ -286,8 +246,10 @@ impl Check<'_, '_> {
             let (first, rest) = self.sides.split_at_mut(variant);
             let outcome = match self.parted.may_reach(planned.as_ref()) {
                 true => Outcome::Unchecked(Unchecked::AfterDifference),
-                false => Mismatch { unit, at: index, answers, plans, work_alike }
-                    .examine([&mut first[0].crowd, &mut rest[0].crowd])?,
+                false => {
+                    Mismatch { unit, at: index, answers, plans, work_alike, hidden: hidden.chance }
+                        .examine([&mut first[0].crowd, &mut rest[0].crowd])?
+                }
             };
             match outcome {
                 Outcome::Same => {}
@@ -306,17 +268,27 @@ impl Check<'_, '_> {
         }
         let rank = |planned: &Planned| (planned.differs(), planned.gap);
         found.planned = found.planned.take().into_iter().chain(planned).max_by_key(rank);
-        if step.kind().writes() {
+        if unit.writes_by(step) && !step.kind().is_control() {
             let text = step.statement.text.to_lowercase();
             // Another plan gives the ids of a sequence to other rows.
             let is_reordered =
                 text.starts_with("insert") && found.planned.as_ref().is_some_and(Planned::differs);
-            let is_by_chance = step.statement.traits.arbitrary_rows || text.contains("random(");
+            if found.draws_lots.is_none() {
+                // A plan shows the defaults of columns.
+                let plan = found.planned.as_ref().and_then(|planned| planned.plans[0].as_ref());
+                let plan = plan.map_or("", |plan| &plan.json);
+                let calls = Vec::from_iter(answers::calls(plan)).join(" ");
+                let within = Hidden::of(&self.sides[0].admin, &calls, &[])?.draws_lots;
+                found.draws_lots =
+                    Some(within || hidden.draws_lots || draws_lots(plan) || draws_lots(&step.sql));
+            }
+            let is_by_chance =
+                step.statement.traits.arbitrary_rows || found.draws_lots == Some(true);
             if has_parted || is_upset || is_reordered || is_by_chance {
                 let tables =
                     Vec::from_iter(found.planned.iter().flat_map(Planned::tables).cloned());
                 self.parted.are_unknown |= tables.is_empty() && step.kind() == Kind::Write;
-                self.parted.tables.extend(tables);
+                self.parted.tables.extend(tables.into_iter().chain(hidden.names.iter().cloned()));
             }
         }
         Ok(())

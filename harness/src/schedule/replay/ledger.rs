@@ -12,8 +12,10 @@ use crate::load::replay::script::Unit;
 #[derive(Clone, Default)]
 struct Sum {
     executions: u64,
-    /// For each variant.
-    times: Vec<Duration>,
+    /// How many of the log's executions they stand for.
+    weight: f64,
+    /// For each variant, in seconds, with each multiplied by its weight.
+    times: Vec<f64>,
 }
 
 /// One statement's part in a round.
@@ -28,6 +30,8 @@ pub struct Entry {
     /// Of the first lap, and of the later ones.
     sums: [Sum; 2],
     is_cut_short: Vec<bool>,
+    /// For each variant, whether it has followed a write that only others made.
+    is_spared: Vec<bool>,
     /// It failed or found nothing to do when it was played again, so only its first lap counts.
     pub is_spent: bool,
     /// For each variant, an error in the first lap that the baseline did not have.
@@ -44,13 +48,14 @@ pub struct Total {
 
 impl Entry {
     pub fn new(laps: u32, left: Vec<Option<Duration>>, timeout: Duration) -> Self {
-        let sum = Sum { executions: 0, times: vec![Duration::ZERO; left.len()] };
+        let sum = Sum { executions: 0, weight: 0.0, times: vec![0.0; left.len()] };
         let (is_cut_short, refusals) = (vec![false; left.len()], vec![None; left.len()]);
         Self {
             laps,
             left,
             timeout,
             sums: [sum.clone(), sum],
+            is_spared: is_cut_short.clone(),
             is_cut_short,
             is_spent: false,
             refusals,
@@ -65,12 +70,19 @@ impl Entry {
 
     pub fn total(&self, variant: usize) -> Option<Total> {
         let sums = &self.sums[..if self.is_spent { 1 } else { 2 }];
-        let time = |variant: usize| sums.iter().map(|sum| sum.times[variant]).sum::<Duration>();
         let (executions, is_cut_short) =
             (sums.iter().map(|sum| sum.executions).sum(), self.is_cut_short[variant]);
+        let weight = sums.iter().map(|sum| sum.weight).sum::<f64>().max(f64::MIN_POSITIVE);
+        let time = |variant: usize| {
+            let mean = sums.iter().map(|sum| sum.times[variant]).sum::<f64>() / weight;
+            Duration::from_secs_f64(mean * executions as f64)
+        };
         // A bound that is near the baseline's time says nothing.
         let is_telling = !self.is_cut_short[0] && (!is_cut_short || time(variant) > 2 * time(0));
-        let counts = self.left[variant].is_some() && is_telling && !time(variant).is_zero();
+        let counts = self.left[variant].is_some()
+            && !self.is_spared[variant]
+            && is_telling
+            && !time(variant).is_zero();
         counts.then(|| Total { executions, time: time(variant), is_cut_short })
     }
 }
@@ -84,8 +96,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Takes what each variant made of a unit in a lap, which is counted from 0.
-    pub fn add(&mut self, unit: &Unit, lap: u32, played: &[&Played]) {
+    /// Takes what each variant made of a unit in a lap, which is counted from 0, and how many of the
+    /// log's units this one stands for.
+    pub fn add(&mut self, unit: &Unit, lap: u32, weight: f64, played: &[&Played]) {
         let refusals = Vec::from_iter(played.iter().map(|played| match &played.mishap {
             Some((at, Mishap::Refused(refusal))) => Some((*at, refusal)),
             _ => None,
@@ -96,12 +109,15 @@ impl Ledger {
             (*count, has_conflict) = (*count + u64::from(is_conflict), has_conflict || is_conflict);
         }
         self.units += 1;
+        // What follows a write that a variant has skipped has less to do there.
+        let mut has_skipped = vec![false; played.len()];
         for (at, step) in unit.steps.iter().enumerate() {
             let entry = &mut self.entries[step.number];
             let base = played[0].answers[at].as_ref();
             let had_rows =
                 if lap == 0 { base.is_some_and(|base| base.rows > 0) } else { step.had_rows };
             let (mut times, mut counts) = (Vec::with_capacity(played.len()), base.is_some());
+            counts &= played.len() == 1 || has_skipped[1..].contains(&false);
             for (variant, played) in played.iter().enumerate() {
                 let time = match (&played.answers[at], &played.mishap) {
                     (Some(answer), _) => {
@@ -124,10 +140,18 @@ impl Ledger {
                 own.into_iter()
                     .for_each(|(_, refusal)| entry.refusals[variant] = Some((**refusal).clone()));
             }
+            for (variant, has_skipped) in has_skipped.iter_mut().enumerate() {
+                entry.is_spared[variant] |= *has_skipped && counts;
+                *has_skipped |=
+                    base.is_some() && played[variant].answers[at].is_none() && unit.writes_by(step);
+            }
             if lap < entry.laps && counts {
                 let sum = &mut entry.sums[usize::from(lap > 0)];
-                sum.executions += 1;
-                sum.times.iter_mut().zip(times).for_each(|(sum, time)| *sum += time);
+                (sum.executions, sum.weight) = (sum.executions + 1, sum.weight + weight);
+                sum.times
+                    .iter_mut()
+                    .zip(times)
+                    .for_each(|(sum, time)| *sum += weight * time.as_secs_f64());
             } else if (1..entry.laps).contains(&lap) && !has_conflict {
                 entry.is_spent = true;
             }
@@ -167,7 +191,7 @@ mod tests {
             Unit::of(Step { statement: &statement, had_rows: true, ..Step::plain(String::new()) });
         let entries = vec![Entry::new(3, vec![Some(100 * MS); 2], 100 * MS)];
         let mut ledger = Ledger { entries, units: 0, conflicts: vec![0; 2] };
-        turns.iter().for_each(|(lap, base, other)| ledger.add(&unit, *lap, &[base, other]));
+        turns.iter().for_each(|(lap, base, other)| ledger.add(&unit, *lap, 1.0, &[base, other]));
         [0, 1].map(|v| {
             ledger.entries[0].total(v).map(|t| (t.executions, t.time.as_millis(), t.is_cut_short))
         })
@@ -189,6 +213,39 @@ mod tests {
             |last| totals(&[(0, done(5, 1), done(5, 1)), (1, done(5, 1), done(5, 1)), last])[0];
         assert_eq!(with((2, done(1, 0), done(1, 0))), Some((1, 5, false)));
         assert_eq!(with((2, refused("40P01"), done(5, 1))), Some((2, 10, false)));
+    }
+
+    #[test]
+    fn an_execution_weighs_as_much_as_it_stands_for() {
+        let unit = Unit::of(Step::plain(String::new()));
+        let entries = vec![Entry::new(1, vec![Some(100 * MS)], 100 * MS)];
+        let mut ledger = Ledger { entries, units: 0, conflicts: vec![0] };
+        ledger.add(&unit, 0, 9.0, &[&done(1, 1)]);
+        ledger.add(&unit, 0, 1.0, &[&done(11, 1)]);
+        assert_eq!(ledger.entries[0].total(0).unwrap().time, 2 * 2 * MS);
+    }
+
+    #[test]
+    fn what_follows_a_skipped_write_does_not_count_for_that_variant() {
+        let statement = Statement { kind: Kind::Write, ..Statement::default() };
+        let mut unit = Unit::of(Step { statement: &statement, ..Step::plain(String::new()) });
+        unit.steps.push(Step { number: 1, ..Step::plain(String::new()) });
+        let then = |mut first: Played| {
+            first.answers.extend(done(5, 1).answers);
+            first
+        };
+        let (whole, skipping) = (then(done(5, 1)), then(not_done(None)));
+        for (played, expected) in [
+            (&[&whole, &skipping][..], &[false, false][..]),
+            (&[&whole, &skipping, &whole], &[true, false, true]),
+        ] {
+            let mut entries = vec![Entry::new(1, vec![Some(100 * MS); played.len()], 100 * MS); 2];
+            entries[0].left[1] = None;
+            let mut ledger = Ledger { entries, units: 0, conflicts: vec![0; played.len()] };
+            ledger.add(&unit, 0, 1.0, played);
+            let counted = (0..played.len()).map(|v| ledger.entries[1].total(v).is_some());
+            assert_eq!(Vec::from_iter(counted), expected);
+        }
     }
 
     #[test]

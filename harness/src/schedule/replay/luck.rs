@@ -9,7 +9,8 @@ use benchprobe_model::notice::{Notice, NoticeCode};
 use benchprobe_model::record::Record;
 
 use super::account::shortened;
-use super::check::{Checked, Planned};
+use super::check::Checked;
+use super::found::Planned;
 use super::plans::{self, Wish};
 use super::stage::Stage;
 use crate::load::replay::script::Script;

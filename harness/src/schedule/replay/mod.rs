@@ -4,9 +4,12 @@
 mod account;
 mod answers;
 mod check;
+mod found;
+mod hidden;
 mod ledger;
 mod luck;
 mod plans;
+mod ration;
 mod round;
 mod rounds;
 mod shares;
@@ -57,8 +60,10 @@ pub fn run<'plan>(
     let mut stage = Stage::new(plan, targets.iter_mut().filter(|t| t.unfit.is_none()).collect())?;
     let mut script = Script::new(capture, stage.rules);
     let mut trial = Trial::run(&mut stage, &mut script, sizes.as_ref())?;
+    // The first round may take as long as this pass.
+    let half = end.saturating_duration_since(Instant::now()) / 2;
     let checked =
-        check::run(&mut stage, &mut script, &mut trial, end.max(Instant::now() + LEAST_CHECK))?;
+        check::run(&mut stage, &mut script, &mut trial, Instant::now() + half.max(LEAST_CHECK))?;
     let cells = match known {
         Some(known) => known.into_iter().map(|(number, (cell, _))| (number, cell)).collect(),
         None => {
@@ -80,7 +85,11 @@ pub fn run<'plan>(
                 );
                 Notice::new(NoticeCode::FailsOnBaseline, message)
             });
-            let notices = account::notices(&stage, &script, &cells).into_iter().chain(failures);
+            let notices = account::notices(&stage, &script, &cells)
+                .into_iter()
+                .chain(failures)
+                .chain(account::few_values(&script, &cells))
+                .chain(account::types_guessed(&stage, capture, &checked, &cells));
             let declaration = account::declaration(&stage, capture, (&checked, &omitted), &cells);
             recorder.add_all(
                 [Record::Replay(declaration)].into_iter().chain(notices.map(Record::Warning)),

@@ -8,7 +8,9 @@ use benchprobe_capture::{Kind, Protocol};
 use super::stage::Side;
 use crate::instrument::shapes::Plan;
 use crate::instrument::statistics::Statistics;
+use crate::load::replay::client::prepared_name;
 use crate::load::replay::crowd::Crowd;
+use crate::load::replay::room::Room;
 use crate::load::replay::script::{Step, Unit};
 use crate::pg::connection::literal;
 
@@ -29,6 +31,22 @@ impl Explained {
     }
 }
 
+/// Plans the prepared statement of this name for the values of `step`.
+fn planning<'c>(name: &str, step: &Step) -> Step<'c> {
+    let values = step.texts().map(|value| value.map_or("NULL".into(), literal));
+    Step::plain(format!("{EXPLAIN} EXECUTE {name} ({})", Vec::from_iter(values).join(", ")))
+}
+
+/// Takes a connection's prepared statement as far as the server's choice of a generic plan, without
+/// running it. `executions` are its first few, which the server goes by.
+pub fn ripening<'c>(executions: &[(&Unit<'c>, usize)]) -> Unit<'c> {
+    let (unit, at) = executions[0];
+    let idle = Step { is_idle: true, room: Room::default(), ..unit.steps[at].clone() };
+    let name = prepared_name(idle.form);
+    let plans = executions.iter().cycle().map(|&(unit, at)| planning(&name, &unit.steps[at]));
+    unit.with_only(at, [idle].into_iter().chain(plans.take(GENERIC_FROM)))
+}
+
 /// The steps that ask for the plan of `step`, the last of which gets it.
 fn asking<'c>(step: &Step<'c>) -> Vec<Step<'c>> {
     if step.protocol != Protocol::Prepared || step.values.is_empty() {
@@ -39,9 +57,7 @@ fn asking<'c>(step: &Step<'c>) -> Vec<Step<'c>> {
         let known = step.types.get(at).and_then(|&oid| libpq::Type::try_from(oid).ok());
         known.map_or("unknown", |known| known.name)
     });
-    let values = step.texts().map(|value| value.map_or("NULL".into(), literal));
-    let (types, values) = (Vec::from_iter(types).join(", "), Vec::from_iter(values).join(", "));
-    let execute = Step::plain(format!("{EXPLAIN} EXECUTE {name} ({values})"));
+    let (types, execute) = (Vec::from_iter(types).join(", "), planning(&name, step));
     let mut steps = vec![Step::plain(format!("PREPARE {name} ({types}) AS {}", step.sql))];
     steps.extend(vec![execute; GENERIC_FROM]);
     steps

@@ -1,15 +1,15 @@
 //! One round: every variant plays the same units, in turns.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use benchprobe_capture::Protocol;
+use benchprobe_capture::{Kind, Protocol};
 use benchprobe_model::run::Metrics;
 
 use super::account::shortened;
 use super::ledger::Ledger;
-use super::plans::GENERIC_FROM;
+use super::plans::{self, GENERIC_FROM};
 use super::stage::Side;
 use crate::instrument::counters::Counters;
 use crate::load::replay::crowd::{Ending, Mishap, Played, Turn};
@@ -147,6 +147,23 @@ impl Round<'_, '_> {
                 }
             }
         }
+        // Those that are too slow to be run so often.
+        let mut unripe = BTreeMap::<usize, Vec<_>>::new();
+        for unit in units.iter().map(|&(at, _)| &script.units[at]) {
+            for (at, step) in unit.steps.iter().enumerate() {
+                let count = counts.get(&(step.number, step.form)).copied().unwrap_or(0);
+                if step.protocol == Protocol::Prepared
+                    && !step.values.is_empty()
+                    && matches!(step.kind(), Kind::Read | Kind::Write)
+                    && step.statement.executions >= GENERIC_FROM as u64
+                    && self.ledger.entries[step.number].laps > 0
+                    && count < GENERIC_FROM * self.clients
+                {
+                    unripe.entry(step.form).or_default().push((unit, at));
+                }
+            }
+        }
+        let ripening = Vec::from_iter(unripe.values().map(|first| plans::ripening(first)));
         let commits =
             script.rules.writes == Writes::Committed && warming.iter().any(|unit| unit.writes);
         let limit = Duration::from_secs_f64(10.0 * LONG_WARMING);
@@ -160,6 +177,11 @@ impl Round<'_, '_> {
             let turn = Turn { ending: Ending::Rehearsed, keeps_rows: false, allowance: &allowance };
             let played = crowd.play(&warming, turn)?;
             check_connection(variant, &warming, &played)?;
+            for unit in &ripening {
+                let turn = Turn { ending: Ending::ReadOnly, allowance: &|_| Some(limit), ..turn };
+                let each = vec![unit; self.clients];
+                check_connection(variant, &each, &crowd.play(&each, turn)?)?;
+            }
             if commits {
                 admin.execute(&putting_back)?;
                 let unit = Unit::of(Step::plain(AFTER_WARMING.into()));
@@ -179,6 +201,9 @@ impl Round<'_, '_> {
             Vec::from_iter(self.sides.iter().map(|side| is_sliced.then(|| freeze(side))));
         let slice = self.slice.unwrap_or_default().as_secs_f64() * self.sides.len() as f64;
         let least = if self.clients > 1 { UNITS_A_CLIENT * self.clients } else { 1 };
+        // What clients do to each other depends on the mix, so after the first lap it is the log's.
+        let weights = units.iter().map(|&(at, _)| self.script.units[at].weight);
+        let heaviest = Some(weights.fold(0.0, f64::max)).filter(|_| self.clients > 1);
         let (mut lap, mut next, mut turn) = (0, 0, Vec::new());
         loop {
             let mut time = 0.0;
@@ -196,8 +221,12 @@ impl Round<'_, '_> {
                     });
                 }
                 let Some(&(at, _)) = units.get(next) else { break };
-                turn.push((at, lap));
-                (next, time) = (next + 1, time + self.unit_times[at]);
+                next += 1;
+                if heaviest.is_none_or(|most| is_due(at, lap, self.script.units[at].weight / most))
+                {
+                    turn.push((at, lap));
+                    time += self.unit_times[at];
+                }
             }
             if turn.is_empty() || Instant::now() > self.ends[1] {
                 return Ok(turn.first().is_none_or(|&(_, lap)| lap > 0));
@@ -228,6 +257,7 @@ impl Round<'_, '_> {
                 self.ledger.add(
                     playing[place],
                     lap,
+                    heaviest.filter(|_| lap > 0).unwrap_or(playing[place].weight),
                     &Vec::from_iter(played.iter().map(|all| &all[place])),
                 );
                 let weight = 1.0 / f64::from(lap + 1);
@@ -235,6 +265,13 @@ impl Round<'_, '_> {
             }
         }
     }
+}
+
+/// Whether a unit is played in this lap: in the first, and in a `share` of the others, which are not
+/// the same for all units.
+fn is_due(unit: usize, lap: u32, share: f64) -> bool {
+    let plays = |laps: u32| (f64::from(laps) * share + (unit % 64) as f64 * 37.0 / 64.0).floor();
+    lap == 0 || plays(lap) > plays(lap - 1)
 }
 
 /// Which variant has lost its connection.
@@ -261,6 +298,14 @@ fn check_connection(variant: usize, units: &[&Unit], played: &[Played]) -> Resul
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rare_unit_is_played_in_its_share_of_the_laps() {
+        for unit in 0..100 {
+            let laps = |share| (0..=80).filter(|&lap| is_due(unit, lap, share)).count();
+            assert_eq!([laps(1.0), laps(0.125)], [81, 11]);
+        }
+    }
 
     #[test]
     fn each_variant_takes_each_place_equally_often_in_each_kind_of_turn() {

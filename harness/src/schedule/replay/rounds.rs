@@ -11,7 +11,8 @@ use benchprobe_model::replay::{StatementError, StatementRun};
 use benchprobe_model::run::Metrics;
 use benchprobe_stats::sequence::{MIN_ROUNDS, least_rounds};
 
-use super::check::{Checked, Found, HOPELESS};
+use super::check::{Checked, HOPELESS};
+use super::found::Found;
 use super::ledger::{Entry, Ledger};
 use super::round::{LostOn, Orders, Round, Seen};
 use super::shares::{self, Claim};
@@ -31,6 +32,8 @@ const TIME_FOR_OVERHEAD: f64 = 2.0;
 const TIME_FOR_STATEMENT: f64 = 0.01;
 /// From this round on they grow longer, which keeps their number within bounds.
 const GROWING_FROM: f64 = 30.0;
+/// However little of the budget is left, the first round may take this long.
+const LEAST_FIRST: Duration = Duration::from_secs(10);
 const MOST_LAPS: u32 = 20_000;
 /// A stall of the machine must not cut a statement short.
 const LEAST_SLACK: Duration = Duration::from_millis(250);
@@ -287,7 +290,7 @@ impl<'a, 'c, 's, 'plan> Rounds<'a, 'c, 's, 'plan> {
         let (cores, ledger) = (self.cores(laps), self.ledger(laps, cost));
         let mut sides = self.stage.open(self.orders.next(None), cores, clients)?;
         let (now, grace) = (Instant::now(), experiment.budget.0 / 20);
-        let last = if self.number == 0 { end.max(now + 10 * self.stage.timeout) } else { end };
+        let last = if self.number == 0 { end.max(now + LEAST_FIRST.max(2 * grace)) } else { end };
         let mut round = Round {
             script: self.script,
             sides: &mut sides,

@@ -100,6 +100,11 @@ impl<'a, 'plan> Stage<'a, 'plan> {
         self.targets[variant].variant.differing_settings(self.targets[0].variant)
     }
 
+    /// Whether a variant's rows lie in the baseline's order, as they do not on another running server.
+    pub fn shares_layout(&self, variant: usize) -> bool {
+        self.targets[variant].variant.spec.dsn == self.targets[0].variant.spec.dsn
+    }
+
     /// Wakes the first few variants in this order, on their data as it was loaded.
     pub fn open(&mut self, order: &[usize], cores: Option<u32>, clients: u32) -> Result<Vec<Side>> {
         let mut free = Vec::from_iter(self.targets.iter_mut().map(|target| Some(&mut **target)));

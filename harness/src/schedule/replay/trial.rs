@@ -1,6 +1,7 @@
 //! Tries the log on the baseline: mends what can be mended, leaves out what fails, and thins the
 //! sample until rounds of it fit the budget.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
@@ -8,11 +9,13 @@ use anyhow::Result;
 use benchprobe_capture::Kind;
 
 use super::answers::digest;
+use super::hidden::{self, Hidden};
+use super::ration::Ration;
 use super::stage::Stage;
 use crate::instrument::rows::{Order, Rows};
 use crate::load::replay::crowd::{Crowd, Ending, Mishap, Played, Turn};
 use crate::load::replay::omission::Omission;
-use crate::load::replay::refusal::{FOREIGN_KEY_VIOLATION, READ_ONLY, Refusal, UNIQUE_VIOLATION};
+use crate::load::replay::refusal::{READ_ONLY, Refusal, UNIQUE_VIOLATION};
 use crate::load::replay::script::{Script, Step, Unit, Writes};
 use crate::load::replay::types;
 use crate::sys::progress;
@@ -30,39 +33,12 @@ pub struct Trial {
     pub failures: BTreeMap<usize, String>,
     /// How often a unit that writes was given up halfway, which may have used up numbers of a sequence.
     pub false_starts: u32,
+    /// For each statement that was tried.
+    pub hidden: HashMap<usize, Hidden>,
     too_slow: HashSet<usize>,
     /// Those forms for which types were looked for.
     typed: HashSet<usize>,
     timeout: Duration,
-}
-
-/// Shares the time of one pass among the statements, as they come.
-struct Ration {
-    whole: Duration,
-    least: Duration,
-    spent: HashMap<usize, (u64, Duration)>,
-    /// Of `whole`. One slow statement must not take it all from the rest.
-    used: Duration,
-}
-
-impl Ration {
-    /// A unit with a statement that is new is always let in. `earlier` has the sizes of the samples
-    /// of an experiment that goes on.
-    fn admits(&self, unit: &Unit, earlier: Option<&HashMap<usize, u64>>) -> bool {
-        let each = self.whole.saturating_sub(self.used).max(self.least);
-        let timed = || unit.steps.iter().filter(|step| step.is_timed());
-        let has_room = |step: &Step| {
-            let (count, time) = self.spent[&step.number];
-            earlier.and_then(|sizes| sizes.get(&step.number)).map_or(time < each, |&n| count < n)
-        };
-        timed().any(|step| !self.spent.contains_key(&step.number)) || timed().all(has_room)
-    }
-
-    fn charge(&mut self, statement: usize, count: u64, time: Duration) {
-        let spent = self.spent.entry(statement).or_default();
-        self.used += time.min((self.whole / 4).saturating_sub(spent.1));
-        *spent = (spent.0 + count, spent.1 + time);
-    }
 }
 
 impl Trial {
@@ -74,26 +50,37 @@ impl Trial {
         let (budget, variants) = (stage.plan.experiment.budget.0, stage.variants() as u32);
         let second = Duration::from_secs(1);
         let whole = (budget / (ROUNDS * variants)).max(second.min(budget / 8));
-        let least = whole / script.capture.statements.len().max(1) as u32;
-        let mut ration = Ration { whole, least, spent: HashMap::new(), used: Duration::ZERO };
+        let mut ration = Ration::new(whole, &script.units, earlier);
         let mut trial = Self {
             salt: fastrand::u64(..),
             seen: vec![Vec::new(); script.units.len()],
             failures: BTreeMap::new(),
             false_starts: 0,
+            hidden: HashMap::new(),
             too_slow: HashSet::new(),
             typed: HashSet::new(),
             timeout: stage.timeout,
         };
         let mut sides = stage.open(&[0], None, 1)?;
+        let is_borrowed = script.rules.is_borrowed;
+        let foreign =
+            if is_borrowed { hidden::foreign_tables(&sides[0].admin)? } else { Vec::new() };
         let (start, most) = (Instant::now(), (budget / (2 * variants + 2)).max(2 * second));
         for at in 0..script.units.len() {
             progress::status(format_args!("trying the log on {}", stage.name(0)));
             let unit = &mut script.units[at];
             unit.omit_where(|s| trial.too_slow.contains(&s.number).then_some(Omission::TooSlow));
-            if start.elapsed() > most || !ration.admits(unit, earlier) {
+            if start.elapsed() > most || !ration.admits(unit) {
                 unit.omit_all(Omission::NoTime);
             }
+            for step in &unit.steps {
+                if let Entry::Vacant(entry) = trial.hidden.entry(step.number) {
+                    entry.insert(Hidden::of(&sides[0].admin, &step.sql, &foreign)?);
+                }
+            }
+            unit.omit_where(|step| {
+                trial.hidden[&step.number].harm.filter(|_| is_borrowed && step.is_timed())
+            });
             let (began, tried) =
                 (Instant::now(), Vec::from_iter(unit.steps.iter().map(|s| s.number)));
             let played = trial.see(script, at, &mut sides[0].crowd)?;
@@ -136,7 +123,11 @@ impl Trial {
         crowd: &mut Crowd,
         is_wary: bool,
     ) -> Result<Played> {
+        let end = Instant::now() + 2 * self.timeout;
         for _ in 0..MOST_TRIES {
+            if Instant::now() > end {
+                script.units[at].omit_all(Omission::NoTime);
+            }
             let (unit, timeout) = (&script.units[at], self.timeout);
             if unit.steps.is_empty() {
                 break;
@@ -154,10 +145,51 @@ impl Trial {
                     .into_iter()
                     .for_each(|words| _ = self.failures.entry(number).or_insert(words));
                 script.units[at].omit(step, why);
+            } else if script.units[at].steps.get(step).is_some_and(|step| step.room.is_needed()) {
+                self.make_room(&mut script.units[at], step, crowd, end)?;
             }
         }
         script.units[at].omit_all(Omission::FailsOnBaseline);
         Ok(Played::default())
+    }
+
+    /// Finds the rows that are in the way of a run of INSERTs, each by itself. Otherwise the whole
+    /// transaction would be played again for each row.
+    fn make_room(
+        &self,
+        unit: &mut Unit,
+        from: usize,
+        crowd: &mut Crowd,
+        end: Instant,
+    ) -> Result<()> {
+        let allowance = |_: &Step| Some(self.timeout);
+        let turn = Turn { ending: Ending::RolledBack, keeps_rows: false, allowance: &allowance };
+        // An earlier write of another kind may have taken the row away.
+        let inserts = |step: &Step| step.statement.text.to_lowercase().starts_with("insert");
+        let count = unit
+            .steps
+            .iter()
+            .take_while(|s| inserts(s) || !unit.writes_by(s) || s.kind() == Kind::Begin)
+            .count();
+        for at in from..count {
+            while inserts(&unit.steps[at]) && Instant::now() < end {
+                let mishap =
+                    crowd.play_one(&unit.with_only(at, [unit.steps[at].clone()]), turn)?.mishap;
+                crowd.reconnect()?;
+                let room = &mut unit.steps[at].room;
+                let helps = match mishap {
+                    Some((_, Mishap::Refused(why))) => {
+                        why.is(&[UNIQUE_VIOLATION]) && room.widen(&why)
+                    }
+                    Some((_, Mishap::Unready(why))) => room.overlook_references(&why),
+                    _ => false,
+                };
+                if !helps {
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Why the step must go, unless it is worth another try.
@@ -180,8 +212,7 @@ impl Trial {
                 return Ok(Some((Omission::TooSlow, None)));
             }
             Mishap::Unready(refusal) if room.is_needed() => {
-                let helps = refusal.is(&[FOREIGN_KEY_VIOLATION, "23001"]) && !room.is_referenced;
-                room.is_referenced = true;
+                let helps = room.overlook_references(&refusal);
                 return Ok((!helps).then_some((Omission::DataDiffers, Some(*refusal))));
             }
             Mishap::Refused(refusal) | Mishap::Unready(refusal) => *refusal,
