@@ -34,13 +34,24 @@ fn statement<'a>(report: &'a Value, words: &str) -> &'a Value {
 #[test]
 fn only_the_statements_that_a_variant_changes_return_other_rows() {
     let sandbox = Sandbox::new();
+    let tags = "CREATE TABLE tag (id uuid DEFAULT gen_random_uuid(), n integer);
+        CREATE TABLE seat (id integer PRIMARY KEY); INSERT INTO seat SELECT generate_series(1, 600);";
+    // More rows are in the way than a transaction has tries.
+    let seats = String::from_iter((1..=600).map(|n| format!("INSERT INTO seat VALUES ({n})\n")));
+    let more = format!(
+        "INSERT INTO tag (n) SELECT generate_series(1, 20)\nSELECT n FROM tag ORDER BY id\nBEGIN\n{seats}COMMIT"
+    );
     sandbox
         .write("results.toml", include_str!("../../bench/cases/results.toml"))
-        .write("results.setup.sql", include_str!("../../bench/cases/results.setup.sql"))
-        .write("results.log", log(include_str!("../../bench/cases/results.sql")));
+        .write(
+            "results.setup.sql",
+            include_str!("../../bench/cases/results.setup.sql").to_owned() + tags,
+        )
+        .write("results.log", log(include_str!("../../bench/cases/results.sql")) + &log(&more));
     let report = sandbox.run("run results.toml --format json").exits(0).json();
     let rows = report["statement_comparisons"].as_array().unwrap();
-    assert_eq!(rows.len(), 3 * 20);
+    assert_eq!(rows.len(), 3 * 24);
+    assert_eq!(statement(&report, "INTO seat")["executions"], 600);
     for row in rows {
         let meant = format!("AS {}", row["variant"].as_str().unwrap());
         let is_meant = row["statement"].as_str().unwrap().contains(&meant);

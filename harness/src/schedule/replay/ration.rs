@@ -83,7 +83,7 @@ mod tests {
 
     /// The places that are kept of 1,000 executions of four statements, in a pass of a second.
     fn kept(each: Duration, earlier: Option<&HashMap<usize, u64>>) -> Vec<usize> {
-        let unit = |at| Unit::of(Step { number: at % 4, ..Step::plain(String::new()) });
+        let unit = |at: usize| Unit::of(Step { number: at % 4, ..Step::plain(String::new()) });
         let units = Vec::from_iter((0..1000).map(unit));
         let mut ration = Ration::new(Duration::from_secs(1), &units, earlier);
         Vec::from_iter((0..1000).filter(|&at| {
