@@ -1,6 +1,6 @@
 \set ECHO none
 \i sql/support/setup.sql
-SELECT plan(27);
+SELECT plan(35);
 
 CREATE TABLE item AS SELECT id, id % 10 AS kind, sqrt(id) AS root FROM generate_series(1, 1000) id;
 ALTER TABLE item ADD PRIMARY KEY (id);
@@ -21,6 +21,8 @@ FROM benchprobe.compare_statements('SELECT 1', 'SELECT 1', budget => '1 ms');
 SELECT ok(verdict = 'differs' AND NOT cleared AND reason = 'the row count is 2 for a, and 1 for b', 'faster with other rows is no pass')
 FROM benchprobe.compare_statements('SELECT generate_series(1, 2) FROM pg_sleep(0.02)', 'SELECT 1', budget => '400 ms');
 
+CREATE TEMP VIEW any_item AS SELECT id FROM item LIMIT 1;
+PREPARE any_item AS TABLE any_item;
 SELECT is(pg_temp.rows(a, b), expected, what) FROM (VALUES
     ('TABLE item', 'TABLE item ORDER BY id DESC', 'same', 'order counts only if a has one'),
     ('TABLE item ORDER BY id', 'TABLE item ORDER BY id DESC', 'differs', 'then it does'),
@@ -30,8 +32,17 @@ SELECT is(pg_temp.rows(a, b), expected, what) FROM (VALUES
     ('SELECT random()', 'SELECT random()', 'unchecked', 'what is volatile is unchecked'),
     ('TABLE item LIMIT 5', 'TABLE item ORDER BY id DESC LIMIT 5', 'unchecked', 'so is LIMIT without ORDER BY'),
     ('SELECT id, 1 FROM item ORDER BY id LIMIT 5', 'SELECT id, 2 FROM item ORDER BY id LIMIT 5', 'differs', 'but not with one'),
-    ('SELECT 0.1::float8 + 0.2', 'SELECT 0.3::float8', 'unchecked', 'and so are the last digits of a float')
+    ('SELECT 0.1::float8 + 0.2', 'SELECT 0.3::float8', 'unchecked', 'and so are the last digits of a float'),
+    ('SELECT 1.00000005000001::float8', 'SELECT 1.00000004999999::float8', 'unchecked', 'also across a step of rounding'),
+    ('SELECT 1.1::float8', 'SELECT 1.2::float8', 'differs', 'but not its first'),
+    ('SELECT root FROM item ORDER BY 1', 'SELECT root FROM item ORDER BY 1 DESC', 'differs', 'nor the order of floats'),
+    ('SELECT array_agg(id) FROM item', 'SELECT array_agg(id ORDER BY id DESC) FROM item', 'unchecked', 'an aggregate may take any order'),
+    ('SELECT DISTINCT ON (kind) id FROM item', 'SELECT min(id) + 500 FROM item GROUP BY kind', 'unchecked', 'DISTINCT ON any row'),
+    ('SELECT (SELECT id FROM item LIMIT 1)', 'SELECT 7', 'unchecked', 'and so may an inner LIMIT'),
+    ('TABLE any_item', 'SELECT 7', 'unchecked', 'one in a view'),
+    ('EXECUTE any_item', 'SELECT 7', 'unchecked', 'and one that is prepared')
 ) AS cases (a, b, expected, what);
+DROP VIEW any_item;
 
 CREATE FUNCTION pg_temp.first_id() RETURNS integer LANGUAGE plpgsql AS $$
 BEGIN
@@ -40,7 +51,7 @@ END $$;
 UPDATE item SET kind = kind WHERE id = 1;
 SET enable_bitmapscan = off;
 SET enable_indexonlyscan = off;
-SELECT is(result, 'differs', 'a function does not keep the plan of the other side')
+SELECT isnt(result, 'same', 'a function does not keep the plan of the other side')
 FROM benchprobe.compare_settings('SELECT pg_temp.first_id()', 'enable_indexscan', 'on', 'off', budget => '1 ms');
 
 BEGIN;

@@ -18,7 +18,8 @@ const MODULES: Layers = &[
     &["plan", "store"],
     &["spec", "pg", "sys"],
 ];
-const CRATES: Layers = &[&["judge", "report"], &["formats", "capture"], &["model", "stats"]];
+const CRATES: Layers =
+    &[&["judge", "report"], &["formats", "capture", "answers"], &["model", "stats"]];
 /// It imports none of the other crates, and none of them imports it.
 const HOST: &str = "host";
 

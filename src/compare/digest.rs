@@ -4,6 +4,7 @@
 use std::ffi::CStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use benchprobe_answers::rows::{self, Rows};
 use pgrx::prelude::*;
 
 /// What a statement promises about the order of its rows.
@@ -16,7 +17,6 @@ pub struct Order {
     pub has_offset: bool,
 }
 
-#[derive(Clone, Copy, Default)]
 pub struct Digest {
     /// It is a statement that returns rows, even if there were none.
     pub has_result: bool,
@@ -24,12 +24,14 @@ pub struct Digest {
     pub count: u64,
     /// Of the rows in any order,
     pub rows: u64,
-    /// the same without the last digits of floating-point numbers,
-    pub rounded: u64,
-    /// and that without the rows that tie where LIMIT or OFFSET cuts the result.
+    /// and the same in a form that allows for the last digits of floating-point numbers.
+    pub roughly: Rows,
+    /// Without those numbers, and without the rows that tie where LIMIT or OFFSET cuts the result.
     pub inner: u64,
-    /// Of the sort keys in their order, which ties do not change.
+    /// Of the sort keys in their order, which ties do not change,
     pub keys: u64,
+    /// and the same up to the first floating-point key, whose last digits may make or break a tie.
+    pub steady_keys: u64,
     pub sequence: u64,
 }
 
@@ -54,13 +56,8 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 /// A sum of floats depends on the order of its terms, and so on the plan.
-fn rounded(kind: pg_sys::Oid, text: &CStr) -> Option<String> {
-    let digits = match kind {
-        pg_sys::FLOAT4OID => 2,
-        pg_sys::FLOAT8OID => 7,
-        _ => return None,
-    };
-    Some(format!("{:.digits$e}", text.to_str().ok()?.parse::<f64>().ok()?))
+fn is_float(kind: pg_sys::Oid) -> bool {
+    [pg_sys::FLOAT4OID, pg_sys::FLOAT8OID].contains(&kind)
 }
 
 impl<'a> Receiver<'a> {
@@ -81,7 +78,16 @@ impl<'a> Receiver<'a> {
             order,
             columns: Vec::new(),
             scratch,
-            digest: Digest::default(),
+            digest: Digest {
+                has_result: false,
+                count: 0,
+                rows: 0,
+                roughly: Rows::new(0, rows::Order::Ignored),
+                inner: 0,
+                keys: 0,
+                steady_keys: 0,
+                sequence: 0,
+            },
             tie: None,
             is_first_tie: true,
         }
@@ -91,21 +97,25 @@ impl<'a> Receiver<'a> {
         (&raw mut *self).cast()
     }
 
-    /// `cells` has the hash of each value, exact and rounded.
-    fn add(&mut self, cells: Vec<(u64, u64)>) {
-        let (exact, rounded): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
-        let key = hash(Vec::from_iter(self.order.columns.iter().map(|&at| rounded.get(at))));
-        let (exact, rounded) = (hash(exact), hash(rounded));
-        if self.tie.is_some_and(|(last, _)| last != key) {
+    fn add(&mut self, values: &[Option<&[u8]>]) {
+        let kinds = || self.columns.iter().map(|column| column.0);
+        self.digest.roughly.add(kinds().map(u32::from).zip(values.iter().copied()));
+        let steady =
+            Vec::from_iter(kinds().zip(values).map(|(kind, v)| (!is_float(kind)).then_some(v)));
+        let keys = self.order.columns.iter();
+        let key = hash(Vec::from_iter(keys.clone().map(|&at| values.get(at))));
+        let steady_key = hash(Vec::from_iter(keys.map_while(|&at| *steady.get(at)?)));
+        let (exact, steady) = (hash(values), hash(steady));
+        if self.tie.is_some_and(|(last, _)| last != steady_key) {
             self.end_tie();
         }
-        let (_, sum) = self.tie.get_or_insert((key, 0));
-        *sum = sum.wrapping_add(rounded);
+        let (_, sum) = self.tie.get_or_insert((steady_key, 0));
+        *sum = sum.wrapping_add(steady);
         let digest = &mut self.digest;
         digest.count += 1;
         digest.rows = digest.rows.wrapping_add(exact);
-        digest.rounded = digest.rounded.wrapping_add(rounded);
         digest.keys = hash((digest.keys, key));
+        digest.steady_keys = hash((digest.steady_keys, steady_key));
         digest.sequence = hash((digest.sequence, exact));
     }
 
@@ -154,14 +164,13 @@ unsafe extern "C-unwind" fn receive(
             pg_sys::slot_getsomeattrs_int(slot, receiver.columns.len() as i32);
         }
         let before = pg_sys::MemoryContextSwitchTo(receiver.scratch);
-        let cells = receiver.columns.iter().enumerate().map(|(at, &(kind, output))| {
-            let text = (!*(*slot).tts_isnull.add(at)).then(|| {
-                CStr::from_ptr(pg_sys::OidOutputFunctionCall(output, *(*slot).tts_values.add(at)))
-            });
-            let exact = hash(text);
-            (exact, text.and_then(|text| rounded(kind, text)).map_or(exact, hash))
+        let values = receiver.columns.iter().enumerate().map(|(at, &(_, output))| {
+            (!*(*slot).tts_isnull.add(at)).then(|| {
+                let text = pg_sys::OidOutputFunctionCall(output, *(*slot).tts_values.add(at));
+                CStr::from_ptr(text).to_bytes()
+            })
         });
-        receiver.add(cells.collect());
+        receiver.add(&Vec::from_iter(values));
         pg_sys::MemoryContextSwitchTo(before);
         pg_sys::MemoryContextReset(receiver.scratch);
     }

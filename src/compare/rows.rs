@@ -2,6 +2,9 @@
 
 use std::time::Instant;
 
+use benchprobe_answers::chance::Sure;
+use benchprobe_answers::rows::Likeness;
+
 use super::digest::{Digest, Order};
 use super::side::Side;
 
@@ -24,6 +27,7 @@ pub enum Difference {
 pub enum Doubt {
     NoResult,
     Volatile,
+    Chance,
     LastDigits,
     Ties,
     HiddenKeys,
@@ -33,18 +37,24 @@ pub enum Doubt {
 pub fn check([first, second]: &[Side; 2], deadline: Instant) -> Rows {
     let order = first.order();
     let [a, b] = [first, second].map(|side| side.digest(&order));
-    let rows = weigh(&order, a, b);
-    if rows.differ() {
-        for _ in (0..REPEATS).take_while(|&done| done == 0 || Instant::now() < deadline) {
-            if weigh(&order, a, first.digest(&order)).differ() {
-                return Rows::Unchecked(Doubt::Volatile);
-            }
+    let difference = match weigh(&order, &a, &b) {
+        Rows::Differs(difference) => difference,
+        rows => return rows,
+    };
+    for _ in (0..REPEATS).take_while(|&done| done == 0 || Instant::now() < deadline) {
+        if weigh(&order, &a, &first.digest(&order)).differ() {
+            return Rows::Unchecked(Doubt::Volatile);
         }
     }
-    rows
+    match (first.sure(), difference) {
+        (Sure::Nothing, _) | (Sure::Count, Difference::Values | Difference::Order) => {
+            Rows::Unchecked(Doubt::Chance)
+        }
+        (_, difference) => Rows::Differs(difference),
+    }
 }
 
-fn weigh(order: &Order, a: Digest, b: Digest) -> Rows {
+fn weigh(order: &Order, a: &Digest, b: &Digest) -> Rows {
     use Rows::*;
     // One side may be a function that does what the other does as a statement.
     if a.has_result != b.has_result {
@@ -53,13 +63,14 @@ fn weigh(order: &Order, a: Digest, b: Digest) -> Rows {
         Differs(Difference::Count(a.count, b.count))
     } else if !a.has_result {
         Unchecked(Doubt::NoResult)
-    } else if a.rounded != b.rounded {
-        let may_be_ties = (a.inner, a.keys) == (b.inner, b.keys);
+    } else if a.roughly.compare(&b.roughly) == Likeness::Differs {
+        let may_be_ties = (order.has_limit || order.has_offset)
+            && (a.inner, a.steady_keys) == (b.inner, b.steady_keys);
         if may_be_ties { Unchecked(Doubt::Ties) } else { Differs(Difference::Values) }
-    } else if a.keys != b.keys {
-        Differs(Difference::Order)
     } else if a.rows != b.rows {
         Unchecked(Doubt::LastDigits)
+    } else if a.keys != b.keys {
+        Differs(Difference::Order)
     } else if order.has_hidden_keys && a.sequence != b.sequence {
         Unchecked(Doubt::HiddenKeys)
     } else {
@@ -92,9 +103,10 @@ impl Rows {
                 "a side returns no rows, and writes are not compared"
             }
             Self::Unchecked(Doubt::Volatile) => "a returns other rows each time",
-            Self::Unchecked(Doubt::LastDigits) => {
-                "floating-point values differ in their last digits"
+            Self::Unchecked(Doubt::Chance) => {
+                "the rows differ, but a may leave them to chance or to its plan"
             }
+            Self::Unchecked(Doubt::LastDigits) => "numbers may differ only in their last digits",
             Self::Unchecked(Doubt::Ties) => "the rows differ where LIMIT or OFFSET has a choice",
             Self::Unchecked(Doubt::HiddenKeys) => "the order differs, perhaps only among ties",
         };

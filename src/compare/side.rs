@@ -5,6 +5,8 @@ use std::ffi::{CStr, CString};
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use benchprobe_answers::chance::{Chance, Sure};
+use benchprobe_answers::hidden;
 use pgrx::PgSqlErrorCode::*;
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::prelude::*;
@@ -83,6 +85,18 @@ pub fn with_one_snapshot<T>(body: impl FnOnce() -> T) -> T {
     }
 }
 
+/// They are read as bytes, because the server's encoding need not be UTF-8.
+fn definitions(names: &str) -> spi::Result<Vec<String>> {
+    let sql = format!(
+        "SELECT pg_catalog.convert_to(d, pg_catalog.getdatabaseencoding()) FROM ({}) AS found (d)",
+        hidden::DEFINITIONS
+    );
+    Spi::connect(|client| {
+        let texts = client.select(&sql, None, &[names.into()])?.map(|row| row.get::<Vec<u8>>(1));
+        texts.map(|text| Ok(String::from_utf8_lossy(&text?.unwrap_or_default()).into())).collect()
+    })
+}
+
 pub struct Side {
     sql: CString,
     setting: Option<Setting>,
@@ -107,6 +121,17 @@ impl Side {
 
     pub fn order(&self) -> Order {
         self.undone(statement::order)
+    }
+
+    /// What must be the same in every right answer to it.
+    pub fn sure(&self) -> Sure {
+        self.undone(|sql| {
+            let sql = sql.to_string_lossy();
+            let mut chance = Chance::of(&sql);
+            let used = hidden::definitions(&sql, definitions);
+            chance.add_hidden(used.map_or(Chance::ANY, |used| hidden::chance(&used)));
+            chance.sure
+        })
     }
 
     pub fn digest(&self, order: &Order) -> Digest {

@@ -1,9 +1,10 @@
 //! Rehearses a script on one variant, and takes down what it returns.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use benchprobe_answers::hidden;
 
 use super::conditions::Conditions;
 use super::rehearsal::{self, Rehearsal, Statement};
@@ -16,12 +17,9 @@ use crate::pg::connection::Connection;
 use crate::pg::failure::{Failure, Fault};
 use crate::plan::variant::Variant;
 use crate::spec::chance::{self, Chance};
-use crate::spec::tokens::{self, Kind};
 use crate::target::access::Access;
 
 const VOID: u32 = 2278;
-/// How many views and functions deep chance is looked for.
-const DEPTH: usize = 6;
 /// Errors that come from a statement or its data, and not from the server's state.
 const OWN_ERRORS: [&str; 5] = ["21", "22", "23", "42", "P0"];
 
@@ -69,7 +67,10 @@ impl Transcriber<'_> {
                 let mut chance = inherited;
                 if self.pass == Pass::First {
                     if !hidden.contains_key(&name) {
-                        hidden.insert(name.clone(), hidden_chance(connection, statement.sql)?);
+                        hidden.insert(
+                            name.clone(),
+                            hidden::chance(&definitions(connection, statement.sql)?),
+                        );
                     }
                     chance.add(Chance::of(statement.sql));
                     chance.add_hidden(hidden[&name]);
@@ -140,27 +141,7 @@ fn refusal_of(error: &anyhow::Error, statement: &str) -> Option<Ending> {
     is_own.then(|| Ending::Refused { statement: statement.into(), sqlstate })
 }
 
-fn hidden_chance(connection: &Connection, sql: &str) -> Result<Chance> {
-    let mut chance = Chance::NONE;
-    definitions(connection, sql)?.iter().for_each(|text| chance.add_hidden(Chance::of(text)));
-    Ok(chance)
-}
-
 /// The texts of the views and functions which a statement may use, going by their names.
 pub fn definitions(connection: &Connection, sql: &str) -> Result<Vec<String>> {
-    let (mut all, mut texts, mut seen) = (Vec::new(), vec![sql.to_owned()], BTreeSet::new());
-    for _ in 0..DEPTH {
-        let tokens = texts.iter().flat_map(|text| tokens::of(text));
-        let names = tokens.filter(|token| matches!(token.kind, Kind::Word | Kind::Quoted));
-        let quoted = names
-            .map(|name| format!("\"{}\"", name.text.replace('\\', "\\\\").replace('"', "\\\"")));
-        let new = Vec::from_iter(quoted.filter(|name| seen.insert(name.clone())));
-        if new.is_empty() {
-            break;
-        }
-        let names = format!("{{{}}}", new.join(","));
-        texts = connection.column(include_str!("../../sql/definitions.sql"), &[Some(&names)])?;
-        all.extend(texts.iter().cloned());
-    }
-    Ok(all)
+    hidden::definitions(sql, |names| connection.column(hidden::DEFINITIONS, &[Some(names)]))
 }

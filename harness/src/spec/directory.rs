@@ -9,6 +9,7 @@ use benchprobe_host::process;
 use benchprobe_model::digest;
 use walkdir::WalkDir;
 
+use super::conf;
 use crate::sys::error::{bad_input, refuse};
 
 /// What a copy needs. Settings, signal files and `tablespace_map` would lead it back to the original.
@@ -104,7 +105,8 @@ pub fn parts(path: &Path, major: u32) -> Result<Vec<(PathBuf, Metadata)>> {
     each.collect()
 }
 
-/// Of its control file and its files' names, sizes and times, which every write changes; and its size.
+/// Of its settings, its control file and its files' names, sizes and times, which every write changes;
+/// and its size.
 pub fn digest(path: &Path, major: u32) -> Result<(u64, u64)> {
     let mut hash = digest::of_bytes(&fs::read(path.join("global/pg_control"))?);
     let mut bytes = 0;
@@ -113,9 +115,6 @@ pub fn digest(path: &Path, major: u32) -> Result<(u64, u64)> {
         hash = digest::of_text(&serde_json::to_string(&facts)?);
         bytes += file.len();
     }
-    for name in ["postgresql.conf", "postgresql.auto.conf"] {
-        let settings = fs::read(path.join(name)).unwrap_or_default();
-        hash = digest::of_bytes(&[&hash.to_le_bytes(), &settings[..]].concat());
-    }
+    hash = digest::of_text(&serde_json::to_string(&(hash, conf::settings(path)))?);
     Ok((hash, bytes))
 }

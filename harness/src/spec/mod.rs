@@ -1,8 +1,10 @@
 //! What the user asks for: experiment files, suites, workloads and their datasets.
 
-pub mod chance;
+pub use benchprobe_answers::{chance, tokens};
+
 pub mod checks;
 mod code;
+pub mod conf;
 pub mod dataset;
 pub mod directory;
 pub mod file;
@@ -18,7 +20,6 @@ pub mod source;
 pub mod statements;
 pub mod suite;
 pub mod sweep;
-pub mod tokens;
 pub mod tpch;
 pub mod units;
 pub mod workload;

@@ -11,14 +11,14 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
 use super::notes::Notes;
-use super::{conf, databases, neighbours, settings};
+use super::{databases, neighbours, settings};
 use crate::pg::account::Account;
 use crate::pg::cluster::Cluster;
 use crate::pg::connection::{Connection, Endpoint, identifier, literal};
 use crate::pg::seal;
 use crate::plan::layout::DATABASE;
-use crate::spec::directory;
 use crate::spec::given::Given;
+use crate::spec::{conf, directory};
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::process::child::{self, Job};
 use crate::sys::{interrupt, progress};

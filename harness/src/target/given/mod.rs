@@ -1,6 +1,5 @@
 //! Fills a throwaway cluster with the user's own data, from a dump or a data directory.
 
-mod conf;
 mod databases;
 mod directory;
 mod locale;
@@ -21,6 +20,7 @@ use crate::pg::cluster::Cluster;
 use crate::pg::connection::Connection;
 use crate::pg::connection::loading::Answer;
 use crate::plan::layout::{DATABASE, Layout};
+use crate::spec::conf;
 use crate::spec::given::Given;
 use crate::spec::statements::Statement;
 use crate::sys::progress;
