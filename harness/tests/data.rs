@@ -144,7 +144,7 @@ fn a_standbys_backup_is_copied_untouched_and_contacts_nobody() {
         format!(
             "primary_conninfo = 'host={neighbour}'\nsynchronous_standby_names = '*'\narchive_mode = always
              archive_command = 'touch {neighbour}/touched'\nrestore_command = 'touch {neighbour}/touched; false'
-             shared_preload_libraries = 'absent'\nrandom_page_cost = 1.25"
+             shared_preload_libraries = 'absent'\nrandom_page_cost = 1.25\ninclude_if_exists = 'more.conf'"
         ),
     );
     sandbox.write(
@@ -159,7 +159,63 @@ fn a_standbys_backup_is_copied_untouched_and_contacts_nobody() {
         ran.stdout.contains("publishers: feed") && ran.stdout.contains("shared_preload_libraries")
     );
     assert_eq!(listing(), before);
+    sandbox.write("backup/more.conf", "jit = off");
+    sandbox.run("resume my --budget 1h").exits(2).complains("backup has changed");
     assert!(!publisher.was_called() && !sandbox.path("neighbour/touched").exists());
+}
+
+#[test]
+fn a_small_dump_that_psql_can_run_stays_a_setup_file() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    server.sql("CREATE TABLE item ()");
+    let dump = succeed(server.client("pg_dump"), &sandbox, &[]);
+    let line = "run --script my.sql --setup small.sql";
+    sandbox
+        .write("my.sql", "SELECT 1 / count(*) FROM item")
+        .write("more.sql", "INSERT INTO public.item SELECT;");
+    sandbox
+        .write("small.sql", format!("{dump}\\ir more.sql\n"))
+        .run(&format!("{line} {BRIEFLY}"))
+        .exits(0);
+    sandbox.write("small.sql", dump.replace("OWNER TO postgres", "OWNER TO app"));
+    assert!(sandbox.run(&format!("{line} --dry-run")).exits(0).stdout.contains("a loaded copy"));
+}
+
+#[test]
+fn a_change_has_its_results_checked_and_spares_what_others_make() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let answer = |n| {
+        format!("CREATE OR REPLACE FUNCTION answer() RETURNS int LANGUAGE sql AS 'SELECT {n}';")
+    };
+    server.sql(&format!("{} CREATE VIEW v AS SELECT 1; GRANT SELECT ON v TO PUBLIC", answer(1)));
+    let line = format!(
+        "run --script my.sql --dsn '{}' --apply apply.sql --undo undo.sql --allow-writes --budget 1h --rounds 1 --duration 50ms --format json",
+        server.dsn("postgres")
+    );
+    sandbox.write("my.sql", "SELECT answer()");
+    for (apply, undo, left) in [
+        ("DROP VIEW v", "CREATE VIEW v AS SELECT 1", "the view public.v"),
+        ("COMMENT ON VIEW v IS 'x'", "COMMENT ON VIEW v IS 'y'", "the comment on view public.v"),
+    ] {
+        sandbox.write("apply.sql", apply).write("undo.sql", undo);
+        let ran = sandbox.run(&format!("{} --iterations 1", line.replace("--duration 50ms", "")));
+        assert!(ran.exits(3).stdout.contains(left), "{left}");
+    }
+
+    // From the second apply on, this stands for a session that makes a table at that very moment.
+    server.sql(
+        "CREATE SEQUENCE n; CREATE FUNCTION meddle() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF current_query() ~ 'SELECT 2' THEN IF nextval('n') > 1 THEN
+                 EXECUTE format('CREATE TABLE other%s ()', currval('n'));
+             END IF; END IF;
+         END $$; CREATE EVENT TRIGGER meddle ON ddl_command_end WHEN TAG IN ('CREATE FUNCTION') EXECUTE FUNCTION meddle()",
+    );
+    sandbox.write("apply.sql", answer(2)).write("undo.sql", answer(1));
+    let report = sandbox.run(&format!("{line} --out out")).json();
+    assert_eq!(column(&report["comparisons"], "result"), ["differs"], "{report}");
+    assert_eq!(column(&report["runs"], "status"), ["ok"; 2], "{report}");
+    assert_eq!(server.sql("SELECT answer(), count(*) FROM other2"), "1|0");
+    assert!(sandbox.read("out/repeat.sh").contains("since it changes a running server"));
 }
 
 #[test]
@@ -203,6 +259,11 @@ fn an_index_is_there_for_its_variant_alone_and_never_stays() {
     );
     sandbox.write("undo.sql", "DROP INDEX old; DROP INDEX CONCURRENTLY new").run(&run).exits(3);
     assert_eq!(state(), "old");
+    sandbox
+        .write("apply.sql", "DROP INDEX CONCURRENTLY old")
+        .run(&run)
+        .exits(2)
+        .complains("would lose");
 
     // The planner passes over an index on updated rows until an older transaction has ended.
     server.sql("INSERT INTO item VALUES (1, 1)");

@@ -24,6 +24,7 @@ fn a_variant_that_returns_fewer_rows_passes_no_gate() {
     ));
     let report = ran.exits(3).complains("--fail-on slower cannot pass").json();
     assert!(reasons(&report).contains("other numbers of rows"));
+    assert_eq!(report["comparisons"][0]["result"], "unchecked");
     let seen = report["observations"]
         .as_array()
         .unwrap()

@@ -38,7 +38,8 @@ fn compare(sandbox: &Sandbox, cases: &[(&str, &str, &str)], keys: &str, flags: &
 fn other_rows_differ_and_chance_never_does() {
     let (sandbox, server) = (Sandbox::new(), Server::start());
     server.sql(&format!(
-        "{TABLE} CREATE VIEW clock AS SELECT current_date AS day; CREATE ROLE plain LOGIN; GRANT SELECT ON t, clock TO plain"
+        "{TABLE} CREATE VIEW clock AS SELECT current_date AS day; CREATE MATERIALIZED VIEW draw AS SELECT random() AS r;
+        CREATE ROLE plain LOGIN; GRANT SELECT ON t, clock, draw TO plain"
     ));
     let cases = [
         ("SELECT k FROM t WHERE id = :id", "SELECT :id % 10", "same"),
@@ -69,6 +70,7 @@ fn other_rows_differ_and_chance_never_does() {
         ),
         ("SELECT id FROM t LIMIT 1", "SELECT max(id) FROM t", "unchecked"),
         ("SELECT day FROM clock", "SELECT day + 1 FROM clock", "unchecked"),
+        ("SELECT r FROM draw", "SELECT r + 1 FROM draw", "unchecked"),
         (
             "SELECT :id AS n \\gset\nSELECT :n + 1",
             "SELECT :id AS n \\gset\nSELECT :n + 2",
@@ -77,6 +79,19 @@ fn other_rows_differ_and_chance_never_does() {
         ("SELECT :id", "SELECT :id;\n\\set id random(1, 9)\nSELECT :id", "unchecked"),
     ];
     compare(&sandbox, &cases, "", &format!("--dsn '{}'", server.dsn("plain")));
+}
+
+#[test]
+fn a_sweep_of_sizes_may_return_other_rows() {
+    let (sandbox, server) = (Sandbox::new(), Server::start());
+    sandbox.write("n.sql", "SELECT sum(g) FROM generate_series(1, :n) g");
+    let dsn = server.dsn("postgres");
+    let line = format!("run --script n.sql -D n=20,10 --dsn '{dsn}' --iterations 1 {ONCE}");
+    let report = sandbox.run(&line).json();
+    assert_eq!(column(&report["comparisons"], "result"), ["differs"]);
+    assert!(report["warnings"].to_string().contains("--allow-other-results"), "{report}");
+    let report = sandbox.run(&format!("{line} --allow-other-results")).exits(0).json();
+    assert_eq!(column(&report["comparisons"], "result"), ["unchecked"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use benchprobe_model::experiment::{Cell, Experiment, Variant};
 use benchprobe_model::judged::{Comparison, Reason};
 use benchprobe_model::notice::NoticeCode;
 use benchprobe_model::run::Counts;
-use benchprobe_model::verdict::{Answers, Verdict};
+use benchprobe_model::verdict::Verdict;
 use benchprobe_model::work::{StatementWork, Work};
 use benchprobe_stats::sequence::Moments;
 use itertools::Itertools;
@@ -43,9 +43,6 @@ pub fn withhold<'e>(e: &'e Experiment, base: &'e Variant, comparisons: &mut [Com
         // More rounds would only time more of nothing.
         c.settled |= idle.is_some();
         let has_other_rows = other_rows(e, c.cell, base, c.variant).is_some();
-        if has_other_rows && c.result == Answers::Unchecked {
-            c.result = Answers::Differs;
-        }
         let unequal = conflicts::fails_more(e, c.cell, base, c.variant)
             .then_some(Reason::MoreFailures)
             .or(has_other_rows.then_some(Reason::OtherRows));

@@ -153,6 +153,9 @@ pub struct Run {
     /// Also compare the baseline with itself
     #[arg(long, help_heading = "Variants")]
     pub control: bool,
+    /// Judge a script's speed without comparing its rows, as for a sweep of sizes
+    #[arg(long, help_heading = "Variants")]
+    pub allow_other_results: bool,
 
     /// A pgbench script, in place of the workloads. Several make a cell each, or with weights one mix
     #[arg(long, value_name = "FILE[@WEIGHT]", help_heading = "Workload")]

@@ -38,6 +38,7 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
     experiment.schedule = flags.schedule.unwrap_or(experiment.schedule);
     experiment.rounds = flags.rounds.or(experiment.rounds);
     experiment.control |= flags.control;
+    experiment.allow_other_results |= flags.allow_other_results;
     apply_to_workloads(flags, &mut experiment.workloads);
     let workloads = || experiment.workloads.iter();
     if !flags.scale.is_empty() && workloads().all(|workload| workload.scale.is_empty()) {
@@ -204,8 +205,10 @@ fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
     if let Some(apply) = flags.apply.as_deref().map(Source::at) {
         let undo = flags.undo.as_deref().map(Source::at);
         let pair = |model: Variant| {
-            let tagged =
-                |word| Variant { tags: vec![format!("{word} {}", apply.stem())], ..model.clone() };
+            let tagged = |word| Variant {
+                tags: [&model.tags[..], &[format!("{word} {}", apply.stem())]].concat(),
+                ..model.clone()
+            };
             [
                 tagged("without"),
                 Variant { apply: Some(apply.clone()), undo: undo.clone(), ..tagged("with") },
@@ -220,6 +223,13 @@ fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_change_keeps_the_name_of_a_rewrite() {
+        let (script, rewrite) = (vec!["old.sql".into()], vec!["new.sql".into()]);
+        let flags = Run { script, rewrite, apply: Some("add.sql".into()), ..Default::default() };
+        assert_eq!(experiment(&flags).unwrap().variants[3].tags, ["new", "with add"]);
+    }
 
     #[test]
     fn sweeps_multiply_and_a_single_value_applies_to_all() {

@@ -143,6 +143,10 @@ fn measure(layout: &Layout, cell: &Cell, allow_writes: bool) -> Result<String> {
             "leave_out {}",
             words([format!("{title}: left out, since it needs tables on a running server")])?
         ));
+    } else if variant.trial().is_some() {
+        let why =
+            format!("{title}: left out, since it changes a running server; run experiment.toml");
+        return Ok(format!("leave_out {}", words([why])?));
     } else if workload.replay().is_some() {
         let why =
             format!("{title}: left out, since pgbench cannot replay a log; run experiment.toml");

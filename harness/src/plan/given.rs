@@ -6,21 +6,23 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::variant::Variant;
+use crate::pg::installation::Installation;
 use crate::pg::seal;
 use crate::spec::file::Experiment;
 use crate::spec::given::{self, Form, Given};
-use crate::spec::source;
 use crate::sys::error::refuse;
 
-/// Takes a dump that was given as a setup file for what it is, and makes the paths absolute.
+/// Takes a dump that was given as a setup file for what it is, unless psql can run it, and makes
+/// the paths absolute.
 pub fn prepare(experiment: &mut Experiment) -> Result<()> {
     let are_all_owned = experiment.variants.iter().all(|variant| variant.dsn.is_none());
+    let builds = || experiment.variants.iter().flat_map(|v| Installation::find(v.pg.as_deref()));
     for keys in experiment.workloads.iter_mut().filter(|_| are_all_owned) {
         let has_tables = keys.builtin.is_some() || keys.sysbench.is_some() || !keys.tpch.is_empty();
         if keys.dump.is_none() && keys.data.is_none() && keys.scale.is_empty() && !has_tables {
             let dump = keys
                 .setup
-                .take_if(|file| !file.is_loaded && given::needs_loading(&file.path, source::LIMIT));
+                .take_if(|file| !file.is_loaded && given::needs_loading(&file.path, builds()));
             keys.dump = dump.map(|file| file.path);
         }
     }

@@ -97,6 +97,16 @@ pub fn check(variant: &Variant) -> Result<()> {
             .check(apply.are_atomic() && undo.are_atomic())
             .map_err(|error| in_file(file, error))?;
     }
+    let takes_away = |step: &&Statement| step.starts("drop") || step.find("rename to").is_some();
+    if let Some(step) = apply.0.iter().find(takes_away)
+        && !(apply.are_atomic() && undo.are_atomic())
+    {
+        refuse!(
+            "{}: line {} drops or renames an object, which a mistake in the undo would lose; take CONCURRENTLY out of both files, so that the undo is tried first",
+            files[0].path.display(),
+            step.line
+        );
+    }
     let shapes_samples = |step: &Statement| {
         ["set statistics", "n_distinct|n_distinct_inherited|default_statistics_target"]
             .iter()

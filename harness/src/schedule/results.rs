@@ -49,8 +49,9 @@ pub fn record(
 ) -> Result<Vec<CellId>> {
     let (plan, mut slow) = (context.plan, Vec::new());
     let cells = Vec::from_iter(cells.iter().copied().filter(|cell| may_rehearse(plan, cell)));
+    let is_wanted = plan.pairs() && !plan.experiment.allow_other_results;
     // An earlier command's digests have another salt.
-    if !plan.pairs() || cells.is_empty() || recorder.store.has_begun(recorder.id())? {
+    if !is_wanted || cells.is_empty() || recorder.store.has_begun(recorder.id())? {
         return Ok(slow);
     }
     let has_rewrites = plan.variants.iter().any(|variant| variant.spec.script.is_some());
@@ -76,9 +77,8 @@ pub fn record(
         // Slow scripts must not cost the quick ones after them their check.
         let allowed = (left / (groups.len() - done).isqrt() as u32).max(LEAST).min(left);
         let mut check = Check::begin(targets, transcriber, allowed);
-        let start = Instant::now();
         let (digest, findings) = check.compare(plan);
-        left = left.saturating_sub(start.elapsed());
+        left = left.saturating_sub(check.start.elapsed());
         let is_slow = work::is_too_slow(plan, check.vain_wait);
         slow.extend(alike.iter().filter(|_| is_slow).map(|cell| cell.number));
         check.finish();
@@ -115,7 +115,7 @@ fn record_findings(
             Finding::Differs { statement, before, after } => Notice::new(
                 NoticeCode::OtherResult,
                 format!(
-                    "In {workload}, \"{statement}\" gave {before} on {base}, but {after} on {name}."
+                    "In {workload}, \"{statement}\" gave {before} on {base}, but {after} on {name}. If that is meant, give --allow-other-results."
                 ),
             ),
             Finding::Unchecked(doubt) if variant.spec.script.is_some() && !variant.is_control => {
@@ -173,8 +173,10 @@ fn why(doubt: Doubt) -> &'static str {
 struct Check<'a, 'plan> {
     targets: &'a mut [Target<'plan>],
     transcriber: Transcriber<'a>,
-    end: Instant,
-    /// By the target's place; none for one that is unfit or did not start.
+    /// It moves on by the time that changes take to apply and to undo.
+    start: Instant,
+    allowed: Duration,
+    /// By the target's place; none for one that is unfit, did not start or must be alone.
     accesses: Vec<Option<Access>>,
     wrote: bool,
     /// The longest that a first transaction was waited for, and did not end.
@@ -188,13 +190,23 @@ impl<'a, 'plan> Check<'a, 'plan> {
         transcriber: Transcriber<'a>,
         allowed: Duration,
     ) -> Self {
-        let is_due = |target: &Target| target.unfit.is_none() && !allowed.is_zero();
+        let is_due = |target: &Target| {
+            target.unfit.is_none() && !target.must_be_alone() && !allowed.is_zero()
+        };
         let mut due = Vec::from_iter(targets.iter_mut().filter(|target| is_due(target)));
         let mut woken = untimed::wake(&mut due, transcriber.conditions.cell).into_iter();
         let access = |target: &Target| is_due(target).then(|| woken.next()?.ok())?;
         let accesses = targets.iter().map(access).collect();
-        let end = Instant::now() + allowed;
-        Self { targets, transcriber, end, accesses, wrote: false, vain_wait: Duration::ZERO }
+        let start = Instant::now();
+        Self {
+            targets,
+            transcriber,
+            start,
+            allowed,
+            accesses,
+            wrote: false,
+            vain_wait: Duration::ZERO,
+        }
     }
 
     /// The baseline's digest, and a finding for each other target, by its place.
@@ -259,6 +271,28 @@ impl<'a, 'plan> Check<'a, 'plan> {
         pass: Pass,
         base: Option<&[Transcript]>,
     ) -> Vec<Transcript> {
+        let target = &mut self.targets[at];
+        let is_late = at > 0 && self.start.elapsed() >= self.allowed;
+        if !target.must_be_alone() || target.unfit.is_some() || self.allowed.is_zero() || is_late {
+            return self.transcribe_awake(at, pass, base);
+        }
+        let waking = Instant::now();
+        self.accesses[at] = untimed::wake_one(target, self.transcriber.conditions.cell).ok();
+        self.start += waking.elapsed();
+        let transcripts = self.transcribe_awake(at, pass, base);
+        let resting = Instant::now();
+        self.accesses[at] = None;
+        self.targets[at].abandon();
+        self.start += resting.elapsed();
+        transcripts
+    }
+
+    fn transcribe_awake(
+        &mut self,
+        at: usize,
+        pass: Pass,
+        base: Option<&[Transcript]>,
+    ) -> Vec<Transcript> {
         let (variant, cell) = (self.targets[at].variant, self.transcriber.conditions.cell);
         let scripts = pgbench::plain_scripts(&cell.workload, variant, false);
         let count = |(number, script): (usize, &ScriptFile)| match base {
@@ -267,7 +301,8 @@ impl<'a, 'plan> Check<'a, 'plan> {
         };
         let counts = Vec::from_iter(scripts.iter().enumerate().map(count));
         // A finding may wait for the baseline's word a little longer.
-        let end = self.end
+        let end = self.start
+            + self.allowed
             + if at == 0 && base.is_some() { self.transcriber.limit } else { Duration::ZERO };
         let Some(access) = &self.accesses[at] else {
             return scripts.iter().map(|_| Transcript::default()).collect();

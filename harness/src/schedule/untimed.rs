@@ -11,7 +11,7 @@ pub fn one_client(cell: &Cell) -> Cell {
     Cell { clients: 1, threads: 1, rate: None, ..cell.clone() }
 }
 
-/// Side by side, and only those that are not up already.
+/// Side by side, and only those that are not up already. One that must be alone takes a call of its own.
 pub fn wake(targets: &mut [&mut Target], cell: &Cell) -> Vec<Result<Access>> {
     Target::rouse(targets, cell, None, true);
     let wake = |target: &mut &mut Target| wake_one(target, cell);

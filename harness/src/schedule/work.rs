@@ -62,12 +62,14 @@ pub fn is_too_slow(plan: &Plan, transaction: Duration) -> bool {
 }
 
 /// `taking_part` has the places of the targets that are still in the cell. Without a `limit`, the
-/// script is not run. Servers that an earlier check has left up are used, and stopped.
+/// script is not run. Servers that an earlier check has left up are used, and stopped. Rows are not
+/// compared if they `may_differ`.
 pub fn record(
     targets: &mut [Target],
     taking_part: &[usize],
     conditions: Conditions,
     limit: Option<Duration>,
+    may_differ: bool,
     recorder: &mut Recorder,
 ) -> Result<()> {
     let workload = &conditions.cell.workload;
@@ -92,8 +94,19 @@ pub fn record(
         targets.iter_mut().enumerate().filter(|t| taking_part.contains(&t.0)).map(|t| t.1),
     );
     // What fails here fails in the first round too, where it is reported.
-    let found = try_out(&mut ours, Conditions { cell: &cell, ..conditions }, limit);
-    let (found, wrote) = found.unwrap_or((Vec::new(), true));
+    let (conditions, in_turn) = (
+        Conditions { cell: &cell, ..conditions },
+        ours.iter().any(|target| target.must_be_alone()),
+    );
+    let found = match in_turn {
+        true => try_each(&mut ours, conditions, limit),
+        false => try_out(&mut ours, conditions, limit, None),
+    };
+    let (mut found, wrote) = found.unwrap_or((Vec::new(), true));
+    // One that comes after another's writes meets other data, so its rows say nothing.
+    if may_differ || in_turn && wrote {
+        found.iter_mut().skip(1).for_each(|work| work.statements.clear());
+    }
     untimed::rest(targets, wrote);
     interrupt::check()?;
     found.iter().try_for_each(|work| recorder.add(Record::Work(work)))
@@ -110,11 +123,33 @@ fn overridden(cell: &Cell, baseline: &Variant, variant: &Variant) -> Option<Noti
     )
 }
 
-/// Also says whether any variant wrote.
+/// One after the other, since applying a change for each batch would take too long.
+fn try_each(
+    targets: &mut [&mut Target],
+    conditions: Conditions,
+    limit: Duration,
+) -> Result<(Vec<Work>, bool)> {
+    let (mut found, mut any_wrote) = (Vec::<Work>::new(), false);
+    let limit = limit / targets.len() as u32;
+    for target in targets {
+        let size = found.first().map(|first| first.transactions as u32);
+        let own = try_out(&mut [&mut **target], conditions, limit, size);
+        if target.must_be_alone() {
+            target.abandon();
+        }
+        let (work, wrote) = own?;
+        found.extend(work);
+        any_wrote |= wrote;
+    }
+    Ok((found, any_wrote))
+}
+
+/// Also says whether any variant wrote. Without a `size`, a batch has what fits the time.
 fn try_out(
     targets: &mut [&mut Target],
     conditions: Conditions,
     limit: Duration,
+    size: Option<u32>,
 ) -> Result<(Vec<Work>, bool)> {
     let accesses = untimed::wake(targets, conditions.cell);
     let trials = targets.iter().zip(accesses);
@@ -135,7 +170,8 @@ fn try_out(
     // Later transactions may be slower than the first, and a busy machine must not lose the check.
     let end = Instant::now() + 2 * limit;
     let batch_time = BATCH_TIME.min(limit / (2 * turns));
-    let size = (batch_time.div_duration_f64(slowest) as u32).clamp(1, MOST_IN_A_BATCH);
+    let size =
+        size.unwrap_or((batch_time.div_duration_f64(slowest) as u32).clamp(1, MOST_IN_A_BATCH));
     for batch in 0..BATCHES {
         // Variants on one server may share their tables, so none is always the first.
         trials.reverse();

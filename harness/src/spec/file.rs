@@ -35,6 +35,8 @@ pub struct Experiment {
     pub seed: Option<u32>,
     pub control: bool,
     pub causes: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_other_results: bool,
     pub pgbench: Option<PathBuf>,
     pub memory_limit: Option<Size>,
     pub xid_share: Percent,
@@ -72,6 +74,7 @@ impl Default for Experiment {
             seed: None,
             control: false,
             causes: true,
+            allow_other_results: false,
             pgbench: None,
             memory_limit: None,
             xid_share: Percent(2.0),

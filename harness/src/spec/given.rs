@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -12,8 +11,10 @@ use anyhow::Result;
 use benchprobe_model::digest;
 use walkdir::WalkDir;
 
-use super::{directory, file};
+use super::{directory, file, source};
+use crate::pg::installation::Installation;
 use crate::sys::error::{bad_input, refuse};
+use crate::sys::process::child;
 use crate::sys::{interrupt, progress, text};
 
 /// The programs that unpack a file, by its first bytes.
@@ -208,21 +209,41 @@ fn look_at(path: &Path) -> Result<(Form, Option<&'static str>, bool)> {
     Ok((form, unpacker, is_custom || unpacker.is_some()))
 }
 
-/// Whether it is a dump that psql cannot be trusted to run as a setup file: one that is large or
-/// binary, or that has what only recent releases know.
-pub fn needs_loading(path: &Path, most_bytes: u64) -> bool {
-    let Ok(metadata) = fs::metadata(path) else { return false };
-    match look_at(path) {
-        Ok((Form::Script | Form::ClusterScript, None, _)) => {
-            let text = head(path).map(|(bytes, _)| text_of(&bytes)).unwrap_or_default();
-            let has = |start| text.lines().any(|line| line.starts_with(start));
-            has("-- PostgreSQL database ")
-                && (metadata.size() > most_bytes
-                    || has("\\restrict ")
-                    || has("SET transaction_timeout"))
+/// Whether it is a dump that psql cannot run as a setup file: one that is large or not UTF-8 text,
+/// that needs roles, or that has what one of the `builds` does not know.
+pub fn needs_loading(path: &Path, mut builds: impl Iterator<Item = Installation>) -> bool {
+    let (form, start) = match (look_at(path), head(path)) {
+        (Ok((form @ (Form::Script | Form::ClusterScript), None, _)), Ok((bytes, _))) => {
+            (form, text_of(&bytes))
         }
-        found => found.is_ok(),
-    }
+        (found, _) => return found.is_ok(),
+    };
+    let has = |begin| start.lines().any(|line| line.starts_with(begin));
+    let knows_restrict = |build: &Installation| {
+        let help = child::run(Command::new(build.program("psql")).arg("--help=commands"));
+        help.is_ok_and(|help| help.contains("\\restrict"))
+    };
+    has("-- PostgreSQL database ")
+        && (form == Form::ClusterScript
+            || source::read_text(path).ok().is_none_or(|text| lacks_roles(&text))
+            || builds.any(|build| {
+                has("SET transaction_timeout") && build.major < 17
+                    || has("\\restrict ") && !knows_restrict(&build)
+            }))
+}
+
+/// Whether it gives an object to a role that a new cluster has not, and that it cannot have made.
+fn lacks_roles(dump: &str) -> bool {
+    let dump = dump.to_lowercase();
+    let alters = dump.lines().filter(|line| line.starts_with("alter "));
+    let mut owners = alters.filter_map(|line| line.strip_suffix(';')?.split(" owner to ").nth(1));
+    let is_there = |owner: &str| {
+        ["postgres", "current_user"].contains(&owner)
+            || owner.starts_with("pg_")
+            || owner.starts_with(':')
+    };
+    owners.any(|owner| !is_there(owner.trim_matches('"')))
+        && !["create role", "create user", "\\i"].iter().any(|words| dump.contains(words))
 }
 
 /// Of a file, or of a folder's files; and their size.

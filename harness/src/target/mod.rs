@@ -258,6 +258,11 @@ impl<'plan> Target<'plan> {
         }
     }
 
+    /// Whether it must rest before another wakes, since a variant changes the server for its runs.
+    pub fn must_be_alone(&self) -> bool {
+        matches!(&self.server, Server::Borrowed(borrowed) if borrowed.trial.must_be_alone)
+    }
+
     /// Only if the harness owns it.
     pub fn cluster(&self) -> Option<&Cluster> {
         match &self.server {

@@ -1,6 +1,7 @@
 //! Applies a variant's change to a running server for one run, and undoes it.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -26,12 +27,13 @@ thread_local! {
 pub struct Trial<'plan> {
     variant: &'plan Variant,
     endpoint: Endpoint,
-    must_be_alone: bool,
+    pub must_be_alone: bool,
     /// Whether the server may hold a record of this variant's.
     is_due: bool,
     /// While the change is in place, its lock keeps `clean` away.
     holder: Option<Connection>,
-    is_rehearsed: bool,
+    /// What the first apply changed, once its rehearsal has shown that nobody else did any of it.
+    rehearsed: Option<BTreeSet<String>>,
 }
 
 impl<'plan> Trial<'plan> {
@@ -51,7 +53,7 @@ impl<'plan> Trial<'plan> {
             must_be_alone: layout.peers.iter().any(|peer| peer.trial().is_some()),
             is_due: false,
             holder: None,
-            is_rehearsed: false,
+            rehearsed: None,
         })
     }
 
@@ -92,18 +94,28 @@ impl<'plan> Trial<'plan> {
             before: undoing::catalog(&connection)?,
         };
         let steps = Steps::of(&apply.text)?;
-        let rehearses =
-            !self.is_rehearsed && steps.are_atomic() && Steps::of(&undo.text)?.are_atomic();
+        let can_rehearse = steps.are_atomic() && Steps::of(&undo.text)?.are_atomic();
         let mut all = || {
             undoing.begin(&connection)?;
-            undoing.send(&connection, &steps.0).with_context(|| format!("{apply_file} failed"))?;
-            let changed = undoing::changes(&undoing.before, &undoing::catalog(&connection)?);
+            undoing.enter(&connection)?;
+            undoing::send(&connection, &steps.0).with_context(|| format!("{apply_file} failed"))?;
+            let mut changed = undoing::changes(&undoing.before, &undoing::catalog(&connection)?);
+            // Other sessions may have changed their own objects meanwhile.
+            if let Some(rehearsed) = &self.rehearsed {
+                ensure!(
+                    rehearsed.is_subset(&changed),
+                    "{apply_file} no longer changes what it did at first; give each object that it makes a name that nobody else uses"
+                );
+                changed.clone_from(rehearsed);
+            } else if !can_rehearse {
+                changed.retain(|title| undoing::is_open_to_concurrently(title));
+            }
             ensure!(
                 !changed.is_empty(),
                 "{apply_file} changes nothing; if what it makes is there already, swap the two files"
             );
             undoing.narrow(&connection, changed)?;
-            if rehearses {
+            if can_rehearse && self.rehearsed.is_none() {
                 connection.execute("SAVEPOINT rehearsal")?;
                 let rehearsed = undoing.run_and_check(&connection);
                 rehearsed
@@ -114,7 +126,8 @@ impl<'plan> Trial<'plan> {
         };
         self.is_due = true;
         if steps.are_atomic() { undoing::atomically(&connection, all) } else { all() }?;
-        (self.holder, self.is_rehearsed) = (Some(connection), true);
+        (self.holder, self.rehearsed) =
+            (Some(connection), undoing.changed.filter(|_| can_rehearse));
         Ok(())
     }
 

@@ -40,6 +40,24 @@ pub fn changes(a: &Catalog, b: &Catalog) -> BTreeSet<String> {
     a.keys().chain(b.keys()).filter(|title| a.get(*title) != b.get(*title)).cloned().collect()
 }
 
+/// Whether files that have CONCURRENTLY can change the object.
+pub fn is_open_to_concurrently(title: &str) -> bool {
+    ["the index ", "the statistics ", "the constraint ", "the comment "]
+        .iter()
+        .any(|kind| title.starts_with(kind))
+}
+
+/// Runs users' statements.
+pub fn send<'a>(
+    connection: &Connection,
+    steps: impl IntoIterator<Item = &'a Statement>,
+) -> Result<()> {
+    steps.into_iter().try_for_each(|step| {
+        let sent = connection.execute(&String::from_utf8_lossy(&step.text));
+        sent.with_context(|| format!("line {}", step.line))
+    })
+}
+
 /// A connection that alone may apply or undo in its database. The lock ends with its backend, and so
 /// only after any statement that a killed harness left running.
 pub fn take_charge(endpoint: &Endpoint) -> Result<Connection> {
@@ -74,7 +92,7 @@ pub struct Undoing {
     pub variant: String,
     pub sql: String,
     pub search_path: String,
-    /// The objects that were changed. `None` until that is known, and then all count.
+    /// The objects that were changed. `None` until that is known, which can be seen only with CONCURRENTLY.
     pub changed: Option<BTreeSet<String>>,
     /// As those were before.
     pub before: Catalog,
@@ -138,39 +156,40 @@ impl Undoing {
         Ok(format!("COMMENT ON SCHEMA {SCHEMA} IS {}", literal(&text)))
     }
 
-    /// Runs users' statements as their own sessions would.
-    pub fn send<'a>(
-        &self,
-        connection: &Connection,
-        steps: impl IntoIterator<Item = &'a Statement>,
-    ) -> Result<()> {
+    /// Lets users' statements run as in their own sessions.
+    pub fn enter(&self, connection: &Connection) -> Result<()> {
         connection.execute("RESET timezone; RESET datestyle; RESET intervalstyle")?;
         connection.column(
             "SELECT pg_catalog.set_config('search_path', $1, false)",
             &[Some(&self.search_path)],
         )?;
-        steps.into_iter().try_for_each(|step| {
-            let sent = connection.execute(&String::from_utf8_lossy(&step.text));
-            sent.with_context(|| format!("line {}", step.line))
-        })
+        Ok(())
     }
 
     /// Runs the statements, and makes sure that they put back all that was changed and nothing else.
     pub fn run_and_check(&self, connection: &Connection) -> Result<()> {
         let (steps, now) = (Steps::of(&self.sql)?, catalog(connection)?);
-        let mut expected = self.before.clone();
-        if let Some(changed) = &self.changed {
-            expected.extend(now.clone().into_iter().filter(|(title, _)| !changed.contains(title)));
-        }
-        let (due, mut failure) = (changes(&now, &expected), None);
-        if due.is_empty() {
+        let is_ours = |title: &str| match &self.changed {
+            Some(changed) => changed.contains(title),
+            None => is_open_to_concurrently(title),
+        };
+        let (mut expected, mut failure) = (self.before.clone(), None);
+        expected.retain(|title, _| is_ours(title));
+        expected.extend(now.clone().into_iter().filter(|(title, _)| !is_ours(title)));
+        if now == expected {
             return Ok(());
-        } else if connection.is_in_transaction() {
-            self.send(connection, &steps.0)?;
+        }
+        self.enter(connection)?;
+        if connection.is_in_transaction() {
+            send(connection, &steps.0)?;
         } else {
             // `apply` may have stopped halfway, so the catalog decides whether a failure matters.
-            for step in steps.0.iter().filter(|step| drops_only(step, &due)) {
-                failure = failure.or(self.send(connection, [step]).err());
+            for step in &steps.0 {
+                let path = connection
+                    .column("SELECT pg_catalog.unnest(pg_catalog.current_schemas(true))", &[])?;
+                if drops_only_new(step, &path, &now, &expected) {
+                    failure = failure.or(send(connection, [step]).err());
+                }
             }
         }
         let wrong = Vec::from_iter(changes(&catalog(connection)?, &expected));
@@ -190,8 +209,11 @@ impl Undoing {
         let is_atomic = self.changed.is_some() && Steps::of(&self.sql)?.are_atomic();
         let once = || if is_atomic { atomically(connection, all) } else { all() };
         let mut outcome = once();
+        // A check that was rolled back may have failed by what another session did at that moment.
+        let may_pass =
+            |error: &anyhow::Error| is_locked_out(error) || is_atomic && !error.is::<Failure>();
         for _ in 1..TRIES {
-            if outcome.as_ref().is_err_and(is_locked_out) {
+            if outcome.as_ref().is_err_and(may_pass) {
                 // Those who queued behind it get their turn.
                 interrupt::poll(Duration::from_secs(1), || Ok(None::<()>))?;
                 outcome = once();
@@ -212,16 +234,24 @@ fn is_locked_out(error: &anyhow::Error) -> bool {
         .is_some_and(|it| it.sqlstate.as_deref() == Some(LOCK_NOT_AVAILABLE))
 }
 
-/// Outside a transaction nothing can be taken back, so a DROP must name only what is `due`.
-fn drops_only(step: &Statement, due: &BTreeSet<String>) -> bool {
+/// Outside a transaction nothing can be taken back, so a DROP must name only what is there `now` and
+/// is not `expected` to stay. `path` has the schemas in which a bare name is looked for.
+fn drops_only_new(step: &Statement, path: &[String], now: &Catalog, expected: &Catalog) -> bool {
     let is_name = |&at: &usize| {
         !step.has_at(at, "concurrently|if|exists|cascade|restrict|,|.") && !step.has_at(at + 1, ".")
     };
-    let is_due = |at: usize| {
-        let ends = [step.value(at), identifier(&step.value(at))].map(|name| format!(".{name}"));
-        due.iter().any(|title| ends.iter().any(|end| title.ends_with(end)))
+    let spellings = |name: &str| [name.to_owned(), identifier(name)];
+    let is_new = |at: usize| {
+        let given = [step.value(at - 2)];
+        let schemas = if step.has_at(at - 1, ".") { &given[..] } else { path };
+        let mut titles = schemas.iter().flat_map(|schema| spellings(schema)).flat_map(|schema| {
+            spellings(&step.value(at)).map(|name| format!("the {} {schema}.{name}", step.value(1)))
+        });
+        titles
+            .find(|title| now.contains_key(title))
+            .is_some_and(|title| !expected.contains_key(&title))
     };
-    !step.starts("drop") || (2..step.len()).filter(is_name).all(is_due)
+    !step.starts("drop") || (2..step.len()).filter(is_name).all(is_new)
 }
 
 /// Undoes what is recorded, if anything is.
@@ -236,15 +266,29 @@ mod tests {
 
     #[test]
     fn a_drop_that_cannot_be_rolled_back_spares_what_was_there_before() {
-        let due = ["the index public.new", "the index app.\"New\""].map(String::from).into();
+        let catalog = |names: &[&str]| {
+            Catalog::from_iter(names.iter().map(|name| (format!("the index {name}"), 0)))
+        };
+        let before = catalog(&["public.old", "other.new", "public.twin"]);
+        let mut now = catalog(&["public.new", "app.\"New\"", "app.twin"]);
+        now.extend(before.clone());
+        let path = ["public", "app"].map(String::from);
         for (sql, expected) in [
             ("DROP INDEX CONCURRENTLY IF EXISTS public.NEW", true),
             ("DROP INDEX \"New\", new CASCADE", true),
             ("ANALYZE t", true),
             ("DROP INDEX CONCURRENTLY ew", false),
             ("DROP INDEX new, old", false),
+            ("DROP INDEX other.new", false),
+            ("DROP INDEX twin", false),
+            ("DROP INDEX app.twin", true),
+            ("DROP STATISTICS new", false),
         ] {
-            assert_eq!(drops_only(&Statement::of(sql), &due), expected, "{sql}");
+            assert_eq!(
+                drops_only_new(&Statement::of(sql), &path, &now, &before),
+                expected,
+                "{sql}"
+            );
         }
     }
 }

@@ -60,7 +60,8 @@ impl Driver<'_, '_, '_> {
         if self.context.plan.pairs() {
             let conditions = self.context.conditions(state.cell, rng.u32(..));
             let limit = (!state.is_slow).then(|| work::limit(self.context.plan));
-            work::record(self.targets, &state.order, conditions, limit, self.recorder)?;
+            let may_differ = self.context.plan.experiment.allow_other_results;
+            work::record(self.targets, &state.order, conditions, limit, may_differ, self.recorder)?;
         }
         self.choose_method(state, budget, rng.u32(..))?;
         self.record_method(state, state.method.slice)
