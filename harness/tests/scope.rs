@@ -38,7 +38,7 @@ fn a_variant_that_returns_fewer_rows_passes_no_gate() {
 fn a_queue_that_runs_empty_is_not_tested() {
     let sandbox = Sandbox::new();
     sandbox.write("setup.sql", "CREATE TABLE job AS SELECT 1 AS id;");
-    sandbox.write("take.sql", "DELETE FROM job WHERE id = 1 RETURNING :work;");
+    sandbox.write("take.sql", "DELETE FROM job WHERE id = 1 AND :work > 0;");
     let report = sandbox
         .run(&format!("run --script take.sql --setup setup.sql -D work=1,2 {QUICK}"))
         .exits(0)
