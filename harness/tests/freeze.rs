@@ -63,6 +63,8 @@ fn side(harness: &Running, name: &str) -> Option<Vec<Member>> {
         roots.flat_map(process::family).map(|pid| Member { pid, title: title(pid) }).collect();
     let with = |words| members.iter().filter(move |member| member.title.contains(words));
     let is_whole = with("pgbench ").count() == 1
+        // The checks before the rounds load this, and are not timed.
+        && with("pg_stat_statements").count() == 0
         // One is the harness's own.
         && with("[local]").count() >= 2
         && with("autovacuum worker").any(|worker| Usage::of(&[worker.pid]).cpu > 0.1);
