@@ -62,7 +62,6 @@ fn every_command_runs() {
         .write("schema.sql", "")
         .write("add.sql", "CREATE INDEX i ON t (a)")
         .write("drop.sql", "DROP INDEX i")
-        .write("postgresql.log", include_str!("../../crates/capture/tests/samples/shop.log"))
         .write("app.dump", "CREATE TABLE t ();")
         .write("postgresql.log", include_str!("../../examples/replay/postgresql.log"))
         .write("experiment.toml", variants)

@@ -173,7 +173,7 @@ impl Circumstances<'_, '_> {
         self.add(Label::Server, version.map(|version| format!("PostgreSQL {version}")));
 
         let mut differences = Vec::from_iter(
-            judged.differences.iter().filter_map(|d| difference(d, judged.baseline)),
+            judged.differences.iter().filter_map(|d| difference(d, judged.baseline, self.is_brief)),
         );
         let seen = e
             .variants
@@ -220,7 +220,7 @@ fn between_turns(resting: Resting) -> &'static str {
     }
 }
 
-fn difference(difference: &Difference, baseline: &Variant) -> Option<String> {
+fn difference(difference: &Difference, baseline: &Variant, is_brief: bool) -> Option<String> {
     let known = Vec::from_iter(difference.values.iter().filter_map(|(_, value)| value.as_deref()));
     let is_short = known.iter().all(|value| value.chars().count() <= 40);
     // Of long values, only the parts that not all have.
@@ -241,7 +241,8 @@ fn difference(difference: &Difference, baseline: &Variant) -> Option<String> {
                 .map_or("unknown".into(), |own| if own.is_empty() { "none".into() } else { own })
         }),
     );
-    let is_long = shown.iter().map(|value| value.chars().count()).sum::<usize>() > 400;
+    let is_long = shown.iter().map(|value| value.chars().count()).sum::<usize>()
+        > if is_brief && !is_short { 80 } else { 400 };
     let shown = if is_long { "see --format json".into() } else { shown.join(" vs ") };
     (!known.iter().all_equal()).then(|| format!("{}: {shown}", difference.name))
 }
