@@ -65,16 +65,15 @@ impl Monitor {
         let is_new = if is_direct {
             let (database, role, earlier): (u32, u32, Vec<i32>) =
                 connection.value(include_str!("../../sql/logins.sql"), &[])?;
-            // The other variants may be on this server too.
-            format!(
-                "datid = {database} AND usesysid = {role} AND pid <> ALL (ARRAY{earlier:?}) AND application_name NOT LIKE 'benchprobe%'"
-            )
+            format!("datid = {database} AND usesysid = {role} AND pid <> ALL (ARRAY{earlier:?})")
         } else {
             "false".into()
         };
+        // The other variants may be on this server too.
+        let is_unnamed = format!("{is_new} AND application_name NOT LIKE 'benchprobe%'");
         let clients = include_str!("../../sql/clients.sql")
             .replace(":name", &format!("'{clients_name}'"))
-            .replace(":is_new", &is_new)
+            .replace(":is_new", &is_unnamed)
             .replace(":clients", &if is_direct { clients.to_string() } else { "ALL".into() });
         let [backends, mut sample] =
             [include_str!("../../sql/backends.sql"), include_str!("../../sql/waits.sql")]
