@@ -61,7 +61,10 @@ run: deps build ## Build, then run the probes on a throwaway cluster
 test: deps build ## Run every test, on servers of its own
 	scripts/with-server "$(PG_EXACT)" "$(STAGE)" $(MAKE) installcheck
 	cargo test --locked --release --no-fail-fast --workspace --exclude benchprobe --exclude benchprobe-harness
-	$(CARGO) test --locked --release --no-fail-fast -p benchprobe-harness
+	$(CARGO) test --locked --release -p benchprobe-harness --no-run
+	$(CARGO) test --locked --release -p benchprobe-harness --bins
+	@# Much of a live test is waiting, so two files run at a time.
+	basename -s .rs harness/tests/*.rs | xargs -P 2 -n 1 env $(CARGO) test -q --locked --release -p benchprobe-harness --test
 
 test-all: deps extension ## Run installcheck on PostgreSQL 13 to 18 (PG_BUILDS, RELEASES)
 	@MAKE="$(MAKE)" scripts/test-all "$(PG_EXACT)" "$(TARGET)" "$(PG_BUILDS)" $(RELEASES)

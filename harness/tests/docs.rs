@@ -59,6 +59,7 @@ fn every_command_runs() {
     sandbox
         .write("my.sql", "SELECT 1 -- :batch")
         .write("new.sql", "SELECT 1")
+        .write("sort.sql", "SELECT 1")
         .write("schema.sql", "")
         .write("add.sql", "CREATE INDEX i ON t (a)")
         .write("drop.sql", "DROP INDEX i")

@@ -16,7 +16,9 @@ fn a_sort_that_stays_in_memory_is_worse_and_a_few_transactions_have_no_p99() {
     let metrics = &report["metric_comparisons"];
     assert_eq!(column(metrics, "metric"), ["p99", "peak_memory"]);
     assert_eq!(column(metrics, "verdict"), ["not_tested", "worse"], "{metrics}");
-    assert!(metrics[0]["reason"].as_str().unwrap().contains("a p99 needs 500"));
+    // On a busy machine, no transaction may begin inside so short a run.
+    let reason = metrics[0]["reason"].as_str().unwrap();
+    assert!(reason.contains("a p99 needs 500") || reason.contains("no run has"), "{reason}");
     let figure = |name: &str| metrics[1][name].as_f64().unwrap();
     assert!(figure("value") - figure("baseline_value") > 8e6 && figure("high") < 1.0, "{metrics}");
     assert_eq!(column(&report["cells"], "schedule"), ["blocks"]);

@@ -26,7 +26,10 @@ pub fn prepare(experiment: &mut Experiment) -> Result<()> {
             keys.dump = dump.map(|file| file.path);
         }
     }
-    experiment.given_paths().try_for_each(|path| Ok(*path = std::path::absolute(&path)?))
+    for path in experiment.given_paths() {
+        *path = std::path::absolute(&path)?;
+    }
+    Ok(())
 }
 
 /// Refuses a variant that cannot be given this data.

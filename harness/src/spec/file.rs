@@ -205,7 +205,7 @@ impl Experiment {
         experiment.origin = Some(origin);
         let folder = path.parent().unwrap_or(Path::new(""));
         let programs = experiment.variants.iter_mut().map(|variant| &mut variant.pg);
-        let is_path = |p: &&mut PathBuf| release_number(p).is_none() || folder.join(&p).exists();
+        let is_path = |p: &&mut PathBuf| release_number(p).is_none() || folder.join(p).exists();
         let programs = programs.flatten().filter(is_path).chain(&mut experiment.pgbench);
         programs.for_each(|path| source::rebase(path, folder));
         experiment.given_paths().for_each(|path| source::rebase(path, folder));

@@ -269,7 +269,10 @@ mod tests {
         let (mut script, mut all) = (Script::new(text), Vec::new());
         while let Some(mut statement) = script.next()? {
             if statement.has_rows() {
-                script.rows(|rows| Ok(statement.text.extend(rows)))?;
+                script.rows(|rows| {
+                    statement.text.extend(rows);
+                    Ok(())
+                })?;
             }
             all.push(statement.text);
         }

@@ -10,6 +10,7 @@ use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::statvfs::{FsFlags, Statvfs, statvfs};
 use nix::unistd::Pid;
 use serde_json::Value;
 
@@ -182,9 +183,19 @@ impl Drop for Server {
     }
 }
 
+/// The tests make hundreds of clusters, which is much quicker in memory, where that has room.
+fn quick_folder() -> &'static str {
+    let is_fit = |memory: Statvfs| {
+        memory.blocks_available() * memory.fragment_size() > 6 << 30
+            && !memory.flags().contains(FsFlags::ST_NOEXEC)
+    };
+    if statvfs("/dev/shm").is_ok_and(is_fit) { "/dev/shm" } else { "/tmp" }
+}
+
 impl Sandbox {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("bp-test-").tempdir_in("/tmp").unwrap();
+        let folder =
+            tempfile::Builder::new().prefix("bp-test-").tempdir_in(quick_folder()).unwrap();
         fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
         Self(folder)
     }
