@@ -51,8 +51,14 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// `last_xid` is the transaction id at which to stop, on a borrowed server.
-    pub fn connect(endpoint: &Endpoint, last_xid: Option<i64>, clients: u32) -> Result<Self> {
+    /// `last_xid` is the transaction id at which to stop, on a borrowed server. Where the server
+    /// `is_shared`, other variants may connect to it meanwhile.
+    pub fn connect(
+        endpoint: &Endpoint,
+        last_xid: Option<i64>,
+        clients: u32,
+        is_shared: bool,
+    ) -> Result<Self> {
         let connection = endpoint.connect()?;
         let clients_name = format!("benchprobe load {:08x}", fastrand::u32(..));
         // Behind a pooler, session state would stay with someone else's connection.
@@ -69,11 +75,11 @@ impl Monitor {
         } else {
             "false".into()
         };
-        // The other variants may be on this server too.
-        let is_unnamed = format!("{is_new} AND application_name NOT LIKE 'benchprobe%'");
+        let not_theirs =
+            if is_shared { " AND application_name NOT LIKE 'benchprobe%'" } else { "" };
         let clients = include_str!("../../sql/clients.sql")
             .replace(":name", &format!("'{clients_name}'"))
-            .replace(":is_new", &is_unnamed)
+            .replace(":is_new", &format!("{is_new}{not_theirs}"))
             .replace(":clients", &if is_direct { clients.to_string() } else { "ALL".into() });
         let [backends, mut sample] =
             [include_str!("../../sql/backends.sql"), include_str!("../../sql/waits.sql")]

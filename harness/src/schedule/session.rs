@@ -92,7 +92,12 @@ impl<'a> Session<'a> {
     ) -> Result<Self> {
         let cell = conditions.cell;
         let access = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
-        let mut monitor = Monitor::connect(&access.watcher, access.last_xid, cell.clients)?;
+        let mut monitor = Monitor::connect(
+            &access.watcher,
+            access.last_xid,
+            cell.clients,
+            method.rests_clients(),
+        )?;
         let others = (method.resting != Resting::Frozen).then(|| Others::before(&mut monitor));
         let connection = monitor.connection()?;
         let metrics = first_metrics(connection, access.schema.as_deref())?;

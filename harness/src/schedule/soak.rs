@@ -152,7 +152,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<Option<Self>> {
         let (cell, iterations) = (conditions.cell, asked.iterations);
         let access = target.wake(cell, None, false)?;
-        let mut monitor = Monitor::connect(&access.watcher, access.last_xid, 1)?;
+        let mut monitor = Monitor::connect(&access.watcher, access.last_xid, 1, false)?;
         let (owned, connection) = (target.cluster().is_some(), monitor.connection()?);
         let gauge = if owned { Some(Gauge::Proc) } else { Gauge::for_remote(connection)? };
         let Some(gauge) = gauge else { return Ok(None) };

@@ -210,7 +210,12 @@ impl<'a> Trial<'a> {
         let variant = target.variant;
         Ok(Self {
             variant,
-            monitor: Monitor::connect(&access.watcher, access.last_xid, 1)?,
+            monitor: Monitor::connect(
+                &access.watcher,
+                access.last_xid,
+                1,
+                target.cluster().is_none(),
+            )?,
             access,
             is_own: target.cluster().is_some(),
             xid: 0.0,
