@@ -8,7 +8,7 @@ use crate::{Note, Reason};
 impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Self::OtherDatabase => "in other databases; choose with --database",
+            Self::OtherDatabase => "in other databases (choose with --database)",
             Self::Provider => "of the provider's own monitoring",
             Self::Empty => "empty",
             Self::Failed => "failed",

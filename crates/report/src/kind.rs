@@ -4,7 +4,7 @@ use benchprobe_model::judged::{Comparison, CutShort, Judged, Reason};
 use benchprobe_model::verdict::Verdict;
 use itertools::Itertools;
 
-use crate::numbers::{amount, change, percent, rough_factor};
+use crate::numbers::{self, amount, change, percent, rough_factor};
 use crate::table::Entry;
 
 /// In the order in which a report gives them.
@@ -95,6 +95,11 @@ pub fn figures(c: &Comparison) -> Option<String> {
         (Kind::Differs, ..) => Some("rows differ".into()),
         (_, Some(CutShort::Both), _) => None,
         (.., Some((factor, way))) => Some(format!("over {}x {way}", rough_factor(factor))),
+        // Its interval may reach beyond the margin, which the bound that cleared it does not.
+        (Kind::Cleared, ..) if c.verdict == Verdict::Inconclusive => {
+            let [best, worst] = [c.estimate?.ratio, c.at_worst?].map(numbers::ratio);
+            Some(format!("{best}, at worst {worst}"))
+        }
         _ => c.estimate.map(change),
     }
 }

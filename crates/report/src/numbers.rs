@@ -65,7 +65,7 @@ pub fn percent(share: f64) -> String {
 }
 
 /// Percent for changes that are easy to read so, and a factor for the others.
-fn is_factor(ratio: f64) -> bool {
+pub fn is_factor(ratio: f64) -> bool {
     !(0.4995..2.0).contains(&ratio)
 }
 

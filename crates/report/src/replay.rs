@@ -11,7 +11,7 @@ use itertools::Itertools;
 use crate::changes::interval_heading;
 use crate::kind::{self, Kind};
 use crate::note::{Label, Note};
-use crate::numbers::{change, count, list, whole};
+use crate::numbers::{change, count, is_factor, list, whole};
 use crate::table::{COLUMNS, Entry, Room, Row, Table, cut, width};
 use crate::titles::statement;
 use crate::{plans, words};
@@ -106,8 +106,10 @@ fn table_of(judged: &Judged, replayed: &Replayed, room: Room, text_room: usize) 
             alike.split_at(if alike.len() <= most + 1 { alike.len() } else { most });
         for (s, c) in shown {
             let text = statement(&c.cell.axes.workload, text_room);
+            let reads_alike = |w: &&Weighed| statement(&w.1.cell.axes.workload, text_room) == text;
+            let is_ambiguous = all.iter().filter(reads_alike).nth(1).is_some();
             let mut row = row(text, s.share, kind::figures(c), kind::verdict(c));
-            let is_finding = kind < Kind::Faster || has_new_plan(s);
+            let is_finding = kind < Kind::Faster || has_new_plan(s) || is_ambiguous;
             // An error is always given.
             if room == Room::Narrow
                 && is_finding
@@ -180,7 +182,9 @@ pub fn whole_mix(judged: &Judged) -> Option<String> {
             0 => String::new(),
             n => format!(" without {}", count(n, "statement")),
         };
-        Some(format!("{whose}{}{without}", change(replayed.whole_mix?)))
+        let estimate = replayed.whole_mix?;
+        let unit = if is_factor(estimate.ratio) { "" } else { " in speed" };
+        Some(format!("{whose}{}{unit}{without}", change(estimate)))
     });
     // Rounded down, so that 100% means all.
     let permille = 1000 * u128::from(replay.replayed()) / u128::from(replay.executions.max(1));

@@ -33,7 +33,9 @@ pub fn of(plan: &Plan) -> String {
     }));
     let time = needs.iter().map(|need| need.round_time * rounds).sum();
     // Soaks come first, and may take half.
-    let for_rounds = budget / if plan.cells_of(Measure::Leak).next().is_some() { 2 } else { 1 };
+    let has_soaks = plan.cells_of(Measure::Leak).next().is_some();
+    let (for_rounds, of_which) =
+        if has_soaks { (budget / 2, ", of which soaks may take half") } else { (budget, "") };
     let advice = match priority::affordable(&needs, for_rounds).len() {
         _ if plan.compares()
             && rounds < plan.least_rounds()
@@ -43,18 +45,21 @@ pub fn of(plan: &Plan) -> String {
         }
         all if all == needs.len() => String::new(),
         some @ 1.. if plan.compares() => format!(
-            "That pays for only {some} of the {} cells. Those are measured well, and the rest only if time is left. Raise --budget, or resume later.\n",
+            "That pays for only {some} of the {} cells. Those come first, and the rest only if time is left. Raise --budget, or resume later.\n",
             needs.len()
         ),
         _ => {
             let one = if plan.compares() { needs.iter().map(|n| n.round_time).min() } else { None };
             let fitting = for_rounds.as_millis() / one.unwrap_or(pass).as_millis().max(1);
-            let fitting = count(fitting, "round");
-            format!("Only {fitting} will fit. Raise --budget, or shorten --duration.\n")
+            let fitting = match fitting {
+                0 => "Not one round".into(),
+                some => format!("Only {}", count(some, "round")),
+            };
+            format!("{fitting} will fit. Raise --budget, or shorten --duration.\n")
         }
     };
     format!(
-        "At least {}, for {} of each cell; the budget is {}.\n{advice}",
+        "At least {}, for {} of each cell; the budget is {}{of_which}.\n{advice}",
         roughly(time),
         count(rounds, "round"),
         roughly(budget)

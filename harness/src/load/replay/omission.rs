@@ -23,7 +23,9 @@ impl Omission {
     /// To follow a count.
     pub fn message(self) -> &'static str {
         match self {
-            Self::Writes => "write, which needs --allow-writes on a running server",
+            Self::Writes => {
+                "write or share a transaction with a write, which needs --allow-writes on a running server"
+            }
             Self::Locks => "take locks that could block others on a running server",
             Self::ChangesSchema => "change the schema or the server, which could not be undone",
             Self::Unguarded => "could outlast a rollback on a running server, as setval does",
@@ -33,9 +35,9 @@ impl Omission {
             }
             Self::RolledBack => "commit, where all is rolled back",
             Self::TypesLost => "have parameters whose types the log does not give",
-            Self::DataDiffers => "break a constraint in this data; take the dump before the log",
+            Self::DataDiffers => "break a constraint in this data (take the dump before the log)",
             Self::FailsOnBaseline => "fail on the baseline",
-            Self::TooSlow => "take too long on the baseline; raise --budget",
+            Self::TooSlow => "take too long on the baseline (raise --budget)",
             Self::NoTime => "found no time; raise --budget",
         }
     }
