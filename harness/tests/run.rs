@@ -168,7 +168,7 @@ fn out_keeps_what_is_needed_to_repeat_and_no_password() {
     let line = r#"run --script "it's \$HOME@2.sql" --setup setup.sql --set work_mem=1MB,2MB --schedule sliced
                   --rounds 1 --duration 100ms --out out --format json"#;
     let report = sandbox.run(line).exits(0).json();
-    assert_eq!(column(&report["differences"], "name"), ["work_mem"]);
+    assert_eq!(support::known_differences(&report), ["work_mem"]);
     assert!(sandbox.read("out/report.md").starts_with("## UNSURE"));
     assert!(Sandbox::holds_text(&sandbox.path("out/raw"), "actually processed"));
     assert!(Sandbox::holds_text(&sandbox.path("out/logs"), "ready to accept"));

@@ -148,10 +148,7 @@ fn alter_system_counts_or_is_said_not_to_and_a_default_is_no_difference() {
              [[workload]]\nbuiltin = 'select-1'",
         );
     let report = sandbox.run(&format!("run e.toml {ONCE}")).exits(0).json();
-    assert_eq!(
-        column(&report["differences"], "name"),
-        ["max_connections", "temp_buffers", "setup"]
-    );
+    assert_eq!(support::known_differences(&report), ["max_connections", "temp_buffers", "setup"]);
     assert_eq!(report["variants"][1]["environment"]["settings"]["max_connections"], json!("50"));
     assert!(warnings(&report, "setting_overridden").contains("sets fsync"));
 }

@@ -34,7 +34,8 @@ pub fn record(
     recorder: &mut Recorder,
 ) -> Result<()> {
     let (cell, mut seen) = (conditions.cell.number, BTreeMap::new());
-    for &index in taking_part {
+    // The baseline comes first, since it names the statements.
+    for &index in BTreeSet::from_iter(taking_part) {
         let target = &mut targets[index];
         let captured = capture(target, conditions);
         target.abandon();

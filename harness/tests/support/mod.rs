@@ -86,6 +86,12 @@ pub fn column(rows: &Value, field: &str) -> Vec<Value> {
     rows.as_array().unwrap().iter().map(take).collect()
 }
 
+/// What a machine does not tell, such as the I/O scheduler of a folder in memory, is left out.
+pub fn known_differences(report: &Value) -> Vec<Value> {
+    let all = report["differences"].as_array().unwrap().iter();
+    all.filter(|row| row["known"] == true).map(|row| row["name"].clone()).collect()
+}
+
 #[track_caller]
 pub fn await_that(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
