@@ -16,7 +16,11 @@ pub fn sentences(judged: &Judged, titles: &Titles) -> Vec<String> {
     let sweeps = Vec::from_iter(sorted.chunk_by(|a, b| key(a) == key(b)));
     let has_variants = !sorted.iter().map(|c| &c.variant.name).all_equal();
     let has_workloads = !sorted.iter().map(|c| titles.label(c.cell)).all_equal();
-    let long = sweeps.into_iter().filter(|sweep| sweep.len() >= LEAST_COUNTS);
+    // The cut labels of a replay's statements can be alike.
+    let is_sweep = |cells: &&[&Comparison]| {
+        cells.len() >= LEAST_COUNTS && cells.iter().map(|c| c.cell.axes.clients).all_unique()
+    };
+    let long = sweeps.into_iter().filter(is_sweep);
     Vec::from_iter(long.map(|sweep| {
         let names = [
             has_variants.then(|| sweep[0].variant.name.clone()),
