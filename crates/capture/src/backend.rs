@@ -50,6 +50,8 @@ pub struct Backend {
     pub database: usize,
     session: Rc<Session>,
     transaction: Option<Transaction>,
+    /// A cursor WITH HOLD that was declared outside a transaction. Its unit goes on while only it is used.
+    held: Option<String>,
     draft: Draft,
     prepared: Prepared,
 }
@@ -110,7 +112,7 @@ impl Backend {
 
     /// An error means that nothing of the entry was counted.
     fn run(&mut self, sql: Sql, entry: &Entry, books: &mut Books) -> Result<(), Reason> {
-        let rewritten = self.prepared.rewrite(sql, entry, self.transaction.is_some());
+        let rewritten = self.prepared.rewrite(sql, entry);
         let mut tokens = Vec::new();
         let sql = match &rewritten {
             Some(source) if tokens::cut(source, &mut tokens) => Sql { source, tokens: &tokens },
@@ -156,6 +158,13 @@ impl Backend {
 
     fn send(&mut self, group: Group, sending: Sending, books: &mut Books) {
         let kind = group.kind();
+        let (first, is_alone) = (group.0[0].sql, group.0.len() == 1);
+        let uses_held = is_alone
+            && kind == Ok(Kind::Cursor)
+            && self.held.as_ref().is_some_and(|name| *name == first.name(first.len() - 1));
+        if !uses_held {
+            self.release(books);
+        }
         let is_open = self.transaction.is_some();
         let is_aborted = self.transaction.as_ref().is_some_and(|open| open.is_aborted);
         let refusal = match kind {
@@ -167,7 +176,7 @@ impl Backend {
                 Some(Reason::Unfinished)
             }
             Ok(Kind::Commit) if is_aborted => Some(Reason::Failed),
-            Ok(_) => (!self.has_cursors(group)).then_some(Reason::Undefined),
+            Ok(_) => (!uses_held && !self.has_cursors(group)).then_some(Reason::Undefined),
         };
         if let Some(reason) = refusal {
             books.tally.leave_out(self.database, reason, sending.is_counted.into());
@@ -178,7 +187,6 @@ impl Backend {
             self.abandon(Some(Reason::Unfinished), books);
             self.transaction = Some(Transaction::default());
         }
-        let first = group.0[0].sql;
         let ends = matches!(kind, Kind::Commit | Kind::Rollback);
         let chains = ends && first.find(&["chain"]).is_some() && first.find(&["no"]).is_none();
         if chains {
@@ -187,10 +195,21 @@ impl Backend {
             return self.supply("BEGIN", Sending::default(), books);
         }
         self.add(group, kind, sending, books);
-        if ends || self.transaction.is_none() {
+        if !is_open && is_alone && first.is(0, &["declare"]) && group.0[0].shape.traits.lingers {
+            self.held = Some(first.name(1));
+        }
+        // A unit that was refused has lost its DECLARE.
+        self.held.take_if(|_| first.is(0, &["close"]) || self.draft.steps.is_empty());
+        if ends || (self.transaction.is_none() && self.held.is_none()) {
             self.close(kind == Kind::Commit, books);
         }
         group.0.iter().for_each(|part| self.apply(part, sending.values));
+    }
+
+    fn release(&mut self, books: &mut Books) {
+        if self.held.take().is_some() {
+            self.close(false, books);
+        }
     }
 
     /// Sends a statement that the log implies.
@@ -355,6 +374,7 @@ impl Backend {
     /// Ends the open transaction, whose end is not logged. It is kept, with a ROLLBACK, if its
     /// session ended (there is no `reason`) or if it only read: both are then all that it did.
     pub fn abandon(&mut self, reason: Option<Reason>, books: &mut Books) {
+        self.release(books);
         let Some(open) = &self.transaction else { return };
         let only_read = !open.writes && self.draft.steps.len() > 1;
         match reason.filter(|&reason| !(only_read && reason == Reason::Unfinished)) {

@@ -34,8 +34,8 @@ impl Prepared {
     }
 
     /// The entry with what cannot run on its own made into plain SQL, if there is any such.
-    pub fn rewrite(&self, sql: Sql, entry: &Entry, in_transaction: bool) -> Option<String> {
-        sql.find(&["execute", "hold"])?;
+    pub fn rewrite(&self, sql: Sql, entry: &Entry) -> Option<String> {
+        sql.find(&["execute"])?;
         let (mut text, mut is_changed) = (String::new(), false);
         let mut prepared_here = HashMap::new();
         for part in sql.split(b';').take(ENTRY_PARTS + 1) {
@@ -44,10 +44,6 @@ impl Prepared {
                     Some(definition) => effect::executed(part, *definition),
                     None => self.executed(part, entry),
                 }
-            } else if part.is(0, &["declare"]) && part.len() + 1 >= sql.len() {
-                // Outside a transaction it runs its query at once, and could not be declared twice.
-                let query = part.find(&["for"]).filter(|_| !in_transaction);
-                query.map(|at| part.slice(at + 1, part.len()).text().to_owned())
             } else {
                 if part.is(0, &["prepare"]) {
                     prepared_here.insert(part.name(1), part);

@@ -136,3 +136,13 @@ fn what_is_beyond_the_limits_is_counted() {
     assert_eq!(units(&found), ["TABLE u"]);
     assert_eq!(left_out(&found), [(Reason::TooLarge, 10_003)]);
 }
+
+#[test]
+fn a_held_cursor_is_followed_until_the_session_does_something_else() {
+    let declare = |name| format!("DECLARE {name} CURSOR WITH HOLD FOR SELECT 1");
+    let [a, b, c] = ["a", "b", "c"].map(declare);
+    let found =
+        capture(sent([&a, "FETCH 9 FROM a", "CLOSE a", &b, "SELECT 2", "FETCH 9 FROM b", &c]));
+    assert_eq!(units(&found), [&format!("{a} | FETCH 9 FROM a | CLOSE a"), &b, &c, "SELECT 2"]);
+    assert_eq!(left_out(&found), [(Reason::Undefined, 1)]);
+}
