@@ -45,7 +45,10 @@ impl<'e> Pair<'e> {
         };
         let rare_settings = iproduct!(differences, RARE)
             .filter(|(difference, (start, _))| {
-                difference.name.starts_with(start) && differs(difference)
+                // It only reserves room, and differs between 18 and every earlier release.
+                difference.name != "autovacuum_worker_slots"
+                    && difference.name.starts_with(start)
+                    && differs(difference)
             })
             .map(|(difference, (_, event))| (difference.name.clone(), event));
         // A start command may change what cannot be seen, and a control is meant to be the same.
