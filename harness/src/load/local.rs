@@ -18,6 +18,7 @@ use crate::plan::cell::Cell;
 use crate::spec::workload::Kind;
 use crate::sys::interrupt;
 use crate::sys::process::family::{Family, Frozen};
+use crate::sys::process::placement;
 
 /// The least and the most time between two looks at clients that are on their way to the gate.
 const LOOKS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(20)];
@@ -26,6 +27,9 @@ pub struct Local {
     // First, so that it is woken before it is ended.
     paused: Option<Frozen>,
     family: Family,
+    /// Its threads, where the choice of their cores is left to the harness.
+    movable: Option<u32>,
+    is_on_second_side: bool,
     program: Box<dyn Program>,
     gate: Option<Gate>,
     is_at_gate: bool,
@@ -53,6 +57,7 @@ impl Local {
         let gate = tally.is_gated.then(|| Gate::new(workspace.file("gated"))).transpose()?;
         let cell = Cell { threads: super::threads(cell, resting), ..cell.clone() };
         let request = Request { cell: &cell, ..request };
+        let movable = request.cores.is_none().then_some(cell.threads);
         let program: Box<dyn Program> = match &cell.workload.kind {
             Kind::Sysbench { test, .. } => {
                 Box::new(Sysbench::launch(test, request, workspace, gate.as_ref())?)
@@ -68,6 +73,8 @@ impl Local {
         Ok(Self {
             paused: None,
             family: Family::default(),
+            movable,
+            is_on_second_side: false,
             program,
             gate,
             is_at_gate: false,
@@ -145,6 +152,12 @@ impl Load for Local {
             let (paused, at) = self.family.freeze(&[self.program.pid()]);
             self.paused = Some(paused);
             self.pause(at);
+            // Left alone, it would keep for a whole run whatever luck placed it beside or apart from
+            // the backends of a server on this machine.
+            if let Some(threads) = self.movable {
+                self.is_on_second_side ^= true;
+                placement::move_to_side(self.program.pid(), threads, self.is_on_second_side);
+            }
         }
         Ok(())
     }

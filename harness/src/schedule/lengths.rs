@@ -23,6 +23,10 @@ const PILOT_DURATION: Duration = Duration::from_millis(150);
 /// A run holds this many transactions of each client, and at a low fixed rate this many in all.
 const TRANSACTIONS: u32 = 5;
 const PACED_TRANSACTIONS: u32 = 50;
+/// Among more clients than this, each does so few transactions in a run that its first ones, which
+/// fill caches and try plans, would weigh on the result. So it does this many beforehand.
+const CROWD: u32 = 64;
+const CROWD_WARMUP: u32 = 100;
 /// A run is measured for this many times as long as all else about it takes.
 const MEASURED_TO_REST: f64 = 4.4;
 /// A variant that is this many times as fast or as slow needs no precision.
@@ -216,7 +220,11 @@ impl Lengths {
         let warmup = workload.warmup.unwrap_or_else(|| {
             let usual = WARMUP + Duration::from_millis(cell.clients.into());
             let settling = settling(plan, pilots, affordable).unwrap_or_default();
-            usual.max(slowest.mul_f64(1.25).min(affordable)).max(settling)
+            let first = match cell.clients > CROWD {
+                true => (CROWD_WARMUP * slowest).min(affordable / 3),
+                false => Duration::ZERO,
+            };
+            usual.max(slowest.mul_f64(1.25).min(affordable)).max(settling).max(first)
         });
         let rest = planned.overhead().saturating_sub(planned.warmup);
         let mut lengths = Self {

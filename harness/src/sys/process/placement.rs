@@ -71,6 +71,21 @@ pub fn repin(pids: &[i32], count: Option<u32>) -> Result<()> {
     })
 }
 
+/// Moves a program with so many `threads` to one of two sets of CPUs, if the machine has room for two.
+pub fn move_to_side(pid: i32, threads: u32, is_second: bool) {
+    let both = cpus(Some(2 * threads));
+    let Some(side) = both.chunks_exact(threads as usize).nth(is_second.into()) else { return };
+    let mut set = CpuSet::new();
+    if both.len() < 2 * side.len() || side.iter().any(|&cpu| set.set(cpu).is_err()) {
+        return;
+    }
+    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    for task in tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()) {
+        // It fails only for a thread that has just ended.
+        _ = sched_setaffinity(Pid::from_raw(task), &set);
+    }
+}
+
 /// Keeps a program on the best `count` CPUs. `None` leaves it free.
 pub fn pin(command: &mut Command, count: Option<u32>) -> Result<()> {
     if count.is_none() {
