@@ -21,4 +21,4 @@ def rounds_time: .runs | unique_by([.cell, .round]) | map(.round_seconds) | add;
 def measured_share: "\(100 * (map(.runs[].seconds) | add) / (map(rounds_time) | add) | r(0))% of the rounds' time measured";
 
 def suite: .comparisons as $all | def count(holds): $all | map(select(holds)) | length;
-    "\(.name): \(count(.cleared or (.verdict | IN("slower", "faster", "equivalent")))) of \($all | length) answered; \(count(.cleared)) cleared, \(count(.verdict == "slower")) slower, \(count(.verdict == "faster")) faster; \(rounds_time | r(0)) s of rounds, \(.wall | r(0)) s in all; \([.] | measured_share)";
+    "\(.experiment): \(count(.cleared or (.verdict | IN("slower", "faster", "equivalent")))) of \($all | length) answered; \(count(.cleared)) cleared, \(count(.verdict == "slower")) slower, \(count(.verdict == "faster")) faster; \(rounds_time | r(0)) s of rounds, \(.wall | r(0)) s in all; \([.] | measured_share)";

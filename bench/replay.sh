@@ -91,5 +91,7 @@ case_replay_django() {
     has_builds 18 || return 0
     "$python" -c 'import django, psycopg' 2>/dev/null || { echo "skipped: $python lacks django or psycopg"; return 0; }
     logged django "$python django_site.py load" "$python django_site.py use"
-    benchprobe run --quiet --replay django.log --dump django.after.sql --pg "$pg_config" --pg "$PG_BUILDS/18" --margin 10% --budget 60s
+    ln -sfn "$PG_BUILDS" pg
+    benchprobe run --quiet --replay django.log --dump django.after.sql --pg "$pg_config" --pg pg/18 \
+        --margin 10% --until cleared --budget 60s | tee "$bench/../results/django.txt"
 }

@@ -72,7 +72,7 @@ case_results() {
     ln -sfn "$PG_BUILDS" pg
     report() {
         local start=$EPOCHREALTIME
-        benchprobe run "$@" --quiet >"$bench/../results/$1.txt" || [ $? = 3 ]
+        benchprobe run "$@" --until cleared --quiet >"$bench/../results/$1.txt" || [ $? = 3 ]
         benchprobe report --format json | jq --argjson wall "$(jq -n "$EPOCHREALTIME - $start")" '. + {wall: $wall}' | show suite
     }
     for name in ${SUITES:-minor-upgrade syscalls oltp olap cloud}; do
