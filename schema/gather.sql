@@ -89,6 +89,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND (is_report OR want IN ('leaks', 'gate'))) AS soaks,
         ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id) AS explanations,
         ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND (is_report OR want = 'statement_comparisons')) AS plan_shapes,
+        ARRAY(SELECT p FROM benchprobe.profile p WHERE experiment_id = e.id AND (is_report OR want = 'functions')) AS profiles,
+        ARRAY(SELECT step FROM benchprobe.bisection_step WHERE experiment_id = e.id ORDER BY seq) AS bisection_steps,
         ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE is_report OR want = 'results') AS histograms,
         ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
         ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s

@@ -142,6 +142,15 @@ BEGIN
         INSERT INTO benchprobe.explanation
         VALUES (this, (record->>'cell')::integer, record->>'variant', record->'metrics')
         ON CONFLICT DO NOTHING;
+    WHEN 'profile' THEN
+        INSERT INTO benchprobe.profile
+        VALUES (this, (record->>'cell')::integer, record->>'variant', record->'functions', record->'frames')
+        ON CONFLICT (experiment_id, cell, variant) DO UPDATE SET functions = excluded.functions, frames = excluded.frames;
+    WHEN 'leak_stack' THEN
+        UPDATE benchprobe.soak SET stack = record->'stack'
+        WHERE (experiment_id, cell, variant) = (this, (record->>'cell')::integer, record->>'variant');
+    WHEN 'bisection_step' THEN
+        INSERT INTO benchprobe.bisection_step VALUES (this, seq, record->'step');
     WHEN 'work' THEN
         INSERT INTO benchprobe.work
         SELECT * FROM jsonb_populate_record(NULL::benchprobe.work, record || jsonb_build_object('experiment_id', this))

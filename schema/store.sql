@@ -161,6 +161,7 @@ CREATE TABLE soak (
     after_transaction float8,    -- and the transaction
     source            text,      -- as a run's
     import_key        text,
+    stack             jsonb,     -- who allocated what was lost outside memory contexts
     PRIMARY KEY (experiment_id, cell, variant)
 );
 COMMENT ON TABLE soak IS 'One backend''s memory over one long run.';
@@ -203,6 +204,24 @@ CREATE TABLE replay (
     errors        jsonb NOT NULL    -- of statements that fail only on a variant
 );
 COMMENT ON TABLE replay IS 'How much of a log was replayed. Each of its statements is a cell.';
+
+CREATE TABLE profile (
+    experiment_id text,
+    cell          integer,
+    variant       text,
+    functions     jsonb NOT NULL,  -- each with its own microseconds a transaction, round by round
+    frames        jsonb NOT NULL,  -- the tree of calls: depth, function and microseconds
+    PRIMARY KEY (experiment_id, cell, variant)
+);
+COMMENT ON TABLE profile IS 'Where a variant''s server spent its CPU time; see the view functions.';
+
+CREATE TABLE bisection_step (
+    experiment_id text,
+    seq           integer,
+    step          jsonb NOT NULL,
+    PRIMARY KEY (experiment_id, seq)
+);
+COMMENT ON TABLE bisection_step IS 'One comparison that a bisection made; see the view bisections.';
 
 CREATE TABLE notice (
     experiment_id text,
@@ -272,7 +291,7 @@ DECLARE
     part   text;
 BEGIN
     DELETE FROM benchprobe.experiment WHERE id = doomed;
-    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,replay,notice}'::text[] LOOP
+    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,replay,profile,bisection_step,notice}'::text[] LOOP
         EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
     END LOOP;
 END $$;

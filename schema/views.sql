@@ -61,6 +61,22 @@ FROM experiments e, json_to_recordset(_about(e.id, NULL, 'metric_comparisons')::
 WHERE e.id IN (SELECT id FROM experiment WHERE plan ? 'judge');
 COMMENT ON VIEW metric_comparisons IS 'Verdicts on p99, in milliseconds, and on peak memory, in bytes; a ratio above 1 is better.';
 
+CREATE VIEW functions AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, f.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'functions')::json)
+     AS f (cell integer, workload text, clients integer, threads integer, protocol text, scale integer, size text, rate float8,
+           baseline text, variant text, rank bigint, function text, baseline_us float8, change_us float8, low float8, high float8)
+WHERE e.id IN (SELECT id FROM experiment WHERE plan ? 'profile');
+COMMENT ON VIEW functions IS 'The change in each function''s own time for a transaction; rank 1 is the largest.';
+
+CREATE VIEW bisections AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, b.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'bisections')::json)
+     AS b (before text, after text, ratio float8, low float8, high float8, status text, verdict text, subject text,
+           detail text, before_bytes float8, after_bytes float8, bytes_per text)
+WHERE e.id IN (SELECT experiment_id FROM bisection_step);
+COMMENT ON VIEW bisections IS 'Each change that a bisection proved; its status is found, range or none.';
+
 CREATE VIEW geometric_means AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, g.*
 FROM experiments e, json_to_recordset(_about(e.id, NULL, 'geometric_means')::json)
@@ -121,7 +137,8 @@ CREATE TYPE leak AS (
     ended_by text,
     place text,                  -- the memory contexts that grow, or "outside memory contexts"
     comes_back text,             -- statement, transaction, since or no; null if it was not seen
-    change text                  -- against the baseline: new, worse, same, smaller or fixed
+    change text,                 -- against the baseline: new, worse, same, smaller or fixed
+    library text, stack text[]   -- who allocated what was lost outside memory contexts
 );
 COMMENT ON TYPE leak IS 'The verdict on one soak.';
 

@@ -61,6 +61,8 @@ enum Want {
     Gate,
     /// and after each round.
     Standings,
+    /// And after each step of a bisection.
+    Course,
     Titles,
     ComparesKernels,
     #[serde(untagged)]
@@ -164,6 +166,7 @@ fn answer_about(About { want, experiment: e, baseline, charts }: &About) -> Stri
         Want::Rows(list) => json::text(&json::rows(&judged(), *list)),
         Want::Gate => json::text(&judged().gate()),
         Want::Standings => json::text(&judged().standings()),
+        Want::Course => json::text(&judged().bisection.map(|bisection| bisection.course)),
         Want::ComparesKernels => boots::compares_kernels(e).to_string(),
         Want::Titles => {
             let titles = Titles::of(e);

@@ -2,6 +2,7 @@
 \echo Use "ALTER EXTENSION benchprobe UPDATE" to load this file. \quit
 
 ALTER TABLE notice ADD cell integer, ADD variant text;
+ALTER TABLE soak ADD stack jsonb;
 
 CREATE TABLE work (
     experiment_id text,
@@ -13,21 +14,6 @@ CREATE TABLE work (
     PRIMARY KEY (experiment_id, cell, variant)
 );
 COMMENT ON TABLE work IS 'What a script did on fresh data, before it was timed.';
-SELECT pg_extension_config_dump('work', '');
-
--- It gets the grants of the table run. See the end of this file for why the initial privileges are put back.
-DO $$
-DECLARE
-    given record;
-BEGIN
-    FOR given IN
-        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
-        FROM pg_class, aclexplode(relacl) WHERE oid = 'run'::regclass AND grantee <> relowner
-    LOOP
-        EXECUTE format('GRANT %s ON work TO %s', given.privilege_type, given.role);
-    END LOOP;
-    DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'work'::regclass);
-END $$;
 
 CREATE TABLE replay (
     experiment_id text PRIMARY KEY,
@@ -37,22 +23,44 @@ CREATE TABLE replay (
     errors        jsonb NOT NULL    -- of statements that fail only on a variant
 );
 COMMENT ON TABLE replay IS 'How much of a log was replayed. Each of its statements is a cell.';
-SELECT pg_extension_config_dump('replay', '');
 
--- So does this one.
+CREATE TABLE profile (
+    experiment_id text,
+    cell          integer,
+    variant       text,
+    functions     jsonb NOT NULL,  -- each with its own microseconds a transaction, round by round
+    frames        jsonb NOT NULL,  -- the tree of calls: depth, function and microseconds
+    PRIMARY KEY (experiment_id, cell, variant)
+);
+COMMENT ON TABLE profile IS 'Where a variant''s server spent its CPU time; see the view functions.';
+
+CREATE TABLE bisection_step (
+    experiment_id text,
+    seq           integer,
+    step          jsonb NOT NULL,
+    PRIMARY KEY (experiment_id, seq)
+);
+COMMENT ON TABLE bisection_step IS 'One comparison that a bisection made; see the view bisections.';
+
+-- These get the grants of the table run. See the end of this file for why the initial privileges are put back.
 DO $$
 DECLARE
+    added regclass;
     given record;
 BEGIN
-    FOR given IN
-        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
-        FROM pg_class, aclexplode(relacl) WHERE oid = 'run'::regclass AND grantee <> relowner
-    LOOP
-        EXECUTE format('GRANT %s ON replay TO %s', given.privilege_type, given.role);
+    FOREACH added IN ARRAY '{work,replay,profile,bisection_step}'::regclass[] LOOP
+        PERFORM pg_extension_config_dump(added, '');
+        FOR given IN
+            SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
+            FROM pg_class, aclexplode(relacl) WHERE oid = 'run'::regclass AND grantee <> relowner
+        LOOP
+            EXECUTE format('GRANT %s ON %s TO %s', given.privilege_type, added, given.role);
+        END LOOP;
+        DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, added);
     END LOOP;
-    DELETE FROM pg_init_privs WHERE (classoid, objoid) = ('pg_class'::regclass, 'replay'::regclass);
 END $$;
 
+ALTER TYPE leak ADD ATTRIBUTE library text, ADD ATTRIBUTE stack text[];
 ALTER TYPE comparison ADD ATTRIBUTE cleared boolean, ADD ATTRIBUTE at_worst float8, ADD ATTRIBUTE result text;
 CREATE OR REPLACE VIEW comparisons AS
 SELECT e.name AS experiment, e.id AS experiment_id, e.latest, c.*
@@ -129,7 +137,7 @@ DECLARE
     part   text;
 BEGIN
     DELETE FROM benchprobe.experiment WHERE id = doomed;
-    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,replay,notice}'::text[] LOOP
+    FOREACH part IN ARRAY '{variant,cell,visit,answer,run,run_backend,run_probe,soak,explanation,work,plan_shape,replay,profile,bisection_step,notice}'::text[] LOOP
         EXECUTE format('DELETE FROM benchprobe.%I WHERE experiment_id = $1', part) USING doomed;
     END LOOP;
 END $$;
@@ -164,6 +172,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT s FROM benchprobe.soak s WHERE experiment_id = e.id AND (is_report OR want IN ('leaks', 'gate'))) AS soaks,
         ARRAY(SELECT x FROM benchprobe.explanation x WHERE experiment_id = e.id) AS explanations,
         ARRAY(SELECT p FROM benchprobe.plan_shape p WHERE experiment_id = e.id AND (is_report OR want = 'statement_comparisons')) AS plan_shapes,
+        ARRAY(SELECT p FROM benchprobe.profile p WHERE experiment_id = e.id AND (is_report OR want = 'functions')) AS profiles,
+        ARRAY(SELECT step FROM benchprobe.bisection_step WHERE experiment_id = e.id ORDER BY seq) AS bisection_steps,
         ARRAY(SELECT h FROM benchprobe._histograms(e.id) h WHERE is_report OR want = 'results') AS histograms,
         ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
         ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s
@@ -315,6 +325,15 @@ BEGIN
         INSERT INTO benchprobe.explanation
         VALUES (this, (record->>'cell')::integer, record->>'variant', record->'metrics')
         ON CONFLICT DO NOTHING;
+    WHEN 'profile' THEN
+        INSERT INTO benchprobe.profile
+        VALUES (this, (record->>'cell')::integer, record->>'variant', record->'functions', record->'frames')
+        ON CONFLICT (experiment_id, cell, variant) DO UPDATE SET functions = excluded.functions, frames = excluded.frames;
+    WHEN 'leak_stack' THEN
+        UPDATE benchprobe.soak SET stack = record->'stack'
+        WHERE (experiment_id, cell, variant) = (this, (record->>'cell')::integer, record->>'variant');
+    WHEN 'bisection_step' THEN
+        INSERT INTO benchprobe.bisection_step VALUES (this, seq, record->'step');
     WHEN 'work' THEN
         INSERT INTO benchprobe.work
         SELECT * FROM jsonb_populate_record(NULL::benchprobe.work, record || jsonb_build_object('experiment_id', this))
@@ -570,7 +589,23 @@ FROM experiments e, json_to_recordset(_about(e.id, NULL, 'metric_comparisons')::
 WHERE e.id IN (SELECT id FROM experiment WHERE plan ? 'judge');
 COMMENT ON VIEW metric_comparisons IS 'Verdicts on p99, in milliseconds, and on peak memory, in bytes; a ratio above 1 is better.';
 
--- These two get the grants of the view comparisons.
+CREATE VIEW functions AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, f.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'functions')::json)
+     AS f (cell integer, workload text, clients integer, threads integer, protocol text, scale integer, size text, rate float8,
+           baseline text, variant text, rank bigint, function text, baseline_us float8, change_us float8, low float8, high float8)
+WHERE e.id IN (SELECT id FROM experiment WHERE plan ? 'profile');
+COMMENT ON VIEW functions IS 'The change in each function''s own time for a transaction; rank 1 is the largest.';
+
+CREATE VIEW bisections AS
+SELECT e.name AS experiment, e.id AS experiment_id, e.latest, b.*
+FROM experiments e, json_to_recordset(_about(e.id, NULL, 'bisections')::json)
+     AS b (before text, after text, ratio float8, low float8, high float8, status text, verdict text, subject text,
+           detail text, before_bytes float8, after_bytes float8, bytes_per text)
+WHERE e.id IN (SELECT experiment_id FROM bisection_step);
+COMMENT ON VIEW bisections IS 'Each change that a bisection proved; its status is found, range or none.';
+
+-- These four get the grants of the view comparisons.
 DO $$
 DECLARE
     given record;
@@ -579,10 +614,10 @@ BEGIN
         SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
         FROM pg_class, aclexplode(relacl) WHERE oid = 'comparisons'::regclass AND grantee <> relowner
     LOOP
-        EXECUTE format('GRANT %s ON statement_comparisons, metric_comparisons TO %s', given.privilege_type, given.role);
+        EXECUTE format('GRANT %s ON statement_comparisons, metric_comparisons, functions, bisections TO %s', given.privilege_type, given.role);
     END LOOP;
     DELETE FROM pg_init_privs WHERE classoid = 'pg_class'::regclass
-                                AND objoid IN ('statement_comparisons'::regclass, 'metric_comparisons'::regclass);
+                                AND objoid = ANY ('{statement_comparisons,metric_comparisons,functions,bisections}'::regclass[]);
 END $$;
 
 CREATE OR REPLACE VIEW geometric_means AS

@@ -19,6 +19,8 @@ struct Evidence {
     clearing: Clearing,
     verdict: Verdict,
     samples: usize,
+    /// More than the samples, once the layouts have come round again.
+    rounds: usize,
     round_seconds: Option<f64>,
     cpu_speed: Option<f64>,
 }
@@ -58,7 +60,11 @@ fn weigh(rules: Rules, unit: Unit, base: &Side, other: &Side) -> Option<Evidence
         stats::Verdict::Equivalent => Verdict::Equivalent,
         stats::Verdict::Inconclusive => Verdict::Inconclusive,
     };
-    Some(Evidence { judgement, clearing, verdict, samples, round_seconds, cpu_speed })
+    let rounds = match unit {
+        Unit::Round => paired(base, other).map(|(_, b, v)| b.runs.min(v.runs)).sum(),
+        Unit::Boot | Unit::Run => samples,
+    };
+    Some(Evidence { judgement, clearing, verdict, samples, rounds, round_seconds, cpu_speed })
 }
 
 pub fn estimate(judgement: &Judgement) -> Estimate {
@@ -130,7 +136,9 @@ fn one<'e>(
     drift: Option<f64>,
 ) -> Comparison<'e> {
     let (verdict, reason) = decide(e, pair, cell, evidence, drift);
-    let (cut_short, rounds) = (pair.cut_short(cell), evidence.map_or(0, |ev| ev.samples));
+    let (cut_short, rounds) = (pair.cut_short(cell), evidence.map_or(0, |ev| ev.rounds));
+    let in_rounds =
+        |samples: u64| samples * rounds as u64 / evidence.map_or(1, |ev| ev.samples as u64);
     let (result, _) = pair.results.in_cell(cell);
     let tested = evidence.filter(|_| verdict != Verdict::NotTested);
     let clearing = tested
@@ -143,7 +151,7 @@ fn one<'e>(
         let all = if is_reached { Some(rounds) } else { needed.map(|n| n as usize) };
         all.filter(|_| e.unit == Unit::Round)
     };
-    let to_decide = tested.and_then(|ev| ev.judgement.rounds_needed);
+    let to_decide = tested.and_then(|ev| ev.judgement.rounds_needed).map(in_rounds);
     Comparison {
         cell,
         variant: pair.other,
@@ -156,7 +164,7 @@ fn one<'e>(
         cut_short,
         cleared,
         at_worst: tested.filter(|_| cut_short != Some(CutShort::Variant)).and_then(at_worst),
-        rounds_to_clear: rounds_for(cleared, clearing.and_then(|c| c.rounds_needed)),
+        rounds_to_clear: rounds_for(cleared, clearing.and_then(|c| c.rounds_needed).map(in_rounds)),
         rounds_to_decide: rounds_for(
             verdict.is_change() || verdict == Verdict::Equivalent,
             to_decide,

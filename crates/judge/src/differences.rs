@@ -10,7 +10,8 @@ use serde_json::Value;
 /// Facts that are objects, and what the names of their members begin with.
 const GROUPS: [(&str, &str); 3] = [("settings", ""), ("variables", ":"), ("env", "$")];
 /// Where or when something was built matters only when its version does not tell it apart.
-const BUILDS: [(&str, &str); 2] = [("build", "version"), ("kernel_build", "kernel")];
+const BUILDS: [(&str, &str); 3] =
+    [("build", "version"), ("build", "source"), ("kernel_build", "kernel")];
 /// What a variant has for the members of groups that it did not set, under the names that are shown.
 const DEFAULTS: &str = "defaults";
 /// Digests of the files that a server runs.

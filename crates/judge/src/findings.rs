@@ -8,6 +8,7 @@ use benchprobe_model::leak::{LeakChange, SoakVerdict};
 use benchprobe_model::metric::MetricVerdict;
 use benchprobe_model::verdict::{Finding, LeakVerdict, Outcome, Until, Verdict};
 
+use crate::bisection;
 use crate::method::Method;
 
 /// The kinds of finding that can fail a gate.
@@ -17,6 +18,9 @@ pub fn all(judged: &Judged) -> Vec<Finding> {
 
 /// Where being cleared is enough, what is cleared gives no finding.
 fn among(judged: &Judged, until: Until) -> Vec<Finding> {
+    if let Some(bisection) = &judged.bisection {
+        return bisection::findings(bisection);
+    }
     let e = judged.experiment;
     let counts = |cleared: bool| !(cleared && until == Until::Cleared);
     let of_metrics =

@@ -73,6 +73,7 @@ fn untested<'e>(soak: &Soak, reason: Option<LeakReason<'e>>) -> Leak<'e> {
         bytes_per_second: None,
         ended_by: soak.ended_by,
         place: None,
+        stack: None,
         comes_back: None,
         change: None,
     }
@@ -107,6 +108,7 @@ fn measure(soak: &Soak, margin: Option<f64>, used_jit: bool) -> Leak<'_> {
         reason: steps.map(|(count, bytes)| LeakReason::Steps { count, bytes }),
         growth: Some(Growth { rate, low, high }),
         bytes_per_second: if blank.by_clock { Some(rate) } else { ratio(in_all, soak.seconds) },
+        stack: soak.stack.as_ref(),
         place: place(&soak.censuses).filter(|_| verdict == stats::Verdict::Leak),
         ..blank
     }

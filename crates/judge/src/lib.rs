@@ -8,6 +8,7 @@ use benchprobe_model::experiment::{Experiment, Variant};
 use benchprobe_model::judged::Judged;
 use benchprobe_model::verdict::Outcome;
 
+pub mod bisection;
 pub mod boots;
 mod causes;
 mod compare;
@@ -15,6 +16,8 @@ mod conflicts;
 mod differences;
 mod figures;
 mod findings;
+mod functions;
+mod layouts;
 pub mod leaks;
 mod means;
 mod method;
@@ -49,6 +52,7 @@ pub fn judge<'e>(
         compare::all(experiment, method, baseline, &samples, &differences, may_cancel);
     work::withhold(experiment, baseline, &mut comparisons);
     metrics::add(experiment, method, baseline, &differences, &mut comparisons);
+    let bisection = bisection::of(experiment);
     let mut judged = Judged {
         experiment,
         baseline,
@@ -63,6 +67,8 @@ pub fn judge<'e>(
         outlook: None,
         soaks: leaks::of_soaks(experiment, baseline),
         explained: causes::explain(experiment, baseline, &comparisons),
+        profiled: functions::all(experiment, baseline, bisection.as_ref()),
+        bisection,
         plan_changes: causes::plan_changes(experiment, baseline, &comparisons),
         steps: steps::find(experiment, method, &samples, may_cancel),
         next_boot: boots::next(&boots),

@@ -13,6 +13,7 @@ use benchprobe_stats::verdict as stats;
 
 use crate::compare::estimate;
 use crate::figures::Figures;
+use crate::layouts;
 use crate::method::{Method, Rules};
 use crate::obstacles::Pair;
 
@@ -58,15 +59,20 @@ fn weigh(
     let before = e.runs_of(cell.cell, &base.name);
     let pair = |run: &StoredRun| {
         let partner = &before[before.binary_search_by_key(&run.round, |run| run.round).ok()?];
-        Some([figure(metric, partner).filter(|_| partner.is_ok())?, figure(metric, run)?])
+        Some((
+            run.round,
+            [figure(metric, partner).filter(|_| partner.is_ok())?, figure(metric, run)?],
+        ))
     };
-    let pairs = Vec::from_iter(e.good_runs(cell.cell, &other.name).filter_map(pair));
+    let (rounds, pairs): (Vec<_>, Vec<_>) =
+        e.good_runs(cell.cell, &other.name).filter_map(pair).unzip();
     let side = |at: usize| pairs.iter().map(move |pair| pair[at]);
     let value = |at| side(at).map(|figure| figure.value).geometric_mean();
     // To leave out single runs with few transactions would be to leave out the stalls.
     let transactions = |at| side(at).map(|figure| figure.transactions).median();
     let values = [value(0)?, value(1)?];
-    let logs = Vec::from_iter(pairs.iter().map(|[b, v]| (b.value / v.value).ln()));
+    let logs = pairs.iter().map(|[b, v]| (b.value / v.value).ln());
+    let logs = layouts::samples(e, rounds.into_iter().zip(logs));
     let step = pairs.iter().map(|[b, v]| b.step.max(v.step)).average()?;
     let margin = match metric {
         Metric::P99 => e.margin,

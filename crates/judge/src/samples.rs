@@ -1,4 +1,4 @@
-//! The logarithms that verdicts rest on: one for each round, boot or imported run.
+//! The logarithms that verdicts rest on: one for each round, layout, boot or imported run.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -19,6 +19,8 @@ pub struct Sample {
     /// Transactions for the server's CPU time.
     pub cpu_speed: Option<f64>,
     pub round_seconds: Option<f64>,
+    /// More than one in a boot, or in a layout that has come round again.
+    pub runs: usize,
 }
 
 /// One variant's samples in one cell.
@@ -43,7 +45,7 @@ impl<'e> Samples<'e> {
             if let Some(speed) =
                 cells.get(&run.cell).and_then(|cell| speed(cell, run.tps, run.latency_ms))
             {
-                let sample = Sample { speed, cpu_speed: None, round_seconds: None };
+                let sample = Sample { speed, cpu_speed: None, round_seconds: None, runs: 1 };
                 sides
                     .entry((run.cell, run.variant.as_str()))
                     .or_default()
@@ -66,7 +68,8 @@ impl<'e> Samples<'e> {
                 continue;
             };
             let boot = run.visit.and_then(|visit| boots.get(&visit));
-            let occasion = boot.map_or(Occasion::Round(run.round), |boot| Occasion::Boot(boot));
+            let occasion =
+                boot.map_or(Occasion::Round(e.draw_of(run.round)), |boot| Occasion::Boot(boot));
             groups
                 .entry(((run.cell, run.variant.as_str()), occasion))
                 .or_default()
@@ -80,6 +83,7 @@ impl<'e> Samples<'e> {
                 speed: runs.iter().map(|(_, speed)| speed).sum::<f64>() / runs.len() as f64,
                 cpu_speed: cpu.map(|us| -us.ln()).average(),
                 round_seconds: runs.iter().filter_map(|(run, _)| run.round_seconds).average(),
+                runs: runs.len(),
             };
             sides.entry(side).or_default().insert(occasion, sample);
         }

@@ -9,7 +9,7 @@ use benchprobe_model::scope::{Aspect, Observation, Observed, Scope};
 use benchprobe_model::verdict::{Answers, Finding, LeakVerdict, Verdict};
 
 use crate::figures::Figures;
-use crate::work;
+use crate::{bisection, work};
 
 /// A rise by this factor is large.
 const LARGE: f64 = 1.5;
@@ -29,9 +29,20 @@ fn has_tested(c: &Comparison, metric: Metric) -> bool {
     c.metrics.iter().any(|m| m.metric == metric && is_tested(m))
 }
 
+/// What a bisection has been able to look for.
+fn bisected(judged: &Judged) -> Option<Finding> {
+    let all = judged.bisection.as_ref()?;
+    let ends = all.steps.first()?.verdict;
+    // A leak that cannot be set against the first candidate's may or may not be new.
+    let is_unplaced = all.series.is_about_leaks && ends == Verdict::Inconclusive;
+    (ends != Verdict::NotTested && !is_unplaced).then(|| bisection::harm(all))
+}
+
 pub fn of(judged: &Judged) -> Scope {
     let tested = || judged.counted().filter(|c| c.verdict != Verdict::NotTested).map(|c| c.cell);
     let is_judged = |aspect: &Aspect| match aspect {
+        Aspect::Throughput if bisected(judged) == Some(Finding::Slower) => true,
+        Aspect::Leaks if bisected(judged) == Some(Finding::Leak) => true,
         Aspect::Throughput => tested().any(|cell| cell.axes.rate.is_none()),
         Aspect::MeanLatency => tested().any(|cell| cell.axes.rate.is_some()),
         Aspect::Leaks => judged.soaks.iter().any(is_measured),
@@ -81,6 +92,8 @@ pub fn not_looked_for(judged: &Judged) -> Vec<Finding> {
         0 | 1 => is_soaked(judged.baseline),
         _ => judged.others().filter(|variant| !variant.is_control).all(is_soaked),
     };
+    let speed = speed || bisected(judged) == Some(Finding::Slower);
+    let leaks = leaks || bisected(judged) == Some(Finding::Leak);
     let looked =
         [(Finding::Inconclusive, speed || leaks), (Finding::Leak, leaks), (Finding::Slower, speed)];
     looked.into_iter().filter(|(_, looked)| !looked).map(|(finding, _)| finding).collect()

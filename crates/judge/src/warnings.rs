@@ -11,7 +11,7 @@ use benchprobe_model::warning::{Doubt, Place, Unlikeness, Warning};
 use itertools::Itertools;
 
 use crate::figures::{Figures, ratio};
-use crate::{boots, obstacles, steadiness};
+use crate::{boots, layouts, obstacles, steadiness};
 
 #[derive(Default)]
 struct Doubts<'e>(BTreeMap<Doubt, Vec<Place<'e>>>);
@@ -37,7 +37,8 @@ pub fn all<'e>(
     let by_cell = comparisons.iter().into_group_map_by(|comparison| comparison.cell.cell);
     for cell in &e.cells {
         let of_runs = e.variants.iter().flat_map(|variant| of_runs(e, cell, variant));
-        let of_verdicts = by_cell.get(&cell.cell).into_iter().flatten().flat_map(|c| of_verdict(c));
+        let of_verdicts = by_cell.get(&cell.cell).into_iter().flatten();
+        let of_verdicts = of_verdicts.flat_map(|c| of_verdict(c).chain(layouts::doubt(e, base, c)));
         for doubt in HashSet::<_>::from_iter(of_runs.chain(of_verdicts)) {
             doubts.add(doubt, Place::Cell(cell));
         }

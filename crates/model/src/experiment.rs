@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::bisection::Step;
 use crate::notice::Notice;
+use crate::profile::StoredProfile;
 use crate::replay::Replay;
 use crate::run::{Explanation, Histogram, PlanShape, ProbeResult, Statement, StoredRun};
 use crate::soak::StoredSoak;
@@ -84,6 +86,11 @@ pub struct Experiment {
     pub explanations: Vec<Explanation>,
     pub statements: Vec<Statement>,
     pub plan_shapes: Vec<PlanShape>,
+    #[serde(default)]
+    pub profiles: Vec<StoredProfile>,
+    /// In the order of their records.
+    #[serde(default)]
+    pub bisection_steps: Vec<Step>,
     /// The experiments of this name up to this one, oldest first.
     pub history: Vec<Earlier>,
 }
@@ -194,6 +201,16 @@ impl Experiment {
 
     pub fn until(&self) -> Until {
         Until::deserialize(&self.plan["until"]).unwrap_or_default()
+    }
+
+    /// How many link orders its rounds go through in turn, if several.
+    pub fn layouts(&self) -> Option<i32> {
+        i32::deserialize(&self.plan["layouts"]).ok().filter(|&layouts| layouts > 1)
+    }
+
+    /// Rounds with the same answer ran the same programs, and so are one sample.
+    pub fn draw_of(&self, round: i32) -> i32 {
+        self.layouts().map_or(round, |layouts| round % layouts)
     }
 
     pub fn cells_of(&self, measure: Measure) -> impl Iterator<Item = &Cell> {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::bisection::Bisection;
 use crate::cause::Explained;
 use crate::experiment::{Cell, CellId, Experiment, Variant};
 use crate::leak::SoakVerdict;
 use crate::metric::MetricComparison;
+use crate::profile::Profiled;
 use crate::replayed::Replayed;
 use crate::scope::{Observation, Scope};
 use crate::verdict::{Answers, Finding, Gate, Outcome, Standing, Until, Verdict};
@@ -33,6 +35,9 @@ pub struct Judged<'e> {
     pub soaks: Vec<SoakVerdict<'e>>,
     /// For each comparison that is a change.
     pub explained: Vec<Explained<'e>>,
+    pub profiled: Vec<Profiled<'e>>,
+    /// A bisection has no cells of its own, and so nothing that follows from those.
+    pub bisection: Option<Bisection<'e>>,
     pub plan_changes: Vec<PlanChange<'e>>,
     pub steps: Vec<Step<'e>>,
     pub differences: Vec<Difference<'e>>,
@@ -95,7 +100,9 @@ impl<'e> Judged<'e> {
             status: self.experiment.outcome,
             findings,
             not_looked_for,
-            judged: !self.comparisons.is_empty() || !self.soaks.is_empty(),
+            judged: !self.comparisons.is_empty()
+                || !self.soaks.is_empty()
+                || self.bisection.is_some(),
             lacks_boots: self.next_boot.is_some(),
         }
     }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::experiment::{Cell, Variant};
-use crate::soak::{EndedBy, Soak};
+use crate::soak::{EndedBy, LeakStack, Soak};
 use crate::verdict::LeakVerdict;
 
 pub struct SoakVerdict<'e> {
@@ -23,6 +23,7 @@ pub struct Leak<'e> {
     pub bytes_per_second: Option<f64>,
     pub ended_by: Option<EndedBy>,
     pub place: Option<LeakPlace<'e>>,
+    pub stack: Option<&'e LeakStack>,
     pub comes_back: Option<ComesBack>,
     pub change: Option<LeakChange>,
 }

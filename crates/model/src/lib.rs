@@ -27,6 +27,7 @@ macro_rules! words {
 #[doc(hidden)]
 pub use serde_plain;
 
+pub mod bisection;
 pub mod cause;
 pub mod digest;
 pub mod experiment;
@@ -35,6 +36,7 @@ pub mod judged;
 pub mod leak;
 pub mod metric;
 pub mod notice;
+pub mod profile;
 pub mod record;
 pub mod replay;
 pub mod replayed;

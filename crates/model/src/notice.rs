@@ -10,7 +10,7 @@ words! {
         AgedData, NoMemoryLimit, NoStatements, NoTimeouts, NotRestored, OtherActivity, OutOfIds,
         PlainProbes, SetupRepeated, UnknownSetting, SettingOverridden, ScriptOverrides, OwnStatistics,
         CopyDiffers, CpuQuota, IoWorkers, MixedCores, PageImages,
-        OtherResult, UncheckedResult,
+        OtherResult, UncheckedResult, NoProfile, NoSymbols, NoStack,
         // These make a comparison unfair, and so withhold its verdict.
         DataDiffers, PlanByChance, RestingWork,
         // From a replay.

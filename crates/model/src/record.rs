@@ -3,13 +3,15 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::bisection::Step;
 use crate::defaults;
 use crate::experiment::{CellId, Environment, Family, Measure, Schedule, Status, Unit};
 use crate::import::{ImportedRun, ImportedSoak};
 use crate::notice::Notice;
+use crate::profile::Profile;
 use crate::replay::{Declaration, StatementError, StatementRun};
 use crate::run::Metrics;
-use crate::soak::Soak;
+use crate::soak::{LeakStack, Soak};
 use crate::verdict::Until;
 use crate::work::Work;
 
@@ -80,6 +82,20 @@ pub enum Record<'a> {
         cell: CellId,
         variant: &'a str,
         metrics: &'a Metrics,
+    },
+    Profile {
+        cell: CellId,
+        variant: &'a str,
+        #[serde(flatten)]
+        profile: &'a Profile,
+    },
+    LeakStack {
+        cell: CellId,
+        variant: &'a str,
+        stack: &'a LeakStack,
+    },
+    BisectionStep {
+        step: &'a Step,
     },
     Work(&'a Work),
     Plans {

@@ -41,6 +41,20 @@ pub struct Soak {
     /// and the transaction.
     #[serde(serialize_with = "as_counted")]
     pub after_transaction: Option<f64>,
+    /// It comes in a record of its own.
+    #[serde(default, skip_serializing)]
+    pub stack: Option<LeakStack>,
+}
+
+/// Who allocated the memory that a backend lost outside its memory contexts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeakStack {
+    /// The file whose code allocated most of it, such as `libxml2.so.2.9.14`,
+    pub library: String,
+    /// and its share of all that was seen to grow.
+    pub share: f64,
+    /// The stack that allocated most of that, from the innermost function outwards.
+    pub functions: Vec<String>,
 }
 
 /// A backend's memory contexts at one position of a soak, in bytes.

@@ -13,9 +13,9 @@ words! {
     /// Reports give them in this order.
     Doubt {
         AssertBuild, BaselineOrder, ClientSaturated, ControlDiffers, CpuDisagrees, CpuSteal, ExtraBoots,
-        FewCores, MixedEnvironment, MixedKernel, MixedRuns, NoCheckpoint, OneBoot, RateNotReached,
-        RecordsLost, SameKernel, SharedBoot, SlicedSleep, UnequalRuns, UnoptimisedBuild, Unpaired,
-        UnsteadyRun,
+        FewCores, FewLayouts, MayBeLayout, MixedEnvironment, MixedKernel, MixedRuns, NoCheckpoint, OneBoot,
+        RateNotReached, RecordsLost, SameKernel, SharedBoot, SlicedSleep, UnequalRuns, UnoptimisedBuild,
+        Unpaired, UnsteadyRun,
     }
 }
 

@@ -155,6 +155,11 @@ impl Circumstances<'_, '_> {
                 schedule_reason.as_ref().map(|reason| format!(" ({reason})")),
                 (is_sliced && e.replay.is_none()).then(|| between_turns(resting(cells[0])).into()),
                 Some(".".into()),
+                e.layouts().map(|n| {
+                    format!(
+                        " Each round ran the next of {n} link orders, and each order counts once."
+                    )
+                }),
                 (is_sliced && e.replay.is_none() && !self.is_brief)
                     .then(|| " Use the tps to compare, not to size a server.".into()),
             ];

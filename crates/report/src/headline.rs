@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::kind::{self, Kind};
 use crate::numbers::{count, percent};
 use crate::titles::Titles;
-use crate::{metrics, scope};
+use crate::{bisection, metrics, scope};
 
 pub struct Headline {
     pub word: &'static str,
@@ -32,6 +32,11 @@ pub fn of(judged: &Judged) -> Headline {
         Outcome::Done => "DONE",
         Outcome::Pass => "PASS",
     };
+    if let Some(all) = &judged.bisection {
+        let state = (e.outcome != Status::Done).then(|| e.outcome.to_string());
+        let sentence = [bisection::headline(all, e.margin)].into_iter().chain(state).join("; ");
+        return Headline { word, sentence };
+    }
     // A control is named only when it is all there is.
     let subject = match &judged.others().min_set_by_key(|variant| variant.is_control)[..] {
         [] => e.name.clone(),

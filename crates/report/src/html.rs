@@ -13,9 +13,10 @@ use crate::note::{Label, Note};
 use crate::numbers::{number, percent};
 use crate::table::{Entry, Room, Row, Table, one_line};
 use crate::titles::Titles;
-use crate::{changes, headline, kind, needs, notes, replay, scope, tables};
+use crate::{changes, flames, functions, headline, kind, needs, notes, replay, scope, tables};
 
 const MOST_ROWS: usize = 1000;
+const MOST_FLAMES: usize = 4;
 /// Longer tables would push the limits off the first screen.
 const SHORT_LINES: usize = 10;
 
@@ -51,11 +52,12 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
         let label = note.label;
         let part = match (label, *seen.entry(label).and_modify(|count| *count += 1).or_insert(1)) {
             (Differs | Unknown | Server, _) => &mut differences,
-            (Warning | Untested | Unsure | Rows | Omitted | Needs | Next | Method, _) => {
+            (Warning | Untested | Unsure | Rows | Omitted | Skipped | Needs | Next | Method, _) => {
                 &mut limits
             }
             (
-                Error | Retries | Clients | Plan | Overall | Step | History | Why | Memory | Seen,
+                Error | Retries | Commit | Clients | Plan | Overall | Step | History | Why
+                | Profile | Memory | Stack | Seen,
                 ..=3,
             ) => &mut findings,
             _ => &mut more,
@@ -67,12 +69,15 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
         Some(_) => Vec::new(),
         None => vec![each_comparison(judged, &titles), each_run(e, &titles)],
     };
+    let flames = judged.profiled.iter().take(MOST_FLAMES);
+    let flames =
+        Vec::from_iter(flames.map(|p| flames::graph(p, functions::title(judged, &titles, p))));
     let page = Environment::new().render_named_str("page.html", include_str!("page.html"), context! {
         name => e.name, started => e.started_utc, command => e.command,
         margin => percent(e.margin), confidence => percent(e.confidence),
         scope => scope::lines(judged).join(" "), word => headline.word, headline => headline.to_string(),
         tables, tables_first => lines <= SHORT_LINES || changes::is_folded(judged), charts, findings, limits, more, differences,
-        texts => texts(e), figures,
+        texts => texts(e), figures, flames,
         whole_mix => replay::whole_mix(judged), unfolded => tables::unfolded(judged, &titles),
     })?;
     // No attribute holds users' text, so slashes and apostrophes may stay searchable.
@@ -95,6 +100,8 @@ fn without_nulls(value: &mut Value) {
 fn texts(e: &Experiment) -> Vec<(String, String)> {
     let mut plan = e.plan.clone();
     let scripts = plan.as_object_mut().and_then(|plan| plan.remove("scripts")).unwrap_or_default();
+    // A history may have thousands of commits.
+    plan.as_object_mut().map(|plan| plan.remove("bisect"));
     without_nulls(&mut plan);
     let scripts = scripts.as_object().into_iter().flatten();
     let scripts =

@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 
 use crate::table::Room;
 use crate::titles::Titles;
-use crate::{headline, leak_words, metrics, words};
+use crate::{bisection, headline, leak_words, metrics, words};
 
 benchprobe_model::words! {
     /// The lists of the report, but for `runs`.
     List {
         Variants, Cells, Results, Probes, Comparisons, StatementComparisons, WholeMix, GeometricMeans,
         Leaks, Causes, PlanChanges, Statements, Differences, Steps, Warnings, Observations, MetricComparisons,
+        Functions, Bisections, BisectionSteps,
     }
 }
 
@@ -104,6 +105,8 @@ pub(crate) fn leak(leak: &Leak) -> Value {
         "iterations": leak.iterations, "bytes_per_second": leak.bytes_per_second, "seconds": leak.seconds,
         "ended_by": leak.ended_by, "place": leak.place.as_ref().map(leak_words::leak_place),
         "comes_back": leak.comes_back, "change": leak.change,
+        "outside": leak.place.as_ref().map(|place| place.outside),
+        "library": leak.stack.map(|stack| &stack.library), "stack": leak.stack.map(|stack| &stack.functions),
     })
 }
 
@@ -189,9 +192,19 @@ pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
             let [before, after] = seen.values;
             joined([place(seen.cell), json!({"variant": seen.variant.name, "measure": seen.measure, "baseline_value": before, "value": after})])
         })),
+        List::Functions => Vec::from_iter(judged.profiled.iter().flat_map(|p| {
+            p.functions.iter().zip(1..).map(move |(f, rank)| joined([p.cell.map(place).unwrap_or_default(), json!({
+                "baseline": p.names[0], "variant": p.names[1], "rank": rank, "function": f.function, "baseline_us": f.baseline_us,
+                "change_us": f.change_us, "low": f.bounds.map(|ends| ends.0), "high": f.bounds.map(|ends| ends.1),
+            })]))
+        })),
+        List::Bisections => judged.bisection.iter().flat_map(bisection::change_rows).collect(),
+        List::BisectionSteps => judged.bisection.iter().flat_map(bisection::step_rows).collect(),
         List::Warnings => {
             let titles = Titles::of(e);
-            judged.warnings.iter().map(|w| json!({"code": w.code(), "message": words::warning(w, &titles, Room::Wide)})).collect()
+            let own = judged.warnings.iter().map(|w| json!({"code": w.code(), "message": words::warning(w, &titles, Room::Wide)}));
+            let of_steps = judged.bisection.iter().flat_map(bisection::warnings);
+            own.chain(of_steps.map(|(code, message)| json!({"code": code, "message": message}))).collect()
         }
     }
 }

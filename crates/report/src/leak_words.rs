@@ -1,7 +1,7 @@
 //! The wording of a verdict on memory.
 
 use benchprobe_model::leak::{ComesBack, Leak, LeakChange, LeakPlace, LeakReason};
-use benchprobe_model::soak::EndedBy;
+use benchprobe_model::soak::{EndedBy, LeakStack};
 use benchprobe_model::verdict::LeakVerdict;
 use itertools::Itertools;
 
@@ -25,6 +25,13 @@ pub fn leak_place(place: &LeakPlace) -> String {
         _ => format!("in {}", names.join(", ")),
     });
     inside.into_iter().chain(place.outside.then(|| "outside memory contexts".into())).join(" and ")
+}
+
+pub fn stack(LeakStack { library, share, .. }: &LeakStack) -> String {
+    format!(
+        "{library} allocated {:.0}% of what was lost there. Its largest stack, from the innermost call:",
+        100.0 * share
+    )
 }
 
 pub fn leak(leak: &Leak) -> String {

@@ -4,9 +4,12 @@
 //! them, and each format has a module that puts those together.
 #![forbid(unsafe_code)]
 
+mod bisection;
 mod changes;
 mod circumstances;
 mod conflicts;
+mod flames;
+mod functions;
 mod headline;
 pub mod html;
 pub mod json;

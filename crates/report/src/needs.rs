@@ -1,5 +1,6 @@
 //! How a report ends: what it would take to finish, and the command for that.
 
+use benchprobe_model::bisection::Course;
 use benchprobe_model::experiment::{Experiment, Status, Unit};
 use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::verdict::{Until, Verdict};
@@ -13,6 +14,9 @@ pub struct Needs {
 
 pub fn of(judged: &Judged) -> Option<Needs> {
     let e = judged.experiment;
+    if let Some(all) = judged.bisection.as_ref().filter(|_| e.outcome != Status::Failed) {
+        return of_bisection(e, &all.course);
+    }
     if e.unit != Unit::Round {
         let open = judged.comparisons.iter().filter(|c| c.verdict == Verdict::Inconclusive).count();
         let sentence = format!("more {}s, for {}", e.unit, count(open, "inconclusive comparison"));
@@ -38,18 +42,34 @@ pub fn of(judged: &Judged) -> Option<Needs> {
         },
         None => Needs {
             sentence: format!("{time}.{other_way}"),
-            command: Some(resume(e, &format!("{budget}{unit}"))),
+            command: Some(resume(e, Some(format!("{budget}{unit}")))),
         },
     })
 }
 
-fn resume(e: &Experiment, budget: &str) -> String {
+/// A budget in which each step that is open gets three times what it has had.
+fn of_bisection(e: &Experiment, course: &Course) -> Option<Needs> {
+    if e.status != Status::Done {
+        return Some(Needs {
+            sentence: "its remaining steps.".into(),
+            command: Some(resume(e, None)),
+        });
+    }
+    let shares = course.wishes.iter().map(|wish| 3.0 * wish.allowed_seconds / wish.share);
+    let planned = e.plan["budget"].as_str().and_then(|text| humantime::parse_duration(text).ok());
+    let least = planned.unwrap_or_default().as_secs_f64().max(2.0 * course.spent_seconds);
+    let (budget, unit) = rounded_up(shares.reduce(f64::max)?.max(least));
+    Some(Needs {
+        sentence: "more time for what is open. Each step gets only a share of the budget.".into(),
+        command: Some(resume(e, Some(format!("{budget}{unit}")))),
+    })
+}
+
+fn resume(e: &Experiment, budget: Option<String>) -> String {
+    let budget = budget.map_or(String::new(), |budget| format!(" --budget {budget}"));
     let is_plain = e.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let id = if is_plain { e.id.clone() } else { format!("'{}'", e.id.replace('\'', r"'\''")) };
-    format!(
-        "benchprobe resume {id} --budget {budget}{}",
-        forgotten(e.command.as_deref().unwrap_or(""))
-    )
+    format!("benchprobe resume {id}{budget}{}", forgotten(e.command.as_deref().unwrap_or("")))
 }
 
 /// The flags of a command that `resume` does not remember.

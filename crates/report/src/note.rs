@@ -9,6 +9,7 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Label {
     Error,
+    Commit,
     Clients,
     Seen,
     Overall,
@@ -16,8 +17,11 @@ pub enum Label {
     History,
     Why,
     Split,
+    Profile,
     Plan,
     Memory,
+    Stack,
+    Skipped,
     Detail,
     Rows,
     Omitted,

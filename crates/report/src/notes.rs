@@ -10,10 +10,11 @@ use itertools::Itertools;
 
 use crate::note::{Label, Note, grouped};
 use crate::numbers::{change, list, microseconds, ratio};
-use crate::table::Room;
+use crate::table::{Room, one_line};
 use crate::titles::Titles;
 use crate::{
-    changes, circumstances, conflicts, kind, leak_words, plans, replay, scope, sweep, words,
+    bisection, changes, circumstances, conflicts, functions, kind, leak_words, plans, replay,
+    scope, sweep, words,
 };
 
 /// Of one kind, where there can be many.
@@ -35,12 +36,23 @@ pub fn all(judged: &Judged, titles: &Titles, room: Room) -> Vec<Note> {
     let is_brief = room == Room::Narrow && changes::is_folded(judged);
     let mut notes = Notes { judged, e: judged.experiment, titles, room, is_brief, all: Vec::new() };
     notes.errors();
+    if let Some(all) = &judged.bisection {
+        let parts = [
+            bisection::findings(all),
+            functions::notes(judged, titles, room),
+            bisection::limits(all),
+        ];
+        notes.all.extend(parts.into_iter().flatten());
+        notes.add(Label::Warning, bisection::warnings(all).map(|(_, message)| message.into()));
+        return notes.all;
+    }
     notes.add(Label::Retries, conflicts::notes(judged, titles).into_iter().take(notes.most()));
     notes.add(Label::Clients, sweep::sentences(judged, titles).into_iter().take(notes.most()));
     notes.observations();
     notes.means();
     notes.steps();
     notes.causes();
+    notes.all.extend(functions::notes(judged, titles, room));
     notes.plans();
     notes.all.extend(replay::notes(judged, room));
     notes.soaks();
@@ -193,6 +205,11 @@ impl Notes<'_, '_> {
                 Label::Memory,
                 [format!("{label} on {}: {}", soak.variant.name, leak_words::leak(&soak.leak))],
             );
+            let lines = if self.room == Room::Narrow { 8 } else { usize::MAX };
+            self.all.extend(soak.leak.stack.map(|stack| Note {
+                block: stack.functions.iter().take(lines).map(|name| one_line(name)).collect(),
+                ..Note::new(Label::Stack, leak_words::stack(stack))
+            }));
         }
     }
 

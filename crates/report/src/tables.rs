@@ -7,10 +7,13 @@ use itertools::Itertools;
 use crate::numbers::{bytes, microseconds, milliseconds, number, whole};
 use crate::table::{Room, Table, width};
 use crate::titles::Titles;
-use crate::{changes, metrics, replay};
+use crate::{bisection, changes, metrics, replay};
 
 /// Those at the top of a report.
 pub fn all(judged: &Judged, titles: &Titles, room: Room) -> Vec<Table> {
+    if let Some(all) = &judged.bisection {
+        return bisection::tables(all, room);
+    }
     let e = judged.experiment;
     let mut tables = match judged.others().count() {
         0 => vec![as_clients_saw_it(judged, titles), inside_the_server(judged, titles)],

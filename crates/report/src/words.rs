@@ -59,6 +59,8 @@ fn doubt(doubt: Doubt, places: &str) -> String {
         Doubt::CpuSteal => format!("Over 5% of CPU time went to other virtual machines in {places}. Repeat on a quieter host."),
         Doubt::ExtraBoots => format!("More boots of {places} than were planned. Adding boots until there is a verdict makes a false one likelier."),
         Doubt::FewCores => format!("Too few cores to show contention between clients in {places}. For that, repeat on 8 cores or more."),
+        Doubt::FewLayouts => format!("Every layout has run twice in {places}, and more rounds cannot even out the differences between layouts. Repeat it with a higher --layouts."),
+        Doubt::MayBeLayout => format!("The change in {places} may be under 5%, and where the linker put the code can do as much. To rule that out for the server, though not for a module, build with --git and --layouts."),
         Doubt::MixedEnvironment => format!("Between the boots of one variant, this changed: {places}. Differs has only its last."),
         Doubt::MixedKernel => format!("More than one kernel or mitigation state for {places}: the wrong one was booted. Begin again under another name, with the key expect."),
         Doubt::MixedRuns => format!("Unlike runs were averaged for {places}, and may be of different things. Label them apart; --heading does that within a file."),
