@@ -4,12 +4,15 @@
 //!
 //! ```text
 //! cli
+//! bisect
 //! schedule  import  export
-//! target    load    instrument
+//! target    load    instrument  build
 //! plan      store
 //! spec      pg      sys
 //! ```
 
+mod bisect;
+mod build;
 mod cli;
 mod export;
 mod import;

@@ -37,9 +37,21 @@ fn replace(text: &str, pattern: &str, with: &str) -> String {
     Regex::new(pattern).unwrap().replace_all(text, with).into_owned()
 }
 
+/// With the folder `postgresql`, its revisions and `sort.patch`, as the examples name them.
+fn with_repository() -> Sandbox {
+    let sandbox = Sandbox::with_source();
+    sandbox.git("tag REL_17_0");
+    sandbox.set_cost("2").commit("More");
+    sandbox.git("tag REL_17_2");
+    sandbox.git("checkout -qB master");
+    sandbox.write("sort.patch", sandbox.set_cost("3").git("diff"));
+    std::fs::rename(sandbox.path("repo"), sandbox.path("postgresql")).unwrap();
+    sandbox
+}
+
 #[test]
 fn every_experiment_file_gives_a_plan() {
-    let sandbox = Sandbox::new();
+    let sandbox = with_repository();
     for block in blocks("toml") {
         let local = replace(
             &replace(&block, r#"dsn = ".*""#, "dsn = 'host=/absent'"),
@@ -52,7 +64,7 @@ fn every_experiment_file_gives_a_plan() {
 
 #[test]
 fn every_command_runs() {
-    let (sandbox, server) = (Sandbox::new(), Server::start());
+    let (sandbox, server) = (with_repository(), Server::start());
     server.sql("ALTER SYSTEM SET effective_cache_size = '1GB'");
     let variants =
         "[[variant]]\nname = 'old'\n[[variant]]\nname = 'new'\n[[workload]]\nbuiltin = 'noop'";
@@ -95,7 +107,8 @@ fn every_command_runs() {
         let line = line
             .replace(" examples/", &format!(" {ROOT}/examples/"))
             .replace("import - ", "import old.txt ");
-        let is_long = line.starts_with("run") && !line.contains("--dry-run");
+        let is_long = ["run", "bisect"].iter().any(|word| line.starts_with(word))
+            && !line.contains("--dry-run");
         // Its guest's port is not this test's to knock on.
         if line.contains("/examples/kernels/") {
             let text = std::fs::read_to_string(line.split_whitespace().nth(1).unwrap()).unwrap();

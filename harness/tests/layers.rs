@@ -13,8 +13,9 @@ type Layers = &'static [&'static [&'static str]];
 
 const MODULES: Layers = &[
     &["cli"],
+    &["bisect"],
     &["schedule", "import", "export"],
-    &["target", "load", "instrument"],
+    &["target", "load", "instrument", "build"],
     &["plan", "store"],
     &["spec", "pg", "sys"],
 ];

@@ -13,5 +13,6 @@ SELECT json_build_object(
         'last_round', (SELECT coalesce(max(round), 0) FROM round r WHERE r.cell = c.cell),
         'rounds', (SELECT count(*) FROM round r WHERE r.cell = c.cell AND counts AND round > 0),
         'method', method,
+        'is_profiled', (SELECT count(*) > 1 FROM benchprobe.profile p WHERE (p.experiment_id, p.cell) = ($1, c.cell)),
         'is_explained', EXISTS (SELECT FROM benchprobe.explanation x WHERE (x.experiment_id, x.cell) = ($1, c.cell)))))
 FROM benchprobe.cell c WHERE experiment_id = $1

@@ -33,7 +33,12 @@ impl Cli {
     pub fn read() -> Self {
         let matches = Self::command().get_matches();
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        if let (Command::Run(run), Some((_, given))) = (&mut cli.command, matches.subcommand()) {
+        let run = match &mut cli.command {
+            Command::Run(run) => Some(&mut **run),
+            Command::Bisect(bisect) => Some(&mut bisect.run),
+            _ => None,
+        };
+        if let Some((run, (_, given))) = run.zip(matches.subcommand()) {
             run.server_places =
                 ["pg", "dsn"].into_iter().filter_map(|id| given.indices_of(id)).flatten().collect();
         }
@@ -69,7 +74,12 @@ fn until() -> impl TypedValueParser<Value = Until> {
 pub enum Command {
     /// Run a built-in suite or an experiment file, and print its report
     Run(Box<Run>),
-    /// Go on with an interrupted experiment
+    /// Find the release, commit or setting's value at which speed or a leak changed
+    ///
+    /// The variants, in the order given, are the candidates: several --pg, --git with --good and
+    /// --bad, or --set NAME=A,B,C. To look for a leak, name the suite leak. The budget is 15min.
+    Bisect(Box<Bisect>),
+    /// Go on with an interrupted experiment or bisection
     Resume(Resume),
     /// Print the report of a stored experiment
     Report(Report),
@@ -85,7 +95,7 @@ pub enum Command {
     Doctor(Doctor),
     /// Write a suite as a commented experiment file
     Init(Init),
-    /// List loaded data, and remove it if you agree; experiments stay
+    /// List loaded data and builds, and remove them if you agree; experiments stay
     Clean(Clean),
     /// Print a dataset as a script for psql
     #[command(subcommand)]
@@ -123,6 +133,18 @@ pub struct Run {
     /// A running server to test, which is only read unless you allow more
     #[arg(long, value_name = "CONNINFO", help_heading = "Variants")]
     pub dsn: Vec<String>,
+    /// A repository of PostgreSQL's source to build from; it is only read
+    #[arg(long, value_name = "REPO", help_heading = "Variants", conflicts_with_all = ["pg", "dsn"])]
+    pub git: Option<PathBuf>,
+    /// A branch, tag or commit to build; several make a variant each [default: HEAD]
+    #[arg(long, value_name = "REV", help_heading = "Variants", requires = "git")]
+    pub rev: Vec<String>,
+    /// A patch. Together, in order and on top of the last --rev, they make one more variant
+    #[arg(long, value_name = "FILE", help_heading = "Variants", requires = "git")]
+    pub patch: Vec<PathBuf>,
+    /// Options for configure, the same in every build, such as --configure=--with-libxml
+    #[arg(long, value_name = "OPTIONS", help_heading = "Variants", allow_hyphen_values = true)]
+    pub configure: Vec<String>,
     /// Where each `--pg`, and then each `--dsn`, stood among the arguments.
     #[arg(skip)]
     pub server_places: Vec<usize>,
@@ -234,6 +256,24 @@ pub struct Run {
     /// At most this many rounds in a cell [default: 3 with one variant, else no limit]
     #[arg(long, value_name = "N", help_heading = "Method")]
     pub rounds: Option<u32>,
+    /// Link each build from --git in this many orders, so that no verdict is about one [default: 20]
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub layouts: Option<u32>,
+    /// Afterwards, sample stacks with perf, and name the functions whose time changed
+    #[arg(long, help_heading = "Method")]
+    pub profile: bool,
+}
+
+#[derive(Args)]
+pub struct Bisect {
+    #[command(flatten)]
+    pub run: Run,
+    /// A revision from before the change
+    #[arg(long, value_name = "REV", help_heading = "Variants", requires_all = ["git", "bad"], conflicts_with = "rev")]
+    pub good: Option<String>,
+    /// A revision from after it
+    #[arg(long, value_name = "REV", help_heading = "Variants", requires = "good")]
+    pub bad: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,4 +1,4 @@
-//! `benchprobe clean`: removes loaded data, and undoes what a killed run had applied. Experiments are never touched.
+//! `benchprobe clean`: removes loaded data and builds, and undoes what a killed run had applied. Experiments are never touched.
 
 use std::fs;
 use std::io::{IsTerminal, stdin};
@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 use super::args;
 use super::stdout::print;
+use crate::build::cache::{Entry, FAILURE_LOG};
 use crate::pg::connection::Endpoint;
 use crate::store::home::Home;
 use crate::sys::error::Exit;
@@ -55,13 +56,18 @@ fn size_of(path: &Path) -> u64 {
     files.filter(|file| !file.is_dir()).map(|file| file.len()).sum()
 }
 
-/// Cached datasets, and the clusters that a crash of the machine left behind.
+/// Cached datasets and builds, and the clusters that a crash of the machine left behind.
 fn clean_home(home: &Home, flags: &args::Clean) -> Result<()> {
-    let entries =
-        [home.cache(), home.clusters()].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let entries = [home.cache(), home.clusters(), home.builds()]
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
     let mut folders: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     folders.retain(|folder| {
         folder.join("data/PG_VERSION").exists() && folder.join("build").exists()
+            || Entry::at(folder.clone()).is_built()
+            || *folder == home.builds().join(FAILURE_LOG)
             || scratch::is_abandoned(folder)
     });
     folders.sort();
@@ -75,7 +81,8 @@ fn clean_home(home: &Home, flags: &args::Clean) -> Result<()> {
     for folder in folders {
         // Without this file, what is left of an entry is never taken for a whole one.
         _ = fs::write(folder.join("build"), "");
-        fs::remove_dir_all(&folder)
+        Entry::at(folder.clone()).spoil();
+        if folder.is_file() { fs::remove_file(&folder) } else { fs::remove_dir_all(&folder) }
             .with_context(|| format!("cannot remove {}", folder.display()))?;
     }
     print("Removed.")

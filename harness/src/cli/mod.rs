@@ -1,6 +1,7 @@
 //! The command line, and a file for each subcommand.
 
 pub mod args;
+mod bisect;
 mod capture;
 mod clean;
 mod doctor;
@@ -26,6 +27,7 @@ use args::Command;
 pub fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Run(flags) => run::execute(&flags),
+        Command::Bisect(flags) => bisect::execute(&flags),
         Command::Resume(flags) => resume::execute(&flags),
         Command::Report(flags) => report::execute(&flags),
         Command::Import(flags) => import::execute(&flags),

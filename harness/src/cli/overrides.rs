@@ -38,6 +38,9 @@ pub fn experiment(flags: &Run) -> Result<Experiment> {
     experiment.schedule = flags.schedule.unwrap_or(experiment.schedule);
     experiment.rounds = flags.rounds.or(experiment.rounds);
     experiment.control |= flags.control;
+    experiment.profile |= flags.profile;
+    experiment.layouts = flags.layouts.or(experiment.layouts);
+    experiment.configure.extend(flags.configure.iter().cloned());
     experiment.allow_other_results |= flags.allow_other_results;
     apply_to_workloads(flags, &mut experiment.workloads);
     let workloads = || experiment.workloads.iter();
@@ -169,20 +172,38 @@ fn add_soaks(flags: &Run, workloads: &mut Vec<Workload>) {
     }
 }
 
+/// The servers that the flags name, in order, each as a variant with nothing else.
+fn servers(flags: &Run) -> Vec<Variant> {
+    if flags.git.is_some() {
+        let at = |rev: Option<&String>| Variant {
+            git: flags.git.clone(),
+            rev: rev.cloned(),
+            ..Variant::default()
+        };
+        let mut all = Vec::from_iter(
+            flags.rev.iter().map(Some).chain(flags.rev.is_empty().then_some(None)).map(at),
+        );
+        let patches = Vec::from_iter(flags.patch.iter().map(|path| Source::at(path)));
+        all.extend((!patches.is_empty()).then(|| Variant { patches, ..at(flags.rev.last()) }));
+        return all;
+    }
+    let builds = flags.pg.iter().map(|pg| Variant { pg: Some(pg.clone()), ..Variant::default() });
+    let running =
+        flags.dsn.iter().map(|dsn| Variant { dsn: Some(dsn.clone()), ..Variant::default() });
+    let mut placed = Vec::from_iter(builds.chain(running).enumerate());
+    placed.sort_by_key(|&(index, _)| flags.server_places.get(index));
+    placed.into_iter().map(|(_, server)| server).collect()
+}
+
 fn apply_to_variants(flags: &Run, variants: &mut Vec<Variant>) -> Result<()> {
     variants.extend(variants.is_empty().then(Variant::default));
-    let builds = flags.pg.iter().map(|pg| (Some(pg.clone()), None));
-    let servers = builds.chain(flags.dsn.iter().map(|dsn| (None, Some(dsn.clone()))));
-    let mut placed: Vec<_> = servers.enumerate().collect();
-    placed.sort_by_key(|&(index, _)| flags.server_places.get(index));
-    let servers: Vec<_> = placed.into_iter().map(|(_, server)| server).collect();
-    let on = |model: &Variant, (pg, dsn): &(Option<_>, Option<_>)| Variant {
-        pg: pg.clone(),
-        dsn: dsn.clone(),
-        ..model.clone()
+    let servers = servers(flags);
+    let on = |model: &Variant, server: &Variant| {
+        let Variant { pg, dsn, git, rev, patches, .. } = server.clone();
+        Variant { pg, dsn, git, rev, patches, ..model.clone() }
     };
-    let names_servers =
-        variants.len() > 1 && variants.iter().any(|v| v.pg.is_some() || v.dsn.is_some());
+    let has_server = |v: &Variant| v.pg.is_some() || v.dsn.is_some() || v.git.is_some();
+    let names_servers = variants.len() > 1 && variants.iter().any(has_server);
     if names_servers && servers.len() == variants.len() {
         *variants =
             variants.iter().zip(&servers).map(|(model, server)| on(model, server)).collect();

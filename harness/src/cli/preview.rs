@@ -78,6 +78,15 @@ pub fn outline(plan: &Plan) -> Result<String> {
         };
         writeln!(text, "  {} ({}): {what}", first.workload.name, joined(traits, ", "))?;
     }
+    if let Some(layouts @ 2..) = plan.experiment.layouts {
+        writeln!(text, "The rounds take {layouts} link orders of each build in turn.")?;
+    }
+    if plan.experiment.profile && plan.pairs() {
+        writeln!(
+            text,
+            "Profiling comes after the budget, and takes half a minute or more for a cell."
+        )?;
+    }
     Ok(text + &estimate::of(plan))
 }
 
@@ -161,8 +170,13 @@ fn target(plan: &Plan, variant: &Variant, guards: Guards) -> (Lines, Option<anyh
                 .capacity
                 .memory_limit
                 .map_or(String::new(), |limit| format!(", limited to {}", bytes(limit.0)));
+            let what = match (&variant.spec.build_name, build.data_format()) {
+                (Some(name), None) => format!("{name}, once that is built"),
+                (Some(name), Some(_)) => format!("{name}, built in {}", build.bindir.display()),
+                (None, _) => build.bindir.display().to_string(),
+            };
             vec![
-                ("Target", format!("a throwaway cluster of {}{limit}", build.bindir.display())),
+                ("Target", format!("a throwaway cluster of {what}{limit}")),
                 ("Connections", format!("up to {clients}, and one to watch")),
                 ("Disk", format!("about {disk}")),
             ]

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{args, report, run};
+use super::{args, bisect, report, run};
+use crate::bisect::Bisection;
 use crate::plan::Plan;
 use crate::plan::build::Options;
 use crate::plan::stored::Stored;
@@ -58,6 +59,16 @@ pub fn execute(flags: &args::Resume) -> Result<Exit> {
     }
     let mut experiment = stored.experiment()?;
     experiment.budget = flags.budget.unwrap_or(experiment.budget);
+    if let Some(series) = stored.series {
+        let bisection = Bisection { experiment, series, allow_writes: flags.allow_writes };
+        return bisect::measure_and_show(
+            &bisection,
+            Some(Journal::reopen(&path)?),
+            flags.out.as_deref(),
+            &flags.output,
+        );
+    }
+    run::get_ready(&mut experiment)?;
     experiment.until = flags.until.unwrap_or(until::recorded(&path)?);
     let options = Options {
         allow_writes: flags.allow_writes,
@@ -69,7 +80,7 @@ pub fn execute(flags: &args::Resume) -> Result<Exit> {
         if plan.experiment.has_commands() && !header.by_hand { Visits::All } else { Visits::Rest };
     run::measure_and_show(
         &plan,
-        Start { journal: Some(Journal::reopen(&path)?), visits },
+        Start { journal: Some(Journal::reopen(&path)?), visits, is_step: false },
         flags.out.as_deref(),
         &flags.output,
     )

@@ -7,12 +7,15 @@ use anyhow::Result;
 use super::args::{self, Output};
 use super::stdout::print;
 use super::{overrides, preview, report};
+use crate::build;
 use crate::export::folder::OutFolder;
+use crate::instrument::perf;
 use crate::plan::Plan;
 use crate::plan::build::Options;
 use crate::plan::stored::{self, Stored};
 use crate::schedule::boots::Visits;
 use crate::schedule::{self, Start};
+use crate::spec::file::Experiment;
 use crate::store::Store;
 use crate::store::home::Home;
 use crate::store::journal::{self, Journal};
@@ -37,6 +40,16 @@ pub fn execute(flags: &args::Run) -> Result<Exit> {
         experiment.seed = stored.seed();
         options.capacity = Some(stored.capacity);
     }
+    if flags.only.is_some() && experiment.variants.iter().any(|variant| variant.git.is_some()) {
+        if experiment.layouts > Some(1) {
+            refuse!("--layouts needs variants that take turns; leave it or --only out");
+        }
+        experiment.layouts = Some(1);
+    }
+    match flags.dry_run {
+        true => build::pretend(&mut experiment, &Home::open()?)?,
+        false => get_ready(&mut experiment)?,
+    }
     let plan = Plan::new(experiment, options)?;
     let visits = flags.only.as_deref().map_or(Ok(Visits::All), |name| only(&plan, name))?;
     if let Some(key) =
@@ -53,7 +66,18 @@ pub fn execute(flags: &args::Run) -> Result<Exit> {
         return refusal.map_or(Ok(Exit::Done), Err);
     }
     let journal = earlier.map(|(path, _)| Journal::reopen(&path)).transpose()?;
-    measure_and_show(&plan, Start { journal, visits }, flags.out.as_deref(), &flags.output)
+    measure_and_show(
+        &plan,
+        Start { journal, visits, is_step: false },
+        flags.out.as_deref(),
+        &flags.output,
+    )
+}
+
+/// Sees to the programs that an experiment needs. Building takes longest, and so comes last.
+pub fn get_ready(experiment: &mut Experiment) -> Result<()> {
+    experiment.profile.then(perf::check).transpose()?;
+    build::provide(experiment, &Home::open()?)
 }
 
 fn only(plan: &Plan, wanted: &str) -> Result<Visits> {
@@ -74,7 +98,12 @@ pub fn measure_and_show(
 ) -> Result<Exit> {
     let out = out.map(OutFolder::create).transpose()?;
     let (store, id) = measure(plan, start, output.store.as_deref(), out.as_ref())?;
-    let exit = report::show(&store, &id, None, output)?;
+    show(&store, &id, out.as_ref(), output)
+}
+
+/// Prints the report, keeps it in every format in `out`, and returns the exit code that it earns.
+pub fn show(store: &Store, id: &str, out: Option<&OutFolder>, output: &Output) -> Result<Exit> {
+    let exit = report::show(store, id, None, output)?;
     if let Some(out) = out {
         for (name, format) in [
             ("txt", Format::Text),
@@ -82,7 +111,7 @@ pub fn measure_and_show(
             ("json", Format::Json),
             ("html", Format::Html),
         ] {
-            out.write(&format!("report.{name}"), &store.report(&id, None, format)?)?;
+            out.write(&format!("report.{name}"), &store.report(id, None, format)?)?;
         }
     }
     Ok(exit)

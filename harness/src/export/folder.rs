@@ -56,6 +56,7 @@ impl OutFolder {
     /// The resolved experiment file with its scripts, and a shell script that does the same.
     pub fn keep_plan(&self, plan: &Plan) -> Result<()> {
         let mut experiment = plan.experiment.clone();
+        experiment.forget_builds();
         let mut kept = IndexMap::new();
         for source in experiment.sources() {
             if !kept.contains_key(&source.path) {

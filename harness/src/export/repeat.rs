@@ -37,6 +37,9 @@ pub fn script(plan: &Plan, kept: &dyn Fn(&Path) -> String) -> Result<String> {
             "leave_out 'Boots, load hosts, memory limits and mitigations are not repeated here; see experiment.toml.'"
         )?;
     }
+    if plan.experiment.layouts > Some(1) {
+        writeln!(out, "leave_out 'Each build runs in one layout here; see experiment.toml.'")?;
+    }
     for (number, variant) in (1..).zip(&plan.variants) {
         let Some(build) = variant.installation() else { continue };
         let layout = Layout::of(plan, variant);

@@ -54,6 +54,13 @@ pub fn of_cluster(
         ("env", json!(spec.env)),
         ("wrapper", spec.wrapper.0.join(" ").into()),
     ]));
+    if let Some(commit) = &spec.rev {
+        let patches = spec.patches.iter().map(|patch| {
+            format!(" + {} #{:08x}", patch.stem(), digest::of_text(&patch.text) as u32)
+        });
+        environment
+            .insert("source".into(), format!("{commit:.10}{}", String::from_iter(patches)).into());
+    }
     Ok(environment)
 }
 

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::counters::Counters;
 use super::others::Seen;
 use super::sharing::{Shared, Sharing};
+use super::stacks::Stacks;
 use crate::load::Totals;
 use crate::pg::connection::Connection;
 
@@ -75,6 +76,8 @@ pub struct Measured {
     /// See [`Totals::doubt`].
     pub doubt: f64,
     pub others: Seen,
+    /// For one transaction, in a round that is profiled.
+    pub stacks: Option<Result<Stacks>>,
 
     pub xids: f64,
     /// For one transaction.
@@ -190,6 +193,7 @@ impl Measured {
             shared,
             doubt: count.doubt,
             others: Seen::default(),
+            stacks: None,
             xids,
             wal_bytes,
         }

@@ -2,17 +2,21 @@
 
 pub mod counters;
 pub mod environment;
+pub mod heap;
 pub mod measured;
 pub mod memory;
 pub mod monitor;
 pub mod others;
 pub mod peak;
+pub mod perf;
 pub mod programs;
 pub mod rows;
 pub mod shapes;
 pub mod sharing;
+pub mod stacks;
 pub mod statements;
 pub mod statistics;
+mod symbols;
 pub mod trace;
 pub mod transcript;
 

@@ -148,7 +148,7 @@ impl Cluster {
     }
 
     fn postgres(&self, launch: &Launch) -> Command {
-        let mut command = launch.command(&self.account, &self.installation.program("postgres"));
+        let mut command = launch.command(&self.account, &self.installation.server(launch.layout));
         command.arg("-D").arg(self.data()).args(["-h", "", "-p", "5432", "-k"]);
         command.arg(self.sockets.path().join("s"));
         for (name, value) in &self.settings {

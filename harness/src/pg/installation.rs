@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use crate::sys::error::{bad_input, refuse};
 
 const OLDEST_MAJOR: u32 = 13;
+/// In the prefix of a build from git: a digest of the source that decides what it stores.
+pub const DATA_FORMAT: &str = "benchprobe-data-format";
 
 #[derive(Clone, Debug)]
 pub struct Installation {
@@ -138,6 +140,16 @@ impl Installation {
 
     pub fn program(&self, name: &str) -> PathBuf {
         self.bindir.join(name)
+    }
+
+    /// Its server, in one of several link orders or as `make` linked it.
+    pub fn server(&self, layout: Option<u32>) -> PathBuf {
+        self.program(&layout.map_or("postgres".into(), |layout| format!("postgres-{layout}")))
+    }
+
+    /// Builds from git with the same answer store the same.
+    pub fn data_format(&self) -> Option<String> {
+        fs::read_to_string(self.bindir.with_file_name(DATA_FORMAT)).ok()
     }
 
     /// What its pg_config prints for a flag.

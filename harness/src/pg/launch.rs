@@ -25,6 +25,8 @@ pub struct Launch {
     pub mitigations: Mitigations,
     /// The major version of a server that must not connect to anything.
     pub sealed: Option<u32>,
+    /// Which link order of the server runs.
+    pub layout: Option<u32>,
 }
 
 /// One kind of speculation: its number for prctl, its name in an environment, and what a process's

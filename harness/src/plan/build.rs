@@ -130,6 +130,7 @@ impl Plan {
         plan.capacity = options.capacity.map_or_else(take, Ok)?;
         plan.cells =
             cell::all(&plan.experiment.workloads, &plan.workloads, &plan.variants, &plan.capacity)?;
+        plan.check_programs()?;
         Ok(plan)
     }
 }

@@ -3,10 +3,11 @@
 pub mod build;
 pub mod capacity;
 pub mod cell;
-mod given;
+pub mod given;
 pub mod guard;
 pub mod layout;
 mod metrics;
+mod programs;
 pub mod sameness;
 pub mod setup;
 pub mod sharing;

@@ -58,7 +58,9 @@ const INERT: [&str; 42] = [
 pub fn assign(variants: &mut [Variant], is_given: bool) {
     let builds = Vec::from_iter(variants.iter().filter_map(Variant::installation));
     let format = if is_given { format_of_major } else { format };
-    let formats = Vec::from_iter(variants.iter().map(|v| Some(format(v.installation()?, &builds))));
+    let format =
+        |build: &Installation| build.data_format().unwrap_or_else(|| format(build, &builds));
+    let formats = Vec::from_iter(variants.iter().map(|v| v.installation().map(format)));
     for heir in 1..variants.len() {
         let able = (0..heir).filter(|&at| formats[at].is_some() && formats[at] == formats[heir]);
         let offers = able.rev().filter_map(|at| {
@@ -103,7 +105,9 @@ fn format_of_major(build: &Installation, all: &[&Installation]) -> String {
 fn last_shared(a: &Variant, b: &Variant) -> Option<Stage> {
     let shaping = |variant: &Variant| BTreeMap::from_iter(variant.shaping_settings());
     // A release or a patch may change what CREATE INDEX, ANALYZE or CREATE EXTENSION leaves.
-    let [of_a, of_b] = [a, b].map(|variant| variant.installation().map(|build| &build.bindir));
+    let writer =
+        |build: &Installation| build.data_format().map_or(build.bindir.clone(), Into::into);
+    let [of_a, of_b] = [a, b].map(|variant| variant.installation().map(writer));
     let is_started_alike =
         of_a == of_b && a.spec.env.0 == b.spec.env.0 && a.spec.wrapper.0 == b.spec.wrapper.0;
     let shares = |&stage: &Stage| {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use benchprobe_model::bisection::Series;
 use benchprobe_model::experiment::Unit;
 use benchprobe_model::record::{Design, VariantEntry, VariantRole};
 use serde::Deserialize;
@@ -43,6 +44,8 @@ pub struct Stored {
     origin: Option<PathBuf>,
     #[serde(rename = "bearings")]
     pub capacity: Capacity,
+    #[serde(rename = "bisect")]
+    pub series: Option<Series>,
     #[serde(flatten)]
     experiment: Map<String, Value>,
 }
@@ -62,15 +65,34 @@ pub fn design(plan: &Plan, by_hand: bool) -> Design {
         confidence: plan.experiment.confidence.share(),
         unit: Some(if plan.is_apart { Unit::Boot } else { Unit::Round }),
         by_hand: Some(by_hand),
-        plan: Some(to_json(plan)),
+        plan: Some(to_json(&plan.experiment, &plan.capacity)),
         variants: variants.collect(),
         // A replay declares its own, once it knows which statements work.
         cells: plan.cells.iter().filter(|_| plan.replay().is_none()).map(Cell::entry).collect(),
     }
 }
 
-fn to_json(plan: &Plan) -> Value {
-    let mut experiment = plan.experiment.clone();
+/// For the first record of a bisection. Its variants are its ends, and its steps have the cells.
+pub fn design_of_bisection(experiment: &Experiment, series: &Series) -> Design {
+    let mut plan = to_json(experiment, &Capacity::default());
+    plan["bisect"] = json!(series);
+    let ends = [0, series.candidates.len() - 1].into_iter().zip(1..);
+    let variants = ends.map(|(place, position)| VariantEntry {
+        name: series.label(place).into(),
+        position,
+        role: None,
+    });
+    Design {
+        margin: experiment.margin.share(),
+        confidence: experiment.confidence.share(),
+        plan: Some(plan),
+        variants: variants.collect(),
+        ..Design::default()
+    }
+}
+
+fn to_json(experiment: &Experiment, capacity: &Capacity) -> Value {
+    let mut experiment = experiment.clone();
     let mut stored = json!(experiment);
     let scripts: Map<_, _> =
         experiment.sources().map(|s| (s.path.display().to_string(), json!(s.text))).collect();
@@ -79,13 +101,13 @@ fn to_json(plan: &Plan) -> Value {
         stored["given data"] = json!(digests);
     }
     stored["origin"] = json!(experiment.origin);
-    stored["bearings"] = json!(plan.capacity);
+    stored["bearings"] = json!(capacity);
     stored
 }
 
 /// The first key in which a plan differs from a stored one.
 pub fn difference(plan: &Plan, stored: &Value) -> Option<String> {
-    let mut now = to_json(plan);
+    let mut now = to_json(&plan.experiment, &plan.capacity);
     secret::redact_json(&mut now);
     let mut keys = [&now, stored].into_iter().flat_map(Value::as_object).flat_map(Map::keys);
     keys.find(|key| !FREE_KEYS.contains(&key.as_str()) && now[key] != stored[key]).cloned()
@@ -120,6 +142,10 @@ impl Stored {
         self.experiment.get("seed")?.as_u64()?.try_into().ok()
     }
 
+    pub fn layouts(&self) -> Option<u32> {
+        self.experiment.get("layouts")?.as_u64()?.try_into().ok()
+    }
+
     /// Passwords are not stored. They are taken from the original files again, or left to libpq.
     pub fn experiment(&self) -> Result<Experiment> {
         let mut stored = Value::Object(self.experiment.clone());
@@ -143,6 +169,7 @@ impl Stored {
         let mut experiment =
             Experiment::deserialize(stored).context("the stored plan is damaged")?;
         experiment.origin = self.origin.clone();
+        experiment.forget_builds();
         given::check_unchanged(&experiment, &self.given)?;
         for script in experiment.sources() {
             let text = self.scripts.get(&script.path).context("the stored plan lacks a script")?;

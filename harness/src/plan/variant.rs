@@ -136,8 +136,8 @@ pub fn name_all(variants: &mut [file::Variant], sites: &[Site]) -> Result<()> {
             .filter(|v| !v.name.is_empty() && v.tags.is_empty() && !v.needs_server_in_name)
             .map(|v| v.name.as_str()),
     )?;
-    let one_server =
-        variants.iter().all(|other| (&other.pg, &other.dsn) == (&variants[0].pg, &variants[0].dsn));
+    let server = |v: &file::Variant| (v.pg.clone(), v.dsn.clone(), v.build_name.clone());
+    let one_server = variants.iter().all(|other| server(other) == server(&variants[0]));
     let mut taken: Vec<String> = Vec::new();
     for (variant, site) in variants.iter_mut().zip(sites) {
         let mut words = std::mem::take(&mut variant.tags);
@@ -146,7 +146,7 @@ pub fn name_all(variants: &mut [file::Variant], sites: &[Site]) -> Result<()> {
             words.insert(0, variant.name.clone());
         }
         if words.is_empty() || (!one_server && (unnamed || variant.needs_server_in_name)) {
-            words.insert(0, site.label());
+            words.insert(0, variant.build_name.clone().unwrap_or_else(|| site.label()));
         }
         let name = crate::sys::secret::redact(&words.join(" "));
         let twins = taken.iter().filter(|other| **other == name).count();

@@ -2,7 +2,9 @@
 
 mod explaining;
 mod first;
+mod profiling;
 mod soaks;
+mod tracing;
 
 use std::time::{Duration, Instant};
 
@@ -90,7 +92,8 @@ impl<'plan> Driver<'_, 'plan, '_> {
             let has_time = 2 * state.round_time() < budget.left();
             self.explain(state, has_time, budget, rng.u32(..))?;
         }
-        Ok(())
+        self.profile(&mut cells, &past, &mut rng)?;
+        self.trace_leaks(rng.u32(..))
     }
 
     /// Asks the store where the cells stand, and closes those that are settled.
@@ -297,6 +300,8 @@ impl<'plan> Driver<'_, 'plan, '_> {
     ) -> Result<Vec<Run>> {
         let (conditions, keep) =
             (self.context.conditions(state.cell, seed), self.context.keeper(state.cell, round));
+        let layout = self.context.plan.layout_of(round);
+        self.targets.iter_mut().for_each(|target| target.relaunch(|launch| launch.layout = layout));
         let mut attempt = || {
             let mut free: Vec<_> = self.targets.iter_mut().map(Some).collect();
             let targets = state.order.iter().filter_map(|&index| free[index].take()).collect();

@@ -19,6 +19,8 @@ use crate::sys::process::placement;
 
 /// How much more often wait events are sampled in a run that is not measured.
 const DENSER: u32 = 50;
+/// A shorter run has too few samples of its stacks.
+const LEAST_PROFILED: Duration = Duration::from_millis(700);
 /// Past the end of the budget, transactions in flight still get this long.
 const GRACE: Duration = Duration::from_secs(3);
 /// The share of the pinned cores from which a server's helpers need cores of their own. With
@@ -34,6 +36,8 @@ pub enum Purpose {
     Measure,
     /// To see where the time goes, with instruments that cost a few percent.
     Explain,
+    /// To see in which functions, with perf as the only instrument.
+    Profile,
 }
 
 #[derive(Clone, Debug)]
@@ -116,6 +120,12 @@ impl Method {
             sampling: self.sampling / DENSER,
             ..self.clone()
         }
+    }
+
+    pub fn profiling(&self) -> Self {
+        let Lengths { warmup, duration, .. } = self.lengths;
+        let lengths = self.lengths.clone().fixed(warmup, duration.max(LEAST_PROFILED), None);
+        Self { purpose: Purpose::Profile, lengths, ..self.clone() }
     }
 
     /// The method in the light of each variant's pilot.

@@ -56,10 +56,12 @@ pub struct Start {
     /// `None` begins a new one.
     pub journal: Option<Journal>,
     pub visits: Visits,
+    /// It is a step of a bisection, which is what the user would resume.
+    pub is_step: bool,
 }
 
 impl Start {
-    pub const NEW: Self = Self { journal: None, visits: Visits::All };
+    pub const NEW: Self = Self { journal: None, visits: Visits::All, is_step: false };
 }
 
 /// Runs the plan and records it. Once there is a record, a failure is part of it and no error.
@@ -123,15 +125,18 @@ pub fn execute(
     if let Some(out) = out {
         out.copy(&recorder.journal.path, journal::COPY_NAME)?;
     }
-    if interrupt::happened() {
-        let id = &recorder.journal.id;
-        progress::warn(format_args!(
-            "interrupted; the finished rounds are kept: benchprobe report {id}, or benchprobe resume {id}"
-        ));
-        interrupt::check()?;
+    if interrupt::happened() && !start.is_step {
+        say_how_to_resume(recorder.id());
     }
+    interrupt::check()?;
     if recorded.is_err() {
         outcome?;
     }
     recorded.map(|()| recorder.journal)
+}
+
+pub fn say_how_to_resume(id: &str) {
+    progress::warn(format_args!(
+        "interrupted; the finished rounds are kept: benchprobe report {id}, or benchprobe resume {id}"
+    ));
 }

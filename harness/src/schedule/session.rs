@@ -16,6 +16,7 @@ use crate::instrument::measured::{Measured, Probes, Reading, first_metrics};
 use crate::instrument::monitor::Monitor;
 use crate::instrument::others::Others;
 use crate::instrument::peak::Peak;
+use crate::instrument::perf::Sampler;
 use crate::instrument::sharing::Sharing;
 use crate::instrument::statements::Statements;
 use crate::load::fleet::Fleet;
@@ -51,6 +52,8 @@ pub struct Session<'a> {
     server: Option<i32>,
     family: Family,
     peak: Option<Peak>,
+    /// Its failure is not the variant's.
+    sampler: Option<Result<Sampler>>,
     with_extension: bool,
     allows_conflicts: bool,
     metrics: Metrics,
@@ -110,8 +113,16 @@ impl<'a> Session<'a> {
         monitor.has_seen_clients |= cell.workload.reconnects;
         let with_extension = access.instruments.extension;
         let server = target.cluster().and_then(Cluster::pid);
+        let sampler = server.filter(|_| method.purpose == Purpose::Profile).map(|postmaster| {
+            let work = (method.lengths.warmup + method.lengths.duration)
+                * method.cores_used().min(cell.clients);
+            let mut members = process::family(postmaster);
+            members.retain(|&pid| pid != monitor.pid());
+            Sampler::attach(&members, work, conditions.scratch)
+        });
         Ok(Self {
             frozen: None,
+            sampler,
             family: Family::with_helpers(server.map(process::family).unwrap_or_default()),
             peak: server.filter(|_| method.follows_peak).map(Peak::of),
             others: others.transpose()?,
@@ -282,6 +293,7 @@ impl<'a> Session<'a> {
         let server = self.server.map(|_| Usage::of(&members));
         let client = pgbench.map(|pid| Usage::of(&[pid]));
         self.readings.push(Reading { server, client, sharing, machine: CpuTicks::now() });
+        self.sampler.iter_mut().flatten().for_each(Sampler::mark_edge);
     }
 
     /// For a fixed number of transactions, all of which count. The server's CPU then includes
@@ -351,6 +363,9 @@ impl<'a> Session<'a> {
         seen.all_seconds = Some(self.started.elapsed().as_secs_f64());
         let threads = load::threads(self.cell, self.method.resting);
         let others = self.others.as_ref().map(|others| others.seen);
-        Ok(Measured::new(threads, count, &self.readings, counters, probes, seen).beside(others))
+        let stacks =
+            self.sampler.take().map(|sampler| Ok(sampler?.finish()?.for_each_of(count.measured)));
+        let measured = Measured::new(threads, count, &self.readings, counters, probes, seen);
+        Ok(Measured { stacks, ..measured.beside(others) })
     }
 }

@@ -37,6 +37,12 @@ pub struct Experiment {
     pub causes: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_other_results: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub profile: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layouts: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub configure: Vec<String>,
     pub pgbench: Option<PathBuf>,
     pub memory_limit: Option<Size>,
     pub xid_share: Percent,
@@ -75,6 +81,9 @@ impl Default for Experiment {
             control: false,
             causes: true,
             allow_other_results: false,
+            profile: false,
+            layouts: None,
+            configure: Vec::new(),
             pgbench: None,
             memory_limit: None,
             xid_share: Percent(2.0),
@@ -97,6 +106,13 @@ pub struct Variant {
     pub name: String,
     pub pg: Option<PathBuf>,
     pub dsn: Option<String>,
+    /// Once it has been built, `pg` is that build, and `rev` is the commit's whole name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rev: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Source>,
     pub memory: Option<Size>,
     pub cost_per_hour: Option<f64>,
     pub causes: Option<bool>,
@@ -128,6 +144,9 @@ pub struct Variant {
     pub tags: Vec<String>,
     #[serde(skip)]
     pub needs_server_in_name: bool,
+    /// What its build is called, where the version would not tell.
+    #[serde(skip)]
+    pub build_name: Option<String>,
 }
 
 /// A workload's keys, in any combination; `resolve` makes a sound one of them.
@@ -208,6 +227,8 @@ impl Experiment {
         let is_path = |p: &&mut PathBuf| release_number(p).is_none() || folder.join(p).exists();
         let programs = programs.flatten().filter(is_path).chain(&mut experiment.pgbench);
         programs.for_each(|path| source::rebase(path, folder));
+        let repositories = experiment.variants.iter_mut().flat_map(|variant| &mut variant.git);
+        repositories.for_each(|path| source::rebase(path, folder));
         experiment.given_paths().for_each(|path| source::rebase(path, folder));
         let logs = experiment.workloads.iter_mut().flat_map(|workload| &mut workload.replay);
         logs.for_each(|path| source::rebase(path, folder));
@@ -237,19 +258,31 @@ impl Experiment {
     }
 
     pub fn sources(&mut self) -> impl Iterator<Item = &mut Source> {
-        let workloads = self.workloads.iter_mut().map(|w| (&mut w.script, vec![&mut w.setup]));
-        let variants = self.variants.iter_mut();
-        let all = workloads.chain(
-            variants.map(|v| (&mut v.script, vec![&mut v.setup, &mut v.apply, &mut v.undo])),
-        );
-        all.flat_map(|(scripts, files)| {
-            scripts.iter_mut().flat_map(|s| &mut s.0).chain(files.into_iter().flatten())
-        })
+        let workloads = self.workloads.iter_mut().flat_map(|w| {
+            w.script.iter_mut().flat_map(|scripts| &mut scripts.0).chain(&mut w.setup)
+        });
+        workloads.chain(self.variants.iter_mut().flat_map(|v| {
+            let files = [&mut v.setup, &mut v.apply, &mut v.undo].into_iter().flatten();
+            v.script
+                .iter_mut()
+                .flat_map(|scripts| &mut scripts.0)
+                .chain(files)
+                .chain(&mut v.patches)
+        }))
+    }
+
+    /// Leaves only the source of what was built from git, since the build may have gone.
+    pub fn forget_builds(&mut self) {
+        for variant in self.variants.iter_mut().filter(|variant| variant.git.is_some()) {
+            let is_built_here = |pgbench: &mut PathBuf| pgbench.parent() == variant.pg.as_deref();
+            self.pgbench.take_if(is_built_here);
+            variant.pg = None;
+        }
     }
 }
 
 fn is_top_level(key: &str) -> bool {
-    ["settings", "load_hosts", "launcher"].contains(&key)
+    ["settings", "load_hosts", "launcher", "profile", "layouts", "configure"].contains(&key)
         || serde_json::json!(Experiment::default()).get(key).is_some()
 }
 

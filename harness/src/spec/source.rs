@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::error::{bad_input, refuse};
 
-const LIMIT: u64 = 1 << 20;
+pub const LIMIT: u64 = 1 << 20;
 
 /// A script. An experiment file gives its path; the plan reads it, once, so that a later edit
 /// cannot change a run halfway.

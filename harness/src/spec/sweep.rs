@@ -17,6 +17,12 @@ pub struct Sweep {
     values: Vec<String>,
 }
 
+impl Sweep {
+    pub fn count(&self) -> usize {
+        self.values.len()
+    }
+}
+
 impl FromStr for Sweep {
     type Err = String;
 

@@ -11,8 +11,12 @@ use crate::pg::account::Account;
 use crate::sys::error::{bad_input, refuse};
 use crate::sys::process::scratch;
 
+const ROOTS_HOME: &str = "/var/lib/benchprobe";
+
+#[derive(Clone)]
 pub struct Home {
     pub path: PathBuf,
+    experiments: PathBuf,
     pub account: Account,
     /// False when the harness is root and the servers' user cannot get in.
     pub holds_servers: bool,
@@ -27,22 +31,35 @@ impl Home {
         let path = match (variable("BENCHPROBE_HOME"), data) {
             (Some(path), _) => std::path::absolute(path)?,
             // Root's own home is closed to the servers' user.
-            _ if Uid::effective().is_root() => "/var/lib/benchprobe".into(),
+            _ if Uid::effective().is_root() => ROOTS_HOME.into(),
             (None, Some(data)) => data.join("benchprobe"),
             (None, None) => refuse!("there is no home directory; set BENCHPROBE_HOME"),
         };
-        fs::create_dir_all(path.join("experiments")).map_err(|error| {
+        let experiments = path.join("experiments");
+        fs::create_dir_all(&experiments).map_err(|error| {
             bad_input!(
                 "cannot use {}: {error}; set BENCHPROBE_HOME to a folder of yours",
                 path.display()
             )
         })?;
         let account = Account::for_servers()?;
-        Ok(Self { holds_servers: account.can_reach(&path), path, account })
+        Ok(Self { holds_servers: account.can_reach(&path), path, experiments, account })
     }
 
     pub fn experiments(&self) -> PathBuf {
-        self.path.join("experiments")
+        self.experiments.clone()
+    }
+
+    /// The same home, but its experiments are those of one step of a bisection, which no list shows.
+    pub fn for_step(&self, bisection: &str, step: &str) -> Result<Self> {
+        let experiments = self.path.join("steps").join(bisection).join(step);
+        fs::create_dir_all(&experiments)?;
+        Ok(Self { experiments, ..self.clone() })
+    }
+
+    /// Builds from git, where the servers' user can run them.
+    pub fn builds(&self) -> PathBuf {
+        if self.holds_servers { &self.path } else { Path::new(ROOTS_HOME) }.join("builds")
     }
 
     /// Loaded datasets.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use benchprobe_model::bisection::Course;
 use benchprobe_model::experiment::{CellId, Environment};
+use benchprobe_model::profile::Profile;
 use benchprobe_model::record::{CellMethod, Visit};
 use benchprobe_model::verdict::{Gate, Standing};
 use benchprobe_model::warning::Doubt;
@@ -42,6 +44,19 @@ pub struct CellPast {
     pub rounds: u32,
     pub method: Option<CellMethod>,
     pub is_explained: bool,
+    pub is_profiled: bool,
+}
+
+/// A leak that may lie outside memory contexts, and has no stack yet.
+#[derive(Deserialize)]
+pub struct UntracedLeak {
+    pub cell: CellId,
+    pub variant: String,
+    pub outside: Option<bool>,
+    pub bytes_per_iteration: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub iterations: Option<u64>,
+    pub seconds: Option<f64>,
 }
 
 /// The same for a replay.
@@ -185,6 +200,33 @@ impl Store {
 
     pub fn standings(&self, id: &str) -> Result<Vec<Standing>> {
         self.value("SELECT benchprobe._about($1, NULL, 'standings')", &[Some(id)])
+    }
+
+    pub fn untraced_leaks(&self, id: &str) -> Result<Vec<UntracedLeak>> {
+        let sql = "SELECT jsonb_path_query_array(benchprobe._about($1, NULL, 'leaks')::jsonb,
+                   '$[*] ? (@.verdict == \"leak\" && !(@.outside == false) && @.library == null)')";
+        self.value(sql, &[Some(id)])
+    }
+
+    /// Of a bisection.
+    pub fn course(&self, id: &str) -> Result<Course> {
+        self.value("SELECT benchprobe._about($1, NULL, 'course')", &[Some(id)])
+    }
+
+    /// In the order of the variants.
+    pub fn profiles(&self, id: &str) -> Result<Vec<Profile>> {
+        let sql = "SELECT coalesce(json_agg(p ORDER BY v.position), '[]') FROM benchprobe.profile p
+                   JOIN benchprobe.variant v ON (v.experiment_id, v.name) = (p.experiment_id, p.variant)
+                   WHERE p.experiment_id = $1";
+        self.value(sql, &[Some(id)])
+    }
+
+    pub fn drop_experiment(&self, id: &str) -> Result<()> {
+        self.lines(
+            "SELECT benchprobe.drop_experiment(id) FROM benchprobe.experiment WHERE id = $1",
+            &[Some(id)],
+        )
+        .map(drop)
     }
 
     /// The variants whose comparison in a cell meets a condition.

@@ -27,6 +27,7 @@ use crate::instrument::{Instruments, environment};
 use crate::pg::account::Account;
 use crate::pg::cluster::Cluster;
 use crate::pg::failure::Fault;
+use crate::pg::launch::Launch;
 use crate::plan::cell::Cell;
 use crate::plan::guard::Guards;
 use crate::plan::layout::Layout;
@@ -190,6 +191,13 @@ impl<'plan> Target<'plan> {
                 && with_statements
                 && workload.suits_statement_counts(),
             ..self.instruments
+        }
+    }
+
+    /// Changes how a throwaway server is started from now on.
+    pub fn relaunch(&mut self, change: impl Fn(&mut Launch)) {
+        if let Server::Owned(owned) = &mut self.server {
+            owned.relaunch(change);
         }
     }
 

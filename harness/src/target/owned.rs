@@ -60,6 +60,7 @@ struct Start {
     extra: Vec<String>,
     /// `None` where it can be moved to other cores afterwards.
     fixed_cores: Option<Option<u32>>,
+    layout: Option<u32>,
 }
 
 pub struct Owned<'plan> {
@@ -114,6 +115,7 @@ impl<'plan> Owned<'plan> {
                 wrapper: spec.wrapper.0.clone(),
                 mitigations: spec.mitigations,
                 sealed: layout.slots[number].dataset.and_then(Dataset::given).map(|_| build.major),
+                layout: None,
             };
             cluster.provide_extension()?;
             slots.push(Loaded { cluster, written: false });

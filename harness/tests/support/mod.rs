@@ -1,6 +1,8 @@
 //! Runs the real command in a folder of its own, against real servers.
 #![allow(dead_code)] // each test file uses a part
 
+pub mod source;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
@@ -223,7 +225,7 @@ impl Sandbox {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_benchprobe"));
         command.args(shlex::split(line).unwrap()).current_dir(self.0.path());
-        command.env("BENCHPROBE_HOME", self.path("home"));
+        command.env("BENCHPROBE_HOME", self.path("home")).env("CCACHE_DIR", self.path("ccache"));
         command
     }
 

@@ -9,6 +9,7 @@ use benchprobe_host::process;
 use super::{Owned, PRELOAD, STATEMENTS, Start, admin};
 use crate::instrument::Instruments;
 use crate::pg::connection::{Connection, Endpoint};
+use crate::pg::launch::Launch;
 use crate::plan::cell::Cell;
 use crate::plan::layout::DATABASE;
 use crate::sys::process::placement;
@@ -16,6 +17,11 @@ use crate::sys::process::placement;
 const PREWARM: &str = include_str!("../../../sql/prewarm.sql");
 
 impl Owned<'_> {
+    /// Changes how its servers are started from now on.
+    pub fn relaunch(&mut self, change: impl Fn(&mut Launch)) {
+        self.slots.iter_mut().for_each(|slot| change(&mut slot.cluster.launch));
+    }
+
     /// Begins to start the server as it was after loading, unless a fitting one is running.
     pub fn launch(&mut self, cell: &Cell, cores: Option<u32>, tools: Instruments) -> Result<()> {
         let mut extra = Vec::new();
@@ -27,7 +33,8 @@ impl Owned<'_> {
         // A wrapper such as taskset has the last word on the cores.
         let is_wrapped = !self.layout.variant.spec.wrapper.is_empty();
         let slot = self.layout.slot_of(cell);
-        let start = Start { slot, extra, fixed_cores: is_wrapped.then_some(cores) };
+        let layout = self.slots[slot].cluster.launch.layout;
+        let start = Start { slot, extra, fixed_cores: is_wrapped.then_some(cores), layout };
         if self.cluster().pid().is_some() && self.start.as_ref() == Some(&start) {
             return Ok(());
         }
