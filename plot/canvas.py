@@ -22,6 +22,7 @@ VERDICTS = {
     "slower": ("#D55E00", "v"),
     "faster": ("#0072B2", "^"),
     "equivalent": ("#000000", "o"),
+    "cleared": ("#000000", "D"),
     "inconclusive": ("#767676", "x"),
 }
 SETTINGS = {

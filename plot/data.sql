@@ -11,6 +11,9 @@ BEGIN
     WHEN 'forest' THEN RETURN (
         SELECT jsonb_agg(jsonb_build_object('title', CASE WHEN several THEN variant || ', ' ELSE '' END || title,
             'baseline', base, 'margin', e.margin, 'ratio', ratio, 'low', low, 'high', high, 'verdict', verdict)
+            -- As in the report, it has the one-sided bound that cleared it.
+            || CASE WHEN cleared AND verdict = 'inconclusive'
+                    THEN jsonb_build_object('low', at_worst, 'high', ratio, 'verdict', 'cleared') ELSE '{}' END
             ORDER BY cell, array_position(names, variant))
         FROM benchprobe.compare(e.id, base) JOIN benchprobe._cells(e.id) USING (cell) WHERE verdict <> 'not_tested');
     WHEN 'clients' THEN RETURN (
