@@ -34,6 +34,11 @@ seconds() {
     "$@" >/dev/null
     jq -n "$EPOCHREALTIME - $start"
 }
+# Saves the latest report's chart whose title has these words in results/charts. Usage: chart NAME WORDS
+chart() {
+    benchprobe report --format html | jq -Rrs --arg words "$2" \
+        '[splits("</?figure>") | select(contains("<svg") and contains($words) and (contains("<h1") | not))][0]' >"$bench/../results/charts/$1.svg"
+}
 has_builds() {
     for version; do
         [ -d "${PG_BUILDS:-}/$version" ] || { echo "skipped: PG_BUILDS has no $version"; return 1; }
@@ -56,8 +61,10 @@ has_builds() {
 . "$bench/turns.sh"
 # shellcheck source=bench/replay.sh
 . "$bench/replay.sh"
+# shellcheck source=bench/patches.sh
+. "$bench/patches.sh"
 
-mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,capture,replay,turns}.sh)
+mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,capture,replay,turns,patches}.sh)
 [ $# -gt 0 ] || set -- "${all[@]}"
 for name; do
     declare -F "case_$name" >/dev/null || { echo "No case \"$name\". Cases: ${all[*]}" >&2; exit 2; }

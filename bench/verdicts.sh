@@ -78,7 +78,8 @@ case_results() {
     for name in ${SUITES:-minor-upgrade syscalls oltp olap cloud}; do
         case $name in
             minor-upgrade) report "$name" --pg pg/15.5 --pg pg/15.6 ;;
-            cloud) report "$name" --set synchronous_commit=on,off --cost-per-hour 1,1 ;;
+            cloud) report "$name" --set synchronous_commit=on,off --cost-per-hour 1,1 && chart timeline "over time" ;;
+            olap) report "$name" --pg pg/15.6 --pg pg/16.10 && chart forest "with its interval" ;;
             *) report "$name" --pg pg/15.6 --pg pg/16.10 ;;
         esac
     done
