@@ -19,40 +19,45 @@ STAGE   := $(TARGET)/release/stage
 pg        = $(shell $(PG_CONFIG) --$(1))
 PG_EXACT  = $(call pg,bindir)/pg_config
 FEATURES  = --no-default-features --features pg$(shell $(PG_CONFIG) --version | sed -E 's/^[^ ]+ ([0-9]+).*/\1/')
-CARGO     = PATH="$(abspath $(TARGET))/tools/bin:$$PATH" PGRX_PG_CONFIG_PATH="$(PG_EXACT)" \
-            BENCHPROBE_PG_CONFIG="$(PG_EXACT)" cargo
+# Where the command looks for its store's server, after PATH. A package that can be moved leaves it empty.
+STORE_PG_CONFIG ?= $(PG_EXACT)
+CARGO     = PGRX_PG_CONFIG_PATH="$(PG_EXACT)" BENCHPROBE_PG_CONFIG="$(STORE_PG_CONFIG)" cargo
+# With the same packages each time, cargo builds each dependency once.
+ALL       = --locked --release --workspace $(FEATURES)
+# The module links only into a server, so pgTAP tests it.
+TESTED    = --locked --release --workspace --exclude benchprobe --exclude benchprobe-script
+CRATE_TESTS = $(basename $(notdir $(wildcard crates/*/tests/*.rs) $(patsubst %/main.rs,%,$(wildcard crates/*/tests/*/main.rs))))
 STAGED    = $(STAGE)$(call pg,pkglibdir)/benchprobe.so
 STAGED_PLOT = $(STAGE)$(call pg,sharedir)/extension/benchprobe_plot--$(VERSION).sql
 REGRESS   = $(basename $(notdir $(sort $(wildcard expected/*.out))))
 
-EXTENSION_SOURCES := Cargo.toml Cargo.lock benchprobe.control \
+EXTENSION_SOURCES := Cargo.toml Cargo.lock build.rs benchprobe.control \
 	$(shell find src crates/*/src schema -type f)
 COMMAND_SOURCES := Cargo.toml Cargo.lock harness/Cargo.toml \
-	$(shell find harness/src harness/sql harness/suites crates/*/src schema/jit -type f)
+	$(shell find harness/src harness/sql harness/suites docs/schemas crates/*/src schema/jit -type f)
 
 COMPLETIONS := bash:bash-completion/completions/benchprobe zsh:zsh/site-functions/_benchprobe \
 	fish:fish/vendor_completions.d/benchprobe.fish
 
-.PHONY: build deps extension run test test-all install install-extension uninstall package snapshot \
+.PHONY: build deps extension run test test-all install install-command install-extension uninstall package snapshot \
 	installcheck lint bench fuzz clean help
 .NOTPARALLEL:
 
-build: extension $(BIN) ## Build the extension and the command (the default)
+build: $(BIN) extension ## Build the extension and the command (the default)
 
-deps: ## Install what is missing: Debian packages and cargo-pgrx
-	@scripts/deps "$(PG_CONFIG)" "$(TARGET)/tools"
+deps: ## Install what is missing: Debian packages
+	@scripts/deps "$(PG_CONFIG)"
 
 # Nothing calls cargo when all is up to date, so `sudo make install` needs no Rust for root.
 extension:
 	@[ -f "$(STAGED)" ] && [ -z "$$(find $(EXTENSION_SOURCES) -newer "$(STAGED)")" ] || { \
-	  scripts/deps --check "$(PG_CONFIG)" "$(TARGET)/tools" && \
-	  $(CARGO) pgrx package -p benchprobe $(FEATURES) -c "$(PG_EXACT)" --out-dir "$(STAGE)" >&2 && \
-	  cp schema/updates/*.sql "$(dir $(STAGED_PLOT))" && touch "$(STAGED)"; }
+	  scripts/deps --check "$(PG_CONFIG)" && $(CARGO) build $(ALL) --lib --bin benchprobe-script && \
+	  scripts/stage "$(PG_EXACT)" "$(VERSION)" "$(dir $(BIN))"; }
 	@[ -z "$$(find plot scripts/stage-plot -newer "$(STAGED_PLOT)" 2>&1)" ] || \
 	  scripts/stage-plot "$(VERSION)" "$(dir $(STAGED_PLOT))"
 
 $(BIN): $(COMMAND_SOURCES)
-	@$(CARGO) build --locked --release -p benchprobe-harness
+	@scripts/deps --check "$(PG_CONFIG)" && $(CARGO) build $(ALL)
 	@touch $@
 
 run: deps build ## Build, then run the probes on a throwaway cluster
@@ -60,16 +65,17 @@ run: deps build ## Build, then run the probes on a throwaway cluster
 
 test: deps build ## Run every test, on servers of its own
 	scripts/with-server "$(PG_EXACT)" "$(STAGE)" $(MAKE) installcheck
-	cargo test --locked --release --no-fail-fast --workspace --exclude benchprobe --exclude benchprobe-harness
-	$(CARGO) test --locked --release -p benchprobe-harness --no-run
-	$(CARGO) test --locked --release -p benchprobe-harness --bins
+	$(CARGO) test $(TESTED) --no-fail-fast --lib --bins $(CRATE_TESTS:%=--test %)
+	$(CARGO) test $(TESTED) --no-run
 	@# Much of a live test is waiting, so two files run at a time.
-	basename -s .rs harness/tests/*.rs | xargs -P 2 -n 1 env $(CARGO) test -q --locked --release -p benchprobe-harness --test
+	basename -s .rs harness/tests/*.rs | xargs -P 2 -n 1 env $(CARGO) test -q $(TESTED) --test
 
 test-all: deps extension ## Run installcheck on PostgreSQL 13 to 18 (PG_BUILDS, RELEASES)
 	@MAKE="$(MAKE)" scripts/test-all "$(PG_EXACT)" "$(TARGET)" "$(PG_BUILDS)" $(RELEASES)
 
-install: install-extension $(BIN) ## Install the extensions and the command (PG_CONFIG, PREFIX, DESTDIR)
+install: install-command install-extension ## Install the extensions and the command (PG_CONFIG, PREFIX, DESTDIR)
+
+install-command: $(BIN)
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" "$(BIN)"
 	umask 022 && cd "$(DESTDIR)$(PREFIX)" && bin/benchprobe man share/man/man1 && for each in $(COMPLETIONS); do \
 	  file=share/$${each#*:} && mkdir -p "$${file%/*}" && bin/benchprobe completions "$${each%:*}" >"$$file" || exit; done
@@ -83,7 +89,7 @@ uninstall: ## Remove what install put in place
 	  "$(DESTDIR)$(PREFIX)/bin/benchprobe" "$(DESTDIR)$(PREFIX)"/share/man/man1/benchprobe*.1 \
 	  $(foreach each,$(COMPLETIONS),"$(DESTDIR)$(PREFIX)/share/$(lastword $(subst :, ,$(each)))")
 
-package: build ## Make a .deb and a tarball in target/package
+package: build ## Make a tarball and .deb files in target/package
 	@MAKE="$(MAKE)" scripts/package "$(PG_EXACT)" "$(VERSION)" "$(dir $(BIN))" "$(TARGET)/package"
 
 snapshot: build ## Store a new version's files as fixtures; see docs/development.md
@@ -100,7 +106,7 @@ lint: $(TARGET)/python/bin/mypy ## Check formatting, clippy, shellcheck, ruff an
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/src/bin/*.rs
 	$(CARGO) clippy --locked --workspace --all-targets $(FEATURES) -- -D warnings
-	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/*/*.sh examples/*/guest
+	shellcheck -x .ci/run scripts/* bench/*.sh harness/src/*/*.sh examples/*/guest packaging/conda/build.sh
 	cd plot && PATH="$(abspath $(TARGET))/python/bin:$$PATH" && ruff format --no-cache --check . && \
 	  ruff check --no-cache . && mypy --cache-dir "$(abspath $(TARGET))/mypy" .
 

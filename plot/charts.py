@@ -25,6 +25,13 @@ def percent(ratio: float) -> float:
     return 100 * (ratio - 1)
 
 
+def factor(ratio: float) -> str:
+    """A large change in words, such as 64x slower."""
+    if ratio == 1:
+        return "same"
+    return f"{max(ratio, 1 / ratio):,.0f}x {'faster' if ratio > 1 else 'slower'}"
+
+
 def extremes(rows: list[Row]) -> tuple[list[Row], list[str]]:
     """The rows that fit, in their own order, and a remark if some do not."""
     if len(rows) <= MOST_ROWS:
@@ -62,10 +69,10 @@ def forest(rows: list[Row]) -> Figure:
     changes = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(*map(math.expm1, (left, right)))
     ticks = [1 + change for change in changes if change > -1]
     if right - left > 1.5:
-        ticks = [2.0**power for power in range(-20, 21, math.ceil((right - left) / 6))]
+        ticks = [2.0 ** (power * math.ceil((right - left) / 4)) for power in range(-20, 21)]
     axes.set_xticks(
         [math.log(tick) for tick in ticks],
-        [f"{tick:.3g}x" if right - left > 1.5 else f"{percent(tick):+.3g}%" for tick in ticks],
+        [factor(tick) if right - left > 1.5 else f"{percent(tick):+.3g}%" for tick in ticks],
     )
     axes.set_yticks(range(len(rows)), [label(row["title"]) for row in rows])
     axes.set(xlim=(left, right), ylim=(len(rows) - 0.5, -0.5))
@@ -109,7 +116,7 @@ def mark_steps(axes: Axes, steps: list[tuple[int, float]], places: int) -> None:
         if all(abs(place - other) > places / 9 for other in labelled):
             labelled.append(place)
             axes.annotate(
-                f"{percent(ratio):+.0f}%",
+                f"{percent(ratio):+.0f}%" if 0.5 < ratio < 2 else factor(ratio),
                 (place - 0.5, 1.02),
                 xycoords=("data", "axes fraction"),
                 ha="center",

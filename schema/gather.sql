@@ -95,8 +95,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
         ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s
               WHERE experiment_id = e.id AND is_report) AS statements,
-        CASE WHEN is_report OR want = 'steps' THEN benchprobe._history(e) ELSE '[]' END AS history
-        FROM (SELECT want IN ('text', 'markdown', 'html', 'json') AS is_report) w) x
+        CASE WHEN is_report OR want IN ('steps', 'gate') THEN benchprobe._history(e) ELSE '[]' END AS history
+        FROM (SELECT want IN ('text', 'markdown', 'html', 'json', 'junit', 'bencher') AS is_report) w) x
 $$;
 COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment, but for its runs.';
 

@@ -26,6 +26,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION report_json IS 'An experiment''s report, for programs.';
 
+CREATE FUNCTION report_junit(name text, baseline text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT benchprobe._about(name, baseline, 'junit')
+$$;
+COMMENT ON FUNCTION report_junit IS 'An experiment''s report, as JUnit XML.';
+
+CREATE FUNCTION report_bencher(name text, baseline text DEFAULT NULL) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT benchprobe._about(name, baseline, 'bencher')::jsonb
+$$;
+COMMENT ON FUNCTION report_bencher IS 'An experiment''s figures, in the Bencher Metric Format.';
+
 CREATE FUNCTION _charts(name text, baseline text) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -7,7 +7,7 @@ use benchprobe_model::leak::ProbeMemory;
 use benchprobe_model::run::{ProbeSummary, StoredRun};
 use benchprobe_model::{FORMAT, METHOD, defaults};
 use benchprobe_report::titles::Titles;
-use benchprobe_report::{html, json, list, markdown, probes, text};
+use benchprobe_report::{bencher, html, json, junit, list, markdown, probes, text};
 use pgrx::Internal;
 use pgrx::PgSqlErrorCode::*;
 use pgrx::prelude::*;
@@ -57,6 +57,8 @@ enum Want {
     Markdown,
     Html,
     Json,
+    Junit,
+    Bencher,
     /// For the harness, at the end of a run,
     Gate,
     /// and after each round.
@@ -163,6 +165,8 @@ fn answer_about(About { want, experiment: e, baseline, charts }: &About) -> Stri
         Want::Markdown => markdown::report(&judged()).join("\n"),
         Want::Html => html::page(&judged(), charts.as_ref()).expect("the template is valid"),
         Want::Json => json::report(&judged()),
+        Want::Junit => junit::report(&judged()).expect("the template is valid"),
+        Want::Bencher => json::text(&bencher::report(&judged())),
         Want::Rows(list) => json::text(&json::rows(&judged(), *list)),
         Want::Gate => json::text(&judged().gate()),
         Want::Standings => json::text(&judged().standings()),

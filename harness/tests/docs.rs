@@ -44,7 +44,8 @@ fn with_repository() -> Sandbox {
     sandbox.set_cost("2").commit("More");
     sandbox.git("tag REL_17_2");
     sandbox.git("checkout -qB master");
-    sandbox.write("sort.patch", sandbox.set_cost("3").git("diff"));
+    let patch = sandbox.set_cost("3").git("diff");
+    sandbox.write("sort.patch", &patch).write("spin.patch", &patch);
     std::fs::rename(sandbox.path("repo"), sandbox.path("postgresql")).unwrap();
     sandbox
 }
@@ -72,6 +73,7 @@ fn every_command_runs() {
         .write("my.sql", "SELECT 1 -- :batch")
         .write("new.sql", "SELECT 1")
         .write("sort.sql", "SELECT 1")
+        .write("lookup.sql", "SELECT 1")
         .write("schema.sql", "")
         .write("add.sql", "CREATE INDEX i ON t (a)")
         .write("drop.sql", "DROP INDEX i")
@@ -117,7 +119,8 @@ fn every_command_runs() {
                 .run("run e.toml --dry-run")
                 .exits(0);
         } else {
-            let expected = if line.trim() == "resume" { 2 } else { 0 };
+            // Neither has anything left to do.
+            let expected = if ["resume", "init"].contains(&line.trim()) { 2 } else { 0 };
             sandbox
                 .run(&format!("{line} {}", if is_long { "--dry-run" } else { "" }))
                 .exits(expected);

@@ -20,7 +20,7 @@ const MODULES: Layers = &[
     &["spec", "pg", "sys"],
 ];
 const CRATES: Layers =
-    &[&["judge", "report"], &["formats", "capture", "answers"], &["model", "stats"]];
+    &[&["judge", "report"], &["formats", "capture", "answers"], &["model", "stats", "script"]];
 /// It imports none of the other crates, and none of them imports it.
 const HOST: &str = "host";
 

@@ -6,7 +6,7 @@ mod support;
 use std::fmt::Write;
 
 use serde_json::Value;
-use support::{Sandbox, Server};
+use support::{Sandbox, Server, schema};
 
 const BUILDERS: &str = include_str!("../../sql/support/experiment.sql");
 const KINDS: &str = include_str!("support/kinds.sql");
@@ -46,6 +46,33 @@ fn json_lines(report: &str) -> String {
     lines
 }
 
+fn junit_has_the_findings(server: &Server, arguments: &str, report: &Value) {
+    let found = |path: &str| {
+        let all = format!("xpath('{path}', benchprobe.report_junit({arguments})::xml)::text[]");
+        server.sql(&format!("SELECT unnest({all})"))
+    };
+    let (failures, errors) = (found("//failure/@type"), found("//error/@type"));
+    let counts =
+        [&failures, &errors, &found("//testcase/@time")].map(|all| all.lines().count().to_string());
+    assert_eq!(
+        ["failures", "errors", "tests"].map(|name| found(&format!("//testsuite/@{name}"))),
+        counts
+    );
+    assert_eq!(errors.is_empty(), report["status"] == "done", "{arguments}");
+    let is_green =
+        [&failures, &errors, &found("//skipped/@message")].iter().all(|all| all.is_empty());
+    let word = report["headline"].as_str().unwrap();
+    assert!(!is_green || word.starts_with("PASS"), "{arguments}");
+    let findings = report["findings"].as_array().unwrap();
+    assert!(
+        failures.lines().all(|word| word == "step" || findings.contains(&word.into())),
+        "{arguments}"
+    );
+    for finding in findings.iter().filter(|_| errors.is_empty() && report["until"] == "decided") {
+        assert!(failures.lines().any(|word| finding == word), "{arguments}: {finding}");
+    }
+}
+
 #[test]
 fn every_kind_of_experiment_has_its_reports() {
     let (sandbox, server) = (Sandbox::new(), Server::start());
@@ -60,7 +87,11 @@ fn every_kind_of_experiment_has_its_reports() {
     let swapped = ("another baseline".to_owned(), "'made-up queries', 'new'".to_owned());
     for (name, arguments) in as_stored.chain([swapped]) {
         let report = |function| server.sql(&format!("SELECT benchprobe.{function}({arguments})"));
-        let all = [report("report"), report("report_markdown"), json_lines(&report("report_json"))];
+        let json = report("report_json");
+        let all = [report("report"), report("report_markdown"), json_lines(&json)];
+        let json: Value = serde_json::from_str(&json).unwrap();
+        assert_eq!(schema::breaches("report", &json), "", "{name}");
+        junit_has_the_findings(&server, &arguments, &json);
         insta::assert_snapshot!(name.replace(' ', "-"), all.join("\n\n========\n\n"), &arguments);
     }
 }

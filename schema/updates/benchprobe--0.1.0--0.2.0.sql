@@ -178,8 +178,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         ARRAY(SELECT p FROM benchprobe._probe_results(e.id) p WHERE is_report ORDER BY probe, detail) AS probes,
         ARRAY(SELECT to_jsonb(s) - '{experiment,experiment_id,latest}'::text[] FROM benchprobe.statements s
               WHERE experiment_id = e.id AND is_report) AS statements,
-        CASE WHEN is_report OR want = 'steps' THEN benchprobe._history(e) ELSE '[]' END AS history
-        FROM (SELECT want IN ('text', 'markdown', 'html', 'json') AS is_report) w) x
+        CASE WHEN is_report OR want IN ('steps', 'gate') THEN benchprobe._history(e) ELSE '[]' END AS history
+        FROM (SELECT want IN ('text', 'markdown', 'html', 'json', 'junit', 'bencher') AS is_report) w) x
 $$;
 COMMENT ON FUNCTION _stored IS 'Internal: what is stored of an experiment, but for its runs.';
 
@@ -681,6 +681,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT benchprobe._about(name, baseline, 'json')::jsonb
 $$;
 
+CREATE FUNCTION report_junit(name text, baseline text DEFAULT NULL) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT benchprobe._about(name, baseline, 'junit')
+$$;
+COMMENT ON FUNCTION report_junit IS 'An experiment''s report, as JUnit XML.';
+
+CREATE FUNCTION report_bencher(name text, baseline text DEFAULT NULL) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT benchprobe._about(name, baseline, 'bencher')::jsonb
+$$;
+COMMENT ON FUNCTION report_bencher IS 'An experiment''s figures, in the Bencher Metric Format.';
+
 CREATE FUNCTION _charts(name text, baseline text) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -749,7 +761,7 @@ DECLARE
     reader  text;
 BEGIN
     FOREACH added IN ARRAY '{_answer,_judging_step,_judging_end,_judging,_encoding,_ask,_history,_stored,_about,_probe_memory,_ingest_replay,_place_runs,_charts,_listed}'::regproc[]
-                           || '{compare_statements,compare_settings,_others_statements}'::regproc[] LOOP
+                           || '{report_junit,report_bencher,compare_statements,compare_settings,_others_statements}'::regproc[] LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', added);
         SELECT proacl INTO initial FROM pg_proc WHERE oid = added;
         FOR reader IN

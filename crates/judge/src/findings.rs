@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use benchprobe_model::experiment::{Measure, Status};
 use benchprobe_model::judged::Judged;
-use benchprobe_model::leak::{LeakChange, SoakVerdict};
-use benchprobe_model::metric::MetricVerdict;
-use benchprobe_model::verdict::{Finding, LeakVerdict, Outcome, Until, Verdict};
+use benchprobe_model::verdict::{Finding, Outcome, Until};
 
 use crate::bisection;
 use crate::method::Method;
@@ -24,30 +22,9 @@ fn among(judged: &Judged, until: Until) -> Vec<Finding> {
     let e = judged.experiment;
     let counts = |cleared: bool| !(cleared && until == Until::Cleared);
     let of_metrics =
-        judged.metrics().filter(|m| counts(m.cleared)).filter_map(|m| match m.verdict {
-            MetricVerdict::Worse => Some(Finding::Slower),
-            MetricVerdict::Inconclusive => Some(Finding::Inconclusive),
-            MetricVerdict::NotTested => Some(Finding::NotTested),
-            MetricVerdict::Better | MetricVerdict::Equivalent => None,
-        });
-    let of_speed = judged.counted().filter(|c| counts(c.cleared)).filter_map(|c| match c.verdict {
-        Verdict::Slower => Some(Finding::Slower),
-        Verdict::Inconclusive => Some(Finding::Inconclusive),
-        Verdict::NotTested => Some(Finding::NotTested),
-        Verdict::Faster | Verdict::Equivalent => None,
-    });
-    let is_alone = e.real_variants().count() == 1;
-    let of_soak = |soak: &SoakVerdict| match (soak.leak.verdict, soak.leak.change) {
-        (LeakVerdict::Inconclusive, _) => Some(Finding::Inconclusive),
-        (LeakVerdict::NotTested, _) => Some(Finding::NotTested),
-        (LeakVerdict::Leak, Some(LeakChange::New | LeakChange::Worse)) => Some(Finding::Leak),
-        (LeakVerdict::Leak, _) if is_alone => Some(Finding::Leak),
-        // A leak that cannot be set against the baseline's may be new.
-        (LeakVerdict::Leak, None) if soak.variant.name != judged.baseline.name => {
-            Some(Finding::Inconclusive)
-        }
-        (LeakVerdict::Leak | LeakVerdict::Stable, _) => None,
-    };
+        judged.metrics().filter(|m| counts(m.cleared)).filter_map(|m| m.verdict.finding());
+    let of_speed =
+        judged.counted().filter(|c| counts(c.cleared)).filter_map(|c| c.verdict.finding());
     let has_gap = e.runs.iter().any(|run| run.is_imported() && !run.is_ok())
         || e.cells_of(Measure::Throughput).any(|cell| e.runs_in(cell.cell).is_empty());
     // The first method knew no such finding. Row counts alone only take a verdict away.
@@ -56,7 +33,7 @@ fn among(judged: &Judged, until: Until) -> Vec<Finding> {
     let all = of_speed
         .chain(of_metrics)
         .chain(has_other_result.then_some(Finding::ResultDiffers))
-        .chain(judged.soaks.iter().filter_map(of_soak))
+        .chain(judged.soaks.iter().filter_map(|soak| judged.finding_of(soak)))
         .chain(has_gap.then_some(Finding::NotTested));
     Vec::from_iter(BTreeSet::from_iter(all))
 }

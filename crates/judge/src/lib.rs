@@ -53,6 +53,7 @@ pub fn judge<'e>(
     work::withhold(experiment, baseline, &mut comparisons);
     metrics::add(experiment, method, baseline, &differences, &mut comparisons);
     let bisection = bisection::of(experiment);
+    let (steps, history) = steps::find(experiment, method, &samples, may_cancel);
     let mut judged = Judged {
         experiment,
         baseline,
@@ -70,7 +71,8 @@ pub fn judge<'e>(
         profiled: functions::all(experiment, baseline, bisection.as_ref()),
         bisection,
         plan_changes: causes::plan_changes(experiment, baseline, &comparisons),
-        steps: steps::find(experiment, method, &samples, may_cancel),
+        steps,
+        history,
         next_boot: boots::next(&boots),
         warnings: warnings::all(experiment, baseline, &comparisons, &boots),
         comparisons,

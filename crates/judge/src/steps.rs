@@ -12,16 +12,19 @@ use crate::samples::{Samples, paired};
 /// The search is quadratic.
 const MOST_POINTS: usize = 2000;
 const LEAST_POINTS: usize = 3;
+/// One more point can move a step by so many places.
+const SAME_PLACE: usize = 2;
 
 /// Each member of a series, with its samples.
 type Line<'e> = Vec<(&'e str, Vec<f64>)>;
 
+/// Also gives the length of the shortest history that ends with this experiment.
 pub fn find<'e>(
     e: &'e Experiment,
     method: Method,
     samples: &Samples<'e>,
     may_cancel: &dyn Fn(),
-) -> Vec<Step<'e>> {
+) -> (Vec<Step<'e>>, usize) {
     let cells = Vec::from_iter(e.cells_of(Measure::Throughput));
     let members = Vec::from_iter(e.real_variants());
     let names = Vec::from_iter(members.iter().map(|variant| &variant.name));
@@ -49,28 +52,46 @@ pub fn find<'e>(
             Method::Second if is_over_time => steps::find_over_time,
             Method::First | Method::Second => steps::find,
         };
-        for step in find(&points, rule.alpha, rule.margin) {
+        let all = find(&points, rule.alpha, rule.margin);
+        let is_current =
+            series != Series::Variants && line.last().is_some_and(|last| last.0 == e.id);
+        let has_grown = is_current && !all.is_empty();
+        let known = has_grown.then(|| find(&points[..points.len() - 1], rule.alpha, rule.margin));
+        // Each step that was known accounts for one.
+        let old = known.iter().flatten().filter_map(|old| {
+            let alike =
+                all.iter().filter(|step| step.change * old.change > 0.0).map(|step| step.at);
+            alike
+                .min_by_key(|at| at.abs_diff(old.at))
+                .filter(|at| at.abs_diff(old.at) <= SAME_PLACE)
+        });
+        let old = Vec::from_iter(old);
+        for step in all {
             let (before, after) = (line[step.at - 1].0, line[step.at].0);
-            found.push(Step { cell, series, before, after, ratio: step.change.exp() });
+            let is_new = known.is_some() && !old.contains(&step.at);
+            found.push(Step { cell, series, before, after, ratio: step.change.exp(), is_new });
         }
+        if is_current { line.len() } else { 0 }
     };
 
     if let Some(order) = order {
         let ordered = Vec::from_iter(order.into_iter().map(|place| members[place]));
         cells.iter().for_each(|cell| {
-            search(cell, Series::Variants, of_variants(e, samples, cell, &ordered))
+            search(cell, Series::Variants, of_variants(e, samples, cell, &ordered));
         });
     }
 
     let mut by_name = members.clone();
     by_name.sort_by_key(|variant| &variant.name);
+    let mut lengths = Vec::new();
     for (cell, member) in itertools::iproduct!(&cells, by_name).filter(|_| has_history) {
         let line = nights
             .iter()
             .map(|(x, samples)| (x.id.as_str(), of_night(x, samples, cell, member, &members)));
-        search(cell, Series::History { variant: &member.name }, line.collect());
+        let length = search(cell, Series::History { variant: &member.name }, line.collect());
+        lengths.extend(cell.skipped.is_none().then_some(length));
     }
-    found
+    (found, lengths.into_iter().min().unwrap_or(nights.len().clamp(1, LEAST_POINTS)))
 }
 
 /// Whether the names are dates or serial numbers, which say when a variant was measured, and not

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use crate::bisection::Bisection;
 use crate::cause::Explained;
 use crate::experiment::{Cell, CellId, Experiment, Variant};
-use crate::leak::SoakVerdict;
+use crate::leak::{LeakChange, SoakVerdict};
 use crate::metric::MetricComparison;
 use crate::profile::Profiled;
 use crate::replayed::Replayed;
 use crate::scope::{Observation, Scope};
-use crate::verdict::{Answers, Finding, Gate, Outcome, Standing, Until, Verdict};
+use crate::verdict::{Answers, Finding, Gate, LeakVerdict, Outcome, Standing, Until, Verdict};
 use crate::warning::Warning;
 
 pub struct Judged<'e> {
@@ -40,6 +40,8 @@ pub struct Judged<'e> {
     pub bisection: Option<Bisection<'e>>,
     pub plan_changes: Vec<PlanChange<'e>>,
     pub steps: Vec<Step<'e>>,
+    /// The experiments of this name that can be compared with it, in the cell that has fewest.
+    pub history: usize,
     pub differences: Vec<Difference<'e>>,
     /// Empty unless the variants are booted one by one.
     pub boots: Vec<Boots<'e>>,
@@ -74,11 +76,32 @@ impl<'e> Judged<'e> {
         self.counted().flat_map(|c| &c.metrics)
     }
 
+    pub fn finding_of(&self, soak: &SoakVerdict) -> Option<Finding> {
+        let is_alone = self.experiment.real_variants().count() == 1;
+        match (soak.leak.verdict, soak.leak.change) {
+            (LeakVerdict::Inconclusive, _) => Some(Finding::Inconclusive),
+            (LeakVerdict::NotTested, _) => Some(Finding::NotTested),
+            (LeakVerdict::Leak, Some(LeakChange::New | LeakChange::Worse)) => Some(Finding::Leak),
+            (LeakVerdict::Leak, _) if is_alone => Some(Finding::Leak),
+            // A leak that cannot be set against the baseline's may be new.
+            (LeakVerdict::Leak, None) if soak.variant.name != self.baseline.name => {
+                Some(Finding::Inconclusive)
+            }
+            (LeakVerdict::Leak | LeakVerdict::Stable, _) => None,
+        }
+    }
+
+    /// The steps for the worse that this experiment is the first of its history to show.
+    pub fn new_slowdowns(&self) -> impl Iterator<Item = &Step<'e>> {
+        self.steps.iter().filter(|step| step.is_new && step.ratio < 1.0)
+    }
+
     pub fn standings(&self) -> Vec<Standing> {
         self.comparisons.iter().map(|c| c.standing(self.experiment.until())).collect()
     }
 
-    /// `not_cleared` only sums up other findings, so a report does not list it beside them.
+    /// `not_cleared` only sums up other findings, and `step` is about earlier experiments, so a
+    /// report does not list those among its own.
     pub fn gate(&self) -> Gate {
         let (mut findings, mut not_looked_for) =
             (self.findings.clone(), self.not_looked_for.clone());
@@ -96,7 +119,9 @@ impl<'e> Judged<'e> {
         {
             not_looked_for.push(Finding::ResultDiffers);
         }
+        findings.extend(self.new_slowdowns().next().map(|_| Finding::Step));
         Gate {
+            history: self.history,
             status: self.experiment.outcome,
             findings,
             not_looked_for,
@@ -241,6 +266,9 @@ impl<'e> Comparison<'e> {
             settled: is_done && open().next().is_none(),
             cleared: self.cleared && open().all(|m| m.cleared),
             rounds: self.rounds,
+            ratio: self.estimate.map(|estimate| estimate.ratio).filter(|ratio| ratio.is_normal()),
+            bounds: (self.estimate.and_then(|estimate| estimate.bounds))
+                .filter(|(low, high)| low.is_normal() && high.is_normal()),
             rounds_to_clear: most(self.rounds_to_clear, |m| m.rounds_to_clear),
             rounds_to_decide: most(self.rounds_to_decide, |m| m.rounds_to_decide),
             results_differ: self.has_other_answer,
@@ -348,6 +376,8 @@ pub struct Step<'e> {
     pub before: &'e str,
     pub after: &'e str,
     pub ratio: f64,
+    /// The history did not show it before its last experiment.
+    pub is_new: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

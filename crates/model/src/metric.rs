@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::experiment::Experiment;
 use crate::judged::Estimate;
+use crate::verdict::Finding;
 
 /// A run needs this many transactions for its p99 to be judged. Five of them then lie beyond it.
 pub const LEAST_TRANSACTIONS: u32 = 500;
@@ -22,6 +23,17 @@ words! {
 
 words! {
     MetricVerdict { Worse, Inconclusive, NotTested, Better, Equivalent }
+}
+
+impl MetricVerdict {
+    pub fn finding(self) -> Option<Finding> {
+        match self {
+            Self::Worse => Some(Finding::Slower),
+            Self::Inconclusive => Some(Finding::Inconclusive),
+            Self::NotTested => Some(Finding::NotTested),
+            Self::Better | Self::Equivalent => None,
+        }
+    }
 }
 
 impl Metric {

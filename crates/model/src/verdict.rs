@@ -12,6 +12,15 @@ impl Verdict {
     pub fn is_change(self) -> bool {
         matches!(self, Self::Slower | Self::Faster)
     }
+
+    pub fn finding(self) -> Option<Finding> {
+        match self {
+            Self::Slower => Some(Finding::Slower),
+            Self::Inconclusive => Some(Finding::Inconclusive),
+            Self::NotTested => Some(Finding::NotTested),
+            Self::Faster | Self::Equivalent => None,
+        }
+    }
 }
 
 words! {
@@ -20,7 +29,7 @@ words! {
 
 words! {
     /// What `--fail-on` can name.
-    Finding { Inconclusive, Leak, NotTested, Slower, NotCleared, ResultDiffers }
+    Finding { Inconclusive, Leak, NotTested, Slower, NotCleared, ResultDiffers, Step }
 }
 
 words! {
@@ -56,6 +65,9 @@ pub struct Standing {
     pub results_differ: bool,
     pub cleared: bool,
     pub rounds: usize,
+    pub ratio: Option<f64>,
+    /// Only if both ends are known.
+    pub bounds: Option<(f64, f64)>,
     /// These two are as in [`crate::judged::Comparison`].
     pub rounds_to_clear: Option<usize>,
     pub rounds_to_decide: Option<usize>,
@@ -70,4 +82,6 @@ pub struct Gate {
     /// There is a comparison or a soak.
     pub judged: bool,
     pub lacks_boots: bool,
+    /// As in [`crate::judged::Judged`].
+    pub history: usize,
 }

@@ -10,11 +10,11 @@ use crate::note::{Label, Note};
 use crate::numbers::{amount, bytes, change, count, list, percent, seconds};
 use crate::table::{COLUMNS, Entry, Room, Row, Table};
 
-fn ends<'b>(b: &'b Bisection, step: &Step) -> [&'b str; 2] {
+pub fn ends<'b>(b: &'b Bisection, step: &Step) -> [&'b str; 2] {
     [step.question.before, step.question.after].map(|place| b.series.label(place))
 }
 
-fn figures(step: &Step) -> Option<String> {
+pub fn figures(step: &Step) -> Option<String> {
     let StepFigures { ratio, low, high, leaked_bytes, by_clock, .. } = step.figures;
     let per = if by_clock { "s" } else { "iteration" };
     let leaked =
@@ -23,7 +23,7 @@ fn figures(step: &Step) -> Option<String> {
     leaked.or(ratio.map(|ratio| change(Estimate { ratio, bounds: low.zip(high) })))
 }
 
-fn word(b: &Bisection, step: &Step) -> String {
+pub fn word(b: &Bisection, step: &Step) -> String {
     match (b.series.is_about_leaks, step.verdict) {
         (true, Verdict::Slower) => "leaks_more".into(),
         (true, Verdict::Faster) => "leaks_less".into(),
@@ -70,7 +70,7 @@ pub fn headline(b: &Bisection, margin: f64) -> String {
 }
 
 /// The changes, and then every step.
-pub fn tables(b: &Bisection, room: Room) -> Vec<Table> {
+pub fn tables(b: &Bisection, room: Room) -> [Option<Table>; 2] {
     // The values of one setting need its name only once.
     let names = b.series.candidates.iter().map(|c| Some(c.name.split_once('=')?.0));
     let setting = names.into_iter().all_equal_value().ok().flatten();
@@ -110,7 +110,7 @@ pub fn tables(b: &Bisection, room: Room) -> Vec<Table> {
         true => table.lifting(2),
         false => table,
     };
-    all.into_iter().filter(|table| !table.rows.is_empty()).map(fitted).collect()
+    all.map(|table| (!table.rows.is_empty()).then(|| fitted(table)))
 }
 
 /// What was found, which goes before the profiles.

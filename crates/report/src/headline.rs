@@ -8,7 +8,7 @@ use benchprobe_model::verdict::{LeakVerdict, Outcome};
 use itertools::Itertools;
 
 use crate::kind::{self, Kind};
-use crate::numbers::{count, percent};
+use crate::numbers::{amount, count, percent};
 use crate::titles::Titles;
 use crate::{bisection, metrics, scope};
 
@@ -62,7 +62,8 @@ pub fn of(judged: &Judged) -> Headline {
         .chain(of_speed(judged, &groups, lead.is_some()))
         .chain(other_metrics)
         .chain(of_memory(judged))
-        .chain(scope::largest(judged));
+        .chain(scope::largest(judged))
+        .chain(of_history(judged));
     let sentence = match lead {
         Some(lead) => [lead].into_iter().chain(parts).join("; "),
         None => format!("{subject}: {}", parts.format("; ")),
@@ -161,6 +162,11 @@ fn of_speed(judged: &Judged, groups: &Groups, has_lead: bool) -> Vec<String> {
         _ => None,
     }));
     parts
+}
+
+fn of_history(judged: &Judged) -> Option<String> {
+    let worst = judged.new_slowdowns().map(|step| step.ratio).reduce(f64::min)?;
+    Some(format!("its history has a new step, to {}", amount(worst)))
 }
 
 fn of_memory(judged: &Judged) -> Vec<String> {

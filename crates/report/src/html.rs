@@ -1,7 +1,5 @@
 //! The report as one offline page. `page.html` is its template.
 
-use std::collections::HashMap;
-
 use benchprobe_model::experiment::{Experiment, text_of};
 use benchprobe_model::judged::Judged;
 use itertools::Itertools;
@@ -9,7 +7,7 @@ use minijinja::{Environment, context};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::note::{Label, Note};
+use crate::note::{Label, Note, Parts};
 use crate::numbers::{number, percent};
 use crate::table::{Entry, Room, Row, Table, one_line};
 use crate::titles::Titles;
@@ -41,29 +39,12 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
         .map(|table| table.rows.len() + if table.title.is_some() { 5 } else { 3 })
         .sum();
 
-    let (mut seen, [mut findings, mut limits, mut more, mut differences]) =
-        (HashMap::new(), [const { Vec::new() }; 4]);
     let needs = needs::of(judged).map(|needs| Note {
         block: Vec::from_iter(needs.command.as_deref().map(one_line)),
         ..Note::new(Label::Needs, needs.sentence)
     });
-    for note in notes::all(judged, &titles, Room::Wide).into_iter().chain(needs) {
-        use Label::*;
-        let label = note.label;
-        let part = match (label, *seen.entry(label).and_modify(|count| *count += 1).or_insert(1)) {
-            (Differs | Unknown | Server, _) => &mut differences,
-            (Warning | Untested | Unsure | Rows | Omitted | Skipped | Needs | Next | Method, _) => {
-                &mut limits
-            }
-            (
-                Error | Retries | Commit | Clients | Plan | Overall | Step | History | Why
-                | Profile | Memory | Stack | Seen,
-                ..=3,
-            ) => &mut findings,
-            _ => &mut more,
-        };
-        part.push(Note { body: one_line(&note.body), ..note });
-    }
+    let Parts { findings, limits, more, differences } =
+        Parts::of(notes::all(judged, &titles, Room::Wide).into_iter().chain(needs));
     // A replay's list of every statement has what these would.
     let figures = match e.replay {
         Some(_) => Vec::new(),
@@ -76,8 +57,8 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
         name => e.name, started => e.started_utc, command => e.command,
         margin => percent(e.margin), confidence => percent(e.confidence),
         scope => scope::lines(judged).join(" "), word => headline.word, headline => headline.to_string(),
-        tables, tables_first => lines <= SHORT_LINES || changes::is_folded(judged), charts, findings, limits, more, differences,
-        texts => texts(e), figures, flames,
+        tables, tables_first => lines <= SHORT_LINES || changes::is_folded(judged) || e.replay.is_some() || judged.bisection.is_some(), charts, findings, limits, more, differences,
+        texts => texts(e), figures, flames, steps => tables::steps(judged),
         whole_mix => replay::whole_mix(judged), unfolded => tables::unfolded(judged, &titles),
     })?;
     // No attribute holds users' text, so slashes and apostrophes may stay searchable.

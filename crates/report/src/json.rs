@@ -186,7 +186,7 @@ pub fn rows(judged: &Judged, list: List) -> Vec<Value> {
                 Series::Variants => json!({"series": "variants", "variant": null}),
                 Series::History { variant } => json!({"series": "history", "variant": variant}),
             };
-            joined([place(step.cell), series, json!({"before": step.before, "after": step.after, "ratio": step.ratio})])
+            joined([place(step.cell), series, json!({"before": step.before, "after": step.after, "ratio": step.ratio, "is_new": step.is_new})])
         })),
         List::Observations => Vec::from_iter(judged.observations.iter().map(|seen| {
             let [before, after] = seen.values;

@@ -4,8 +4,10 @@
 //! them, and each format has a module that puts those together.
 #![forbid(unsafe_code)]
 
+pub mod bencher;
 mod bisection;
 mod changes;
+mod checks;
 mod circumstances;
 mod conflicts;
 mod flames;
@@ -13,6 +15,7 @@ mod functions;
 mod headline;
 pub mod html;
 pub mod json;
+pub mod junit;
 mod kind;
 mod leak_words;
 pub mod list;

@@ -20,7 +20,7 @@ const WAYS: Ways = ["lower", "higher"];
 
 type Line<'j, 'e> = (&'j Comparison<'e>, &'j MetricComparison);
 
-fn name(metric: Metric) -> &'static str {
+pub fn name(metric: Metric) -> &'static str {
     match metric {
         Metric::P99 => "p99",
         Metric::PeakMemory => "peak memory",
@@ -56,7 +56,7 @@ fn lines<'j, 'e>(judged: &'j Judged<'e>) -> Vec<Line<'j, 'e>> {
 }
 
 /// How the figure itself moved, as in "+12% [+9,+15]" and "4.0x higher [3.5,4.6]".
-fn movement(Estimate { ratio, bounds }: Estimate) -> String {
+pub fn movement(Estimate { ratio, bounds }: Estimate) -> String {
     let bounds = bounds.map(|(low, high)| (1.0 / high, 1.0 / low));
     change_of(Estimate { ratio: 1.0 / ratio, bounds }, WAYS)
 }

@@ -1,9 +1,12 @@
 //! A labelled paragraph under a report's tables.
 
+use std::collections::HashMap;
 use std::hash::Hash;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+
+use crate::table::one_line;
 
 /// Each is printed as it is named here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -51,6 +54,40 @@ pub struct Note {
 impl Note {
     pub fn new(label: Label, body: String) -> Self {
         Self { label, body, block: Vec::new() }
+    }
+}
+
+/// The notes of a wide report, by where they go. The first two parts are never folded away.
+#[derive(Default, Serialize)]
+pub struct Parts {
+    pub findings: Vec<Note>,
+    pub limits: Vec<Note>,
+    pub more: Vec<Note>,
+    pub differences: Vec<Note>,
+}
+
+impl Parts {
+    pub fn of(notes: impl IntoIterator<Item = Note>) -> Self {
+        use Label::*;
+        let (mut seen, mut parts) = (HashMap::new(), Self::default());
+        for note in notes {
+            let place = *seen.entry(note.label).and_modify(|count| *count += 1).or_insert(1);
+            let part = match (note.label, place) {
+                (Differs | Unknown | Server, _) => &mut parts.differences,
+                (
+                    Warning | Untested | Unsure | Rows | Omitted | Skipped | Needs | Next | Method,
+                    _,
+                ) => &mut parts.limits,
+                (
+                    Error | Retries | Commit | Clients | Plan | Overall | Step | History | Why
+                    | Profile | Memory | Stack | Seen,
+                    ..=3,
+                ) => &mut parts.findings,
+                _ => &mut parts.more,
+            };
+            part.push(Note { body: one_line(&note.body), ..note });
+        }
+        parts
     }
 }
 

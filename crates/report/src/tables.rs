@@ -12,7 +12,8 @@ use crate::{bisection, changes, metrics, replay};
 /// Those at the top of a report.
 pub fn all(judged: &Judged, titles: &Titles, room: Room) -> Vec<Table> {
     if let Some(all) = &judged.bisection {
-        return bisection::tables(all, room);
+        let [changes, steps] = bisection::tables(all, room);
+        return changes.into_iter().chain(steps.filter(|_| room == Room::Narrow)).collect();
     }
     let e = judged.experiment;
     let mut tables = match judged.others().count() {
@@ -41,6 +42,12 @@ pub fn unfolded(judged: &Judged, titles: &Titles) -> Vec<Table> {
     }
     tables.retain(|table| !table.rows.is_empty());
     tables
+}
+
+/// Those of a bisection, which a wide report folds away.
+pub fn steps(judged: &Judged) -> Option<Table> {
+    let [_, steps] = bisection::tables(judged.bisection.as_ref()?, Room::Wide);
+    steps
 }
 
 fn clients(cell: &Cell) -> Option<String> {

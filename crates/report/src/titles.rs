@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use benchprobe_model::digest;
 use benchprobe_model::experiment::{Cell, CellId, Experiment, Family};
 use itertools::Itertools;
 
@@ -22,6 +23,16 @@ pub fn statement(text: &str, room: usize) -> String {
     match from.filter(|&at| upper.starts_with("SELECT ") && at > room / 2 && width(&text) > room) {
         Some(at) => cut(&format!("{} ...{}", &text[.."SELECT".len()], &text[at..]), room),
         None => cut(&text, room),
+    }
+}
+
+/// A title of up to 400 bytes. If it has lost any of itself or of `text`, a digest keeps it apart from others.
+pub fn key_of(title: &str, text: &str) -> String {
+    let mut short = one_line(title);
+    short.truncate(short.floor_char_boundary(390));
+    match short == title && title.starts_with(text) {
+        true => short,
+        false => format!("{short} #{:08x}", digest::of_text(&[title, text].concat()) as u32),
     }
 }
 
@@ -66,6 +77,11 @@ impl Titles {
     pub fn title(&self, cell: &Cell) -> String {
         let clients = cell.axes.clients.filter(|_| cell.family != Some(Family::Replay));
         self.label(cell) + &clients.map_or(String::new(), |clients| format!("/{clients}"))
+    }
+
+    /// For programs that follow a cell from one experiment to the next.
+    pub fn key(&self, cell: &Cell) -> String {
+        key_of(&self.title(cell), &cell.axes.workload)
     }
 
     /// Several cells by their titles. Where room is narrow, one stands for many.

@@ -58,6 +58,7 @@ fn finding() -> impl TypedValueParser<Value = Finding> {
         "not_tested",
         "not_cleared",
         "result_differs",
+        "step",
     ])
     .try_map(|word| word.parse::<Finding>())
 }
@@ -93,13 +94,15 @@ pub enum Command {
     Watch(Watch),
     /// Check the set-up, and measure the smallest change that this machine can see
     Doctor(Doctor),
-    /// Write a suite as a commented experiment file
+    /// Write an experiment file with comments: a short one, or a suite's
     Init(Init),
     /// List loaded data and builds, and remove them if you agree; experiments stay
     Clean(Clean),
     /// Print a dataset as a script for psql
     #[command(subcommand)]
     Generate(Generate),
+    /// Print the JSON Schema of experiment files, or of the JSON report
+    Schema { of: Described },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -357,13 +360,19 @@ pub struct Doctor {
 
 #[derive(Args)]
 pub struct Init {
-    /// probes, minor-upgrade, leak, syscalls, oltp, olap or cloud
-    pub suite: String,
-    /// Where to write it [default: SUITE.toml]
+    /// probes, minor-upgrade, leak, syscalls, oltp, olap or cloud; without one, a short file to start from
+    pub suite: Option<String>,
+    /// Where to write it [default: SUITE.toml, or experiment.toml]
     pub file: Option<PathBuf>,
     /// At the size of the study that it comes from
-    #[arg(long)]
+    #[arg(long, requires = "suite")]
     pub full: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Described {
+    Experiment,
+    Report,
 }
 
 #[derive(Args)]

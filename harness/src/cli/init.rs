@@ -1,4 +1,4 @@
-//! `benchprobe init`: a suite as a file to edit.
+//! `benchprobe init`: an experiment file to edit.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -11,16 +11,22 @@ use super::stdout::print;
 use crate::spec::suite;
 use crate::sys::error::{Exit, refuse};
 
+const SHORT: &str = include_str!("../../suites/short.toml");
+
 pub fn execute(flags: &args::Init) -> Result<Exit> {
-    let text = suite::template(&flags.suite, flags.full)?;
-    let path = flags.file.clone().unwrap_or(PathBuf::from(format!("{}.toml", flags.suite)));
+    let is_file = |word: &&str| word.ends_with(".toml") && flags.file.is_none();
+    let named = flags.suite.as_deref().filter(is_file);
+    let suite = flags.suite.as_deref().filter(|_| named.is_none());
+    let text = suite.map_or(Ok(SHORT.into()), |suite| suite::template(suite, flags.full))?;
+    let usual = PathBuf::from(format!("{}.toml", suite.unwrap_or("experiment")));
+    let path = flags.file.clone().or(named.map(PathBuf::from)).unwrap_or(usual);
     let name = path.display();
     let mut file = match File::create_new(&path) {
         Ok(file) => file,
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             refuse!(
-                "{name} is there already; name another file, as in \"benchprobe init {} my.toml\"",
-                flags.suite
+                "{name} is there already; name another file, as in \"benchprobe init {}my.toml\"",
+                suite.map_or(String::new(), |suite| format!("{suite} "))
             )
         }
         Err(error) => refuse!("cannot write {name}: {error}; name another file"),

@@ -1,4 +1,4 @@
-//! Shell completions and man pages, made from the command line's own definition.
+//! What describes the command to programs and people: completions, man pages and JSON Schemas.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::args::Cli;
+use super::args::{Cli, Described};
 use super::stdout::print;
 use crate::sys::error::Exit;
 
@@ -20,4 +20,12 @@ pub fn man_pages(folder: &Path) -> Result<Exit> {
     let written = std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
     written.with_context(|| format!("cannot write in {}", folder.display())).map(|()| Exit::Done)
+}
+
+pub fn schema(of: Described) -> Result<Exit> {
+    let text = match of {
+        Described::Experiment => include_str!("../../../docs/schemas/experiment.json"),
+        Described::Report => include_str!("../../../docs/schemas/report.json"),
+    };
+    print(text).map(|()| Exit::Done)
 }

@@ -38,6 +38,7 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Init(flags) => init::execute(&flags),
         Command::Clean(flags) => clean::execute(&flags),
         Command::Completions { shell } => manual::completions(shell),
+        Command::Schema { of } => manual::schema(of),
         Command::Man { folder } => manual::man_pages(&folder),
         Command::Generate(flags) => generate::execute(&flags),
     }

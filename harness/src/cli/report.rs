@@ -14,6 +14,9 @@ use crate::store::journal::COPY_NAME;
 use crate::sys::error::{Exit, refuse};
 use crate::sys::progress;
 
+/// A shorter one seldom shows a step.
+const LEAST_HISTORY: usize = 5;
+
 pub fn execute(flags: &args::Report) -> Result<Exit> {
     let home = Home::open()?;
     let mut store = Store::open(&home, flags.output.store.as_deref(), &[])?;
@@ -43,6 +46,12 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
             "note: with one variant nothing is compared, which --fail-on takes for not_tested",
         );
         gate.findings.push(Finding::NotTested);
+    }
+    if gate.history < LEAST_HISTORY && output.fail_on.contains(&Finding::Step) {
+        progress::warn(format_args!(
+            "note: --fail-on step needs a history of about {LEAST_HISTORY} experiments, and this one has {}. Keep BENCHPROBE_HOME/experiments between jobs, and the names of the experiment and its baseline, its cells and their schedule the same",
+            gate.history
+        ));
     }
     let named = |findings: &[Finding]| {
         findings.iter().copied().find(|finding| output.fail_on.contains(finding))

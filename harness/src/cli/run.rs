@@ -110,6 +110,7 @@ pub fn show(store: &Store, id: &str, out: Option<&OutFolder>, output: &Output) -
             ("md", Format::Markdown),
             ("json", Format::Json),
             ("html", Format::Html),
+            ("xml", Format::Junit),
         ] {
             out.write(&format!("report.{name}"), &store.report(id, None, format)?)?;
         }

@@ -18,7 +18,7 @@ use super::distortions::Distortions;
 use super::method::Method;
 use super::outcome::Run;
 use super::state::CellState;
-use super::{lengths, priority, round};
+use super::{board, lengths, priority, round};
 use crate::plan::cell::Cell;
 use crate::plan::layout::Layout;
 use crate::store::queries::CellPast;
@@ -104,11 +104,12 @@ impl<'plan> Driver<'_, 'plan, '_> {
         rng: &mut fastrand::Rng,
     ) -> Result<()> {
         let plan = self.context.plan;
-        let is_stale = |state: &CellState| state.rounds > 0 && state.standings.is_empty();
+        let is_stale = |state: &CellState| state.rounds > 0 && state.is_stale;
         if plan.pairs() && cells.iter().any(is_stale) {
             let mut all = self.recorder.store.standings(self.recorder.id())?;
             for state in cells.iter_mut() {
                 state.standings = all.extract_if(.., |s| s.cell == state.cell.number).collect();
+                state.is_stale = false;
             }
         }
         for state in cells.iter_mut().filter(|state| !state.closed && state.is_finished(plan)) {
@@ -193,6 +194,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
             cell,
             writes: lengths::seems_to_write(cell),
             standings: Vec::new(),
+            is_stale: true,
             method,
             begun: past.method.is_some(),
             rounds: past.rounds,
@@ -224,14 +226,21 @@ impl<'plan> Driver<'_, 'plan, '_> {
             .map(|limit| open().map(|c| c.round_time() * (limit - c.rounds)).sum());
         let left = progress::roughly(to_limit.unwrap_or(budget_left).min(budget_left));
         let CellState { cell, rounds, .. } = &cells[index];
-        progress::status(format_args!(
-            "{} {left} left; {} of {} cells done; round {} of {}",
-            if self.context.plan.pairs() { "at most" } else { "about" },
-            cells.len() - open().count(),
-            cells.len(),
-            rounds + 1,
-            cell.title(),
-        ));
+        let plan = self.context.plan;
+        let rows = Vec::from_iter(open().flat_map(|state| {
+            state.unsettled(plan).map(|standing| board::row(plan, &state.cell.title(), standing))
+        }));
+        progress::status_with(
+            format_args!(
+                "{} {left} left; {} of {} cells done; round {} of {}",
+                if self.context.plan.pairs() { "at most" } else { "about" },
+                cells.len() - open().count(),
+                cells.len(),
+                rounds + 1,
+                cell.title(),
+            ),
+            &rows,
+        );
     }
 
     /// One round. Where the servers `stay`, another cell's round follows on them.
@@ -259,7 +268,7 @@ impl<'plan> Driver<'_, 'plan, '_> {
             return Ok(());
         }
         (state.rounds, state.number) = (state.rounds + 1, state.number + 1);
-        state.standings.clear();
+        state.is_stale = true;
         self.record(state, state.number, time, &runs)?;
         for notice in state.distortions.after(self.context.plan, state.cell, &method, &runs) {
             self.recorder.add(Record::Warning(notice))?;

@@ -1,6 +1,7 @@
 //! Running a plan: who runs when, and for how long.
 
 mod answers;
+mod board;
 pub mod boots;
 mod conditions;
 mod context;

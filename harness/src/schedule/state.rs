@@ -30,6 +30,8 @@ pub struct CellState<'plan> {
     pub distortions: Distortions,
     /// Those of its variants, as of the last look.
     pub standings: Vec<Standing>,
+    /// It has had a round since then.
+    pub is_stale: bool,
     pub closed: bool,
 }
 
@@ -39,7 +41,7 @@ impl CellState<'_> {
     }
 
     /// The standings of the variants that are still in, and not settled.
-    fn unsettled<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Standing> {
+    pub fn unsettled<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Standing> {
         let is_in = |name: &str| self.order.iter().any(|&at| plan.variants[at].spec.name == name);
         self.standings.iter().filter(move |standing| !standing.settled && is_in(&standing.variant))
     }

@@ -17,7 +17,7 @@ use super::home::Home;
 use crate::pg::cluster::Cluster;
 use crate::pg::connection::Connection;
 use crate::pg::installation::{Installation, under};
-use crate::sys::error::{bad_input, refuse};
+use crate::sys::error::refuse;
 use crate::sys::interrupt;
 
 /// A file that says whose the folder is, since its contents get deleted.
@@ -52,14 +52,33 @@ pub struct Private {
 pub fn host(also: &[Installation]) -> Result<Installation> {
     // `make` names the one that it built the extension for.
     let built_for = option_env!("BENCHPROBE_PG_CONFIG")
+        .filter(|path| !path.is_empty())
         .and_then(|path| Installation::find(Some(Path::new(path))).ok());
-    let mut candidates = Installation::all().chain(built_for).chain(also.iter().cloned());
-    candidates.find(|installation| installation.extension().is_some()).ok_or_else(|| {
-        bad_input!(
-            "no PostgreSQL here has the benchprobe extension, which the store needs; \
-             run \"make install\", or name a database that has it with --store"
+    // A conda package has its own beside the command, whether or not that is on PATH.
+    let beside = std::env::current_exe().ok().and_then(|exe| Installation::find(Some(&exe)).ok());
+    let all = Installation::all().chain(built_for).chain(beside).chain(also.iter().cloned());
+    let mut first = None;
+    for installation in all {
+        if installation.extension().is_some() {
+            return Ok(installation);
+        }
+        first.get_or_insert(installation);
+    }
+    let Some(first) = first else {
+        refuse!(
+            "there is no PostgreSQL here, and reports are computed in one; install postgresql-NN-benchprobe, which brings it, or give --store"
         )
-    })
+    };
+    let remedy = match first.bindir.starts_with("/usr/lib/postgresql") {
+        true => format!("install the package postgresql-{}-benchprobe", first.major),
+        false => format!(
+            "run \"make install-extension PG_CONFIG={}\" in its source",
+            first.program("pg_config").display()
+        ),
+    };
+    refuse!(
+        "no PostgreSQL here has the benchprobe extension, which computes the reports; {remedy}, or give --store"
+    )
 }
 
 fn lock(home: &Home) -> Option<File> {

@@ -24,6 +24,8 @@ pub enum Format {
     Json,
     Markdown,
     Html,
+    Junit,
+    Bencher,
 }
 
 /// What an experiment has already done, so that going on with it counts nothing twice.
@@ -165,7 +167,9 @@ impl Store {
             Format::Json => self.lines(json, &[]),
             Format::Text => self.lines(table, &[Some("false")]),
             Format::Markdown => self.lines(table, &[Some("true")]),
-            Format::Html => refuse!("a list has no HTML form; use text, json or markdown"),
+            Format::Html | Format::Junit | Format::Bencher => {
+                refuse!("a list has no such form; use text, json or markdown")
+            }
         };
         Ok(lines?.join("\n"))
     }
@@ -179,6 +183,8 @@ impl Store {
                 "SELECT benchprobe.report_html($1, $2)"
             }
             Format::Json => "SELECT jsonb_pretty(benchprobe.report_json($1, $2))",
+            Format::Junit => "SELECT benchprobe.report_junit($1, $2)",
+            Format::Bencher => "SELECT jsonb_pretty(benchprobe.report_bencher($1, $2))",
         };
         Ok(self.lines(sql, &[Some(name), baseline])?.join("\n") + "\n")
     }

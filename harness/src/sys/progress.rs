@@ -1,17 +1,22 @@
-//! Everything that goes to stderr: one line that rewrites itself on a terminal, few lines in a log.
+//! Everything that goes to stderr: lines that rewrite themselves on a terminal, few lines in a log.
 
 use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};
 
+use anstream::{AutoStream, ColorChoice};
+use anstyle::Style;
+use terminal_size::terminal_size_of;
+
 use super::secret;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(15);
+const MOST_ROWS: usize = 12;
 
 thread_local! {
     static QUIET: Cell<bool> = const { Cell::new(false) };
-    static LINE_OPEN: Cell<bool> = const { Cell::new(false) };
+    static LINES_OPEN: Cell<usize> = const { Cell::new(0) };
     static LOGGED: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
@@ -26,8 +31,8 @@ pub fn printable(text: impl Display) -> String {
 
 // A closed stderr is no reason to abandon an experiment, so write errors are ignored.
 pub fn clear() {
-    if LINE_OPEN.replace(false) {
-        _ = write!(stderr(), "\r\x1b[K");
+    if let open @ 1.. = LINES_OPEN.replace(0) {
+        _ = write!(stderr(), "\r{}\x1b[J", "\x1b[A".repeat(open - 1));
     }
 }
 
@@ -45,13 +50,29 @@ pub fn say(text: impl Display) {
 
 /// What is happening now.
 pub fn status(text: impl Display) {
+    status_with(text, &[]);
+}
+
+/// The same, and on a terminal as many rows under it as fit.
+pub fn status_with(text: impl Display, rows: &[(Style, String)]) {
     if QUIET.get() {
         return;
     }
     if stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb") {
+        let height = terminal_size_of(stderr()).map_or(24, |(_, height)| usize::from(height.0));
+        let shown = rows.len().min(MOST_ROWS).min(height.saturating_sub(3));
+        let has_colour = AutoStream::choice(&stderr()) != ColorChoice::Never;
+        let flat = |text: &dyn Display| printable(text).replace('\n', " ");
+        let mut lines = vec![flat(&text)];
+        lines.extend(rows[..shown].iter().map(|(style, row)| match has_colour {
+            true => format!("{style}{}{style:#}", flat(row)),
+            false => flat(row),
+        }));
+        lines.extend((shown < rows.len()).then(|| format!("and {} more", rows.len() - shown)));
         clear();
-        _ = write!(stderr(), "{:.79}", printable(text).replace('\n', " "));
-        LINE_OPEN.set(true);
+        // Wrapping is off meanwhile, so that each line takes one row of any terminal.
+        _ = stderr().write_all(format!("\x1b[?7l{}\x1b[?7h", lines.join("\n")).as_bytes());
+        LINES_OPEN.set(lines.len());
     } else if LOGGED.get().is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
         LOGGED.set(Some(Instant::now()));
         say(text);

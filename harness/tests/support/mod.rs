@@ -1,6 +1,7 @@
 //! Runs the real command in a folder of its own, against real servers.
 #![allow(dead_code)] // each test file uses a part
 
+pub mod schema;
 pub mod source;
 
 use std::fs;
@@ -48,8 +49,14 @@ impl Ran {
         self
     }
 
+    /// A report must also be as its JSON Schema says.
+    #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
+        let value: Value = serde_json::from_str(&self.stdout).unwrap();
+        if value.get("headline").is_some() {
+            assert_eq!(schema::breaches("report", &value), "");
+        }
+        value
     }
 }
 

@@ -1,8 +1,9 @@
 //! Spends the budget on rounds of the statements that are still open.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use anstyle::Style;
 use anyhow::Result;
 use benchprobe_model::experiment::CellId;
 use benchprobe_model::notice::{Notice, NoticeCode};
@@ -18,6 +19,7 @@ use super::round::{LostOn, Orders, Round, Seen};
 use super::shares::{self, Claim};
 use super::stage::Stage;
 use crate::load::replay::script::Script;
+use crate::schedule::board;
 use crate::spec::keywords::Schedule;
 use crate::store::recorder::Recorder;
 use crate::sys::process::placement;
@@ -156,16 +158,19 @@ impl<'a, 'c, 's, 'plan> Rounds<'a, 'c, 's, 'plan> {
         let (mut losses, mut noted) = (0, HashSet::new());
         while plan.round_limit().is_none_or(|limit| self.number < limit) {
             let start = Instant::now();
-            self.close_settled(recorder)?;
+            let rows = self.close_settled(recorder)?;
             let Some((laps, cost)) = self.allot(end) else { break };
             let open = self.statements.iter().filter(|timed| timed.is_open).count();
-            progress::status(format_args!(
-                "at most {} left; {} of {} statements done; round {}",
-                progress::roughly(end.saturating_duration_since(start)),
-                self.statements.len() - open,
-                self.statements.len(),
-                self.number + 1
-            ));
+            progress::status_with(
+                format_args!(
+                    "at most {} left; {} of {} statements done; round {}",
+                    progress::roughly(end.saturating_duration_since(start)),
+                    self.statements.len() - open,
+                    self.statements.len(),
+                    self.number + 1
+                ),
+                &rows,
+            );
             match self.play(&laps, cost, end) {
                 Ok(None) => break,
                 Ok(Some((ledger, seen))) => {
@@ -190,22 +195,28 @@ impl<'a, 'c, 's, 'plan> Rounds<'a, 'c, 's, 'plan> {
         recorder.add_all(self.conflicts_notice().map(Record::Warning))
     }
 
-    fn close_settled(&mut self, recorder: &Recorder) -> Result<()> {
+    /// Returns the rows of progress for the others.
+    fn close_settled(&mut self, recorder: &Recorder) -> Result<Vec<(Style, String)>> {
+        let mut rows = Vec::new();
         if u64::from(self.number) >= MIN_ROUNDS && self.stage.plan.pairs() {
             let names =
                 Vec::from_iter((0..self.stage.variants()).map(|variant| self.stage.name(variant)));
             let standings = recorder.store.standings(recorder.id())?;
             let open =
                 standings.iter().filter(|standing| !standing.settled && !standing.results_differ);
-            let open = HashSet::<_>::from_iter(open.map(|s| (s.cell, s.variant.as_str())));
+            let open = HashMap::<_, _>::from_iter(open.map(|s| ((s.cell, s.variant.as_str()), s)));
             for timed in &mut self.statements {
-                let mut playing =
+                let playing =
                     names.iter().zip(&timed.strikes).filter(|(_, strikes)| **strikes < STRIKES);
-                timed.is_open = playing.any(|(name, _)| open.contains(&(timed.cell, name)));
+                let own =
+                    Vec::from_iter(playing.filter_map(|(name, _)| open.get(&(timed.cell, *name))));
+                timed.is_open = !own.is_empty();
+                let text = &self.script.capture.statements[timed.number].text;
+                rows.extend(own.iter().map(|standing| board::row(self.stage.plan, text, standing)));
             }
         }
         self.statements.iter_mut().for_each(|timed| timed.is_open &= timed.barren < STRIKES);
-        Ok(())
+        Ok(rows)
     }
 
     /// Each statement's laps in the next round, and what they should take; `None` if there is to be none.
