@@ -1,0 +1,3 @@
+# A package is built for each major release in this list.
+postgresql:
+  - "18"
