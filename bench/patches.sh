@@ -16,7 +16,7 @@ as_patch() { in_source diff >"$1.patch" && in_source checkout -q .; }
 
 # Adds about so many percent to a lookup. SPINS is the multiplications that make one percent.
 spin() {
-    local loop="{ uint64 x = count; for (int i = 0; i < $(($1 * ${SPINS:-330})); i++) { x = x * x + 1; __asm__ volatile(\"\" : \"+r\"(x)); } }"
+    local loop="{ uint64 x = count; for (int i = 0; i < $(($1 * ${SPINS:-175})); i++) { x = x * x + 1; __asm__ volatile(\"\" : \"+r\"(x)); } }"
     sed -i "/^standard_ExecutorRun(/,/^}/ s|^\tCmdType.*operation;|&\n\tint spun pg_attribute_unused() = ({ $loop 0; });|" source/src/backend/executor/execMain.c
 }
 # Adds functions that nothing calls to a file of the executor.

@@ -63,8 +63,10 @@ has_builds() {
 . "$bench/replay.sh"
 # shellcheck source=bench/patches.sh
 . "$bench/patches.sh"
+# shellcheck source=bench/kills.sh
+. "$bench/kills.sh"
 
-mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,capture,replay,turns,patches}.sh)
+mapfile -t all < <(sed -n 's/^case_\([a-z_]*\)().*/\1/p' "$bench"/{probes,verdicts,leaks,suites,network,capture,replay,turns,patches,kills}.sh)
 [ $# -gt 0 ] || set -- "${all[@]}"
 for name; do
     declare -F "case_$name" >/dev/null || { echo "No case \"$name\". Cases: ${all[*]}" >&2; exit 2; }
