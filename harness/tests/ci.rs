@@ -96,11 +96,9 @@ fn a_step_down_fails_one_night_and_a_step_up_none() {
     assert_eq!(Vec::from_iter((7..=13).filter(|night| fails("down", night))), [10]);
     assert_eq!(Vec::from_iter((9..=13).filter(|night| fails("twice", night))), [10, 12]);
     assert!(!(9..=11).any(|night| fails("up", &night)));
-    let junit = sandbox.run(&format!("report down10 {store} --format junit")).exits(0).stdout;
-    assert!(
-        junit.contains(r#"<failure type="step" message="10.0% slower since down9""#),
-        "{junit}"
-    );
+    server
+        .sql("UPDATE benchprobe.run SET tps = 20 WHERE (experiment_id, variant) = ('up3', 'new')");
+    assert!(!(3..=6).any(|night| fails("up", &night)), "one slow night is no step");
 
     server.sql("UPDATE benchprobe.cell SET schedule = 'blocks' WHERE experiment_id = 'down13'");
     sandbox

@@ -64,10 +64,7 @@ fn junit_has_the_findings(server: &Server, arguments: &str, report: &Value) {
     let word = report["headline"].as_str().unwrap();
     assert!(!is_green || word.starts_with("PASS"), "{arguments}");
     let findings = report["findings"].as_array().unwrap();
-    assert!(
-        failures.lines().all(|word| word == "step" || findings.contains(&word.into())),
-        "{arguments}"
-    );
+    assert!(failures.lines().all(|word| findings.contains(&word.into())), "{arguments}");
     for finding in findings.iter().filter(|_| errors.is_empty() && report["until"] == "decided") {
         assert!(failures.lines().any(|word| finding == word), "{arguments}: {finding}");
     }

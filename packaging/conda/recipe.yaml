@@ -14,8 +14,9 @@ requirements:
   build:
     - rust >=1.94
     - ${{ compiler('c') }}
-    - libclang
-    - clang
+    # The bindings of libpq are made by a bindgen that is older than these.
+    - libclang <21
+    - clang <21
     - make
     - pkg-config
   host:

@@ -2,7 +2,7 @@
 
 use benchprobe_formats::version;
 use benchprobe_model::experiment::{Axes, Cell, Earlier, Experiment, Measure, Unit, Variant};
-use benchprobe_model::judged::{Series, Step};
+use benchprobe_model::judged::{LEAST_HISTORY, Series, Step};
 use benchprobe_stats::steps::{self, Point};
 
 use crate::figures::Figures;
@@ -55,8 +55,11 @@ pub fn find<'e>(
         let all = find(&points, rule.alpha, rule.margin);
         let is_current =
             series != Series::Variants && line.last().is_some_and(|last| last.0 == e.id);
-        let has_grown = is_current && !all.is_empty();
-        let known = has_grown.then(|| find(&points[..points.len() - 1], rule.alpha, rule.margin));
+        let has_grown = is_current && !all.is_empty() && points.len() >= LEAST_HISTORY;
+        let known = has_grown.then(|| match &points[..points.len() - 1] {
+            earlier if earlier.len() < LEAST_HISTORY => Vec::new(),
+            earlier => find(earlier, rule.alpha, rule.margin),
+        });
         // Each step that was known accounts for one.
         let old = known.iter().flatten().filter_map(|old| {
             let alike =

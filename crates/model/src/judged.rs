@@ -13,6 +13,9 @@ use crate::scope::{Observation, Scope};
 use crate::verdict::{Answers, Finding, Gate, LeakVerdict, Outcome, Standing, Until, Verdict};
 use crate::warning::Warning;
 
+/// In a shorter history one odd experiment can look like a step, so none is taken for new.
+pub const LEAST_HISTORY: usize = 5;
+
 pub struct Judged<'e> {
     pub experiment: &'e Experiment,
     pub baseline: &'e Variant,

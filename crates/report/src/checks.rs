@@ -2,12 +2,11 @@
 
 use benchprobe_model::bisection::{Bisection, Step};
 use benchprobe_model::experiment::{Cell, Status};
-use benchprobe_model::judged::{Comparison, Judged, Series};
+use benchprobe_model::judged::{Comparison, Judged};
 use benchprobe_model::verdict::{Finding, Until, Verdict};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::numbers::amount;
 use crate::titles::Titles;
 use crate::{bisection, headline, kind, leak_words, metrics, words};
 
@@ -36,11 +35,6 @@ pub fn all(judged: &Judged) -> Vec<Check> {
         let (finding, message) = (judged.finding_of(soak), leak_words::leak(&soak.leak));
         Check::new(&soak.variant.name, name(soak.cell, "leaks"), finding, message)
     }));
-    checks.extend(judged.new_slowdowns().filter_map(|step| {
-        let Series::History { variant } = step.series else { return None };
-        let message = format!("{} since {}", amount(step.ratio), step.after);
-        Some(Check::new(variant, name(step.cell, "history"), Some(Finding::Step), message))
-    }));
     checks.extend(judged.bisection.iter().flat_map(of_bisection));
 
     // Some findings are about no one cell, and being cleared can make up for being inconclusive.
@@ -49,8 +43,8 @@ pub fn all(judged: &Judged) -> Vec<Check> {
     };
     let is_told = |f: Finding| checks.iter().any(|check| check.finding == Some(f));
     let left = judged.findings.iter().copied().find(|&f| !is_told(f) && !is_excused(f));
-    let whole =
-        Check::new("experiment", "is complete".into(), left, headline::of(judged).to_string());
+    let said = [headline::of(judged).to_string()].into_iter().chain(e.message.clone()).join(": ");
+    let whole = Check::new("experiment", "is complete".into(), left, said);
     checks.push(Check { is_error: e.outcome != Status::Done, ..whole });
     checks
 }

@@ -74,7 +74,7 @@ fn place<'p>(profile: &'p Profile, paths: &mut Paths<'p>) -> (Vec<Placed<'p>>, f
 }
 
 /// The widths are those of the side that takes longer, so that a function that has gone still shows.
-pub fn graph(profiled: &Profiled, title: String) -> Graph {
+pub fn graph(profiled: &Profiled, title: String, names: [&str; 2]) -> Graph {
     let mut paths = Paths::new();
     let sides = profiled.profiles.map(|profile| place(profile, &mut paths));
     let mut times = vec![[(0.0, 0.0); 2]; paths.len()];
@@ -97,7 +97,7 @@ pub fn graph(profiled: &Profiled, title: String) -> Graph {
         times: times[p.path].map(|(whole, _)| microseconds(whole)).join(" to "),
         heat: (4.0 * change(p) / hottest).round() as i32,
     };
-    let widths_of = one_line(profiled.names[wider]);
+    let widths_of = one_line(names[wider]);
     Graph { title: one_line(&title), widths_of, rows, boxes: shown.iter().map(drawn).collect() }
 }
 
@@ -121,7 +121,7 @@ mod tests {
                 rounds: 0,
                 functions: Vec::new(),
             };
-            let boxes = graph(&profiled, String::new()).boxes;
+            let boxes = graph(&profiled, String::new(), profiled.names).boxes;
             assert_eq!(
                 Vec::from_iter(boxes.iter().map(|b| (b.left, b.width, b.row, b.heat))),
                 [(0.0, 100.0, 2, 0), (0.0, 40.0, 1, 0), (40.0, 50.0, 1, 0), (40.0, 20.0, 0, heat)]

@@ -9,13 +9,18 @@ use crate::table::{Room, one_line};
 use crate::titles::Titles;
 
 /// Who is compared with whom, and where.
-pub fn title(judged: &Judged, titles: &Titles, profiled: &Profiled) -> String {
+/// The baseline's and the variant's, as people read them.
+pub fn names<'j>(judged: &'j Judged, profiled: &Profiled<'j>) -> [&'j str; 2] {
     let series = judged.bisection.as_ref().map(|bisection| &bisection.series);
-    let [base, other] = profiled.names.map(|name| {
+    profiled.names.map(|name| {
         let label =
             series.and_then(|s| Some(s.label(s.candidates.iter().position(|c| c.name == name)?)));
         label.unwrap_or(name)
-    });
+    })
+}
+
+pub fn title(judged: &Judged, titles: &Titles, profiled: &Profiled) -> String {
+    let [base, other] = names(judged, profiled);
     let cell = profiled.cell.filter(|_| judged.experiment.cells.len() > 1);
     format!(
         "{other} against {base}{}",

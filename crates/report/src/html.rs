@@ -51,8 +51,9 @@ pub fn page(judged: &Judged, charts: Option<&Charts>) -> Result<String, minijinj
         None => vec![each_comparison(judged, &titles), each_run(e, &titles)],
     };
     let flames = judged.profiled.iter().take(MOST_FLAMES);
-    let flames =
-        Vec::from_iter(flames.map(|p| flames::graph(p, functions::title(judged, &titles, p))));
+    let flames = Vec::from_iter(flames.map(|p| {
+        flames::graph(p, functions::title(judged, &titles, p), functions::names(judged, p))
+    }));
     let page = Environment::new().render_named_str("page.html", include_str!("page.html"), context! {
         name => e.name, started => e.started_utc, command => e.command,
         margin => percent(e.margin), confidence => percent(e.confidence),

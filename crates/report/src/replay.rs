@@ -109,6 +109,9 @@ fn table_of(judged: &Judged, replayed: &Replayed, room: Room, text_room: usize) 
             let reads_alike = |w: &&Weighed| statement(&w.1.cell.axes.workload, text_room) == text;
             let is_ambiguous = all.iter().filter(reads_alike).nth(1).is_some();
             let mut row = row(text, s.share, kind::figures(c), kind::verdict(c));
+            if room == Room::Wide && kind == Kind::Slower && c.has_other_answer {
+                row.entries[3].text += ", DIFFERS";
+            }
             let is_finding = kind < Kind::Faster || has_new_plan(s) || is_ambiguous;
             // An error is always given.
             if room == Room::Narrow

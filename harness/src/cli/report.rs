@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use benchprobe_model::experiment::Status;
+use benchprobe_model::judged::LEAST_HISTORY;
 use benchprobe_model::verdict::Finding;
 
 use super::args::{self, Output};
@@ -13,9 +14,6 @@ use crate::store::home::Home;
 use crate::store::journal::COPY_NAME;
 use crate::sys::error::{Exit, refuse};
 use crate::sys::progress;
-
-/// A shorter one seldom shows a step.
-const LEAST_HISTORY: usize = 5;
 
 pub fn execute(flags: &args::Report) -> Result<Exit> {
     let home = Home::open()?;
@@ -49,7 +47,7 @@ pub fn show(store: &Store, name: &str, baseline: Option<&str>, output: &Output) 
     }
     if gate.history < LEAST_HISTORY && output.fail_on.contains(&Finding::Step) {
         progress::warn(format_args!(
-            "note: --fail-on step needs a history of about {LEAST_HISTORY} experiments, and this one has {}. Keep BENCHPROBE_HOME/experiments between jobs, and the names of the experiment and its baseline, its cells and their schedule the same",
+            "note: --fail-on step needs a history of {LEAST_HISTORY} experiments, and this one has {}. Keep BENCHPROBE_HOME/experiments between jobs, and the names of the experiment and its baseline, its cells and their schedule the same",
             gate.history
         ));
     }
