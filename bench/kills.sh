@@ -2,14 +2,14 @@
 # Kills the command at random moments. Sourced by run.sh.
 
 # The processes that work in this bench's folders for the command.
-left_over() { find /proc/[0-9]*/cwd -maxdepth 0 -lname "$work/*" 2>/dev/null | wc -l; }
-stored_rounds() { find "$BENCHPROBE_HOME" -name '*.jsonl' -exec cat {} + | grep -cE '"kind":"(replay_)?round".*\}$' || true; }
+left_over() { find /proc/[0-9]*/cwd -maxdepth 0 -lname "$work/*" 2>/dev/null | wc -l || true; }
+stored_rounds() { find "$BENCHPROBE_HOME"/{experiments,steps} -name '*.jsonl' -exec cat {} + | grep -cE '"kind":"(replay_)?round".*\}$' || true; }
 
 # Each command would go on for an hour. A resume takes up the one before it.
 case_kills() {
     local endless=(--quiet --margin 0.001% --budget 1h) signals=(KILL TERM KILL HUP) lost=0 left=0 early=0 before n pid
     local example=$bench/../examples/replay
-    mkdir -p killed "$BENCHPROBE_HOME" && echo 'SELECT :n' >killed/s.sql
+    mkdir -p killed "$BENCHPROBE_HOME"/{experiments,steps} && echo 'SELECT :n' >killed/s.sql
     RANDOM=1
     for n in $(seq 0 $((${TRIES:-100} - 1))); do
         case $((n % 6)) in
@@ -30,7 +30,7 @@ case_kills() {
     done
     echo "$((n + 1 - early)) kills: $lost lost a round, $left processes were left; the files hold $(stored_rounds) rounds"
     # Every file must open, with each of its rounds.
-    find "$BENCHPROBE_HOME" -name '*.jsonl' -size +0 | while read -r file; do
+    find "$BENCHPROBE_HOME"/{experiments,steps} -name '*.jsonl' -size +0 | while read -r file; do
         benchprobe report "$file" --format json | jq -r --argjson stored "$(grep -cE '"kind":"(replay_)?round".*\}$' "$file")" \
             'if ([.runs[].round | select(. > 0)] | unique | length) == $stored then "opens whole" else "LACKS ROUNDS" end' || echo "DOES NOT OPEN"
     done | sort | uniq -c
