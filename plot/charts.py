@@ -29,7 +29,8 @@ def factor(ratio: float) -> str:
     """A large change in words, such as 64x slower."""
     if ratio == 1:
         return "same"
-    return f"{max(ratio, 1 / ratio):,.0f}x {'faster' if ratio > 1 else 'slower'}"
+    times = f"{max(ratio, 1 / ratio):,.1f}".removesuffix(".0")
+    return f"{times}x {'faster' if ratio > 1 else 'slower'}"
 
 
 def extremes(rows: list[Row]) -> tuple[list[Row], list[str]]:
