@@ -203,11 +203,6 @@ impl<'e> Search<'e> {
     }
 }
 
-/// What the bisection looks for.
-pub(crate) fn harm(bisection: &Bisection) -> Finding {
-    if bisection.series.is_about_leaks { Finding::Leak } else { Finding::Slower }
-}
-
 pub(crate) fn findings(bisection: &Bisection) -> Vec<Finding> {
     let is_worse = bisection.changes.iter().any(|(_, step)| step.verdict == Verdict::Slower);
     let is_untested = bisection.open.iter().any(|step| step.verdict == Verdict::NotTested);
@@ -216,7 +211,7 @@ pub(crate) fn findings(bisection: &Bisection) -> Vec<Finding> {
     [
         (Finding::Inconclusive, is_undecided || is_unfinished),
         (Finding::NotTested, is_untested),
-        (harm(bisection), is_worse),
+        (bisection.harm(), is_worse),
     ]
     .into_iter()
     .filter_map(|(finding, holds)| holds.then_some(finding))

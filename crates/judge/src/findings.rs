@@ -20,7 +20,7 @@ fn among(judged: &Judged, until: Until) -> Vec<Finding> {
         return bisection::findings(bisection);
     }
     let e = judged.experiment;
-    let counts = |cleared: bool| !(cleared && until == Until::Cleared);
+    let counts = |cleared: bool| !until.is_met_by(cleared);
     let of_metrics =
         judged.metrics().filter(|m| counts(m.cleared)).filter_map(|m| m.verdict.finding());
     let of_speed =

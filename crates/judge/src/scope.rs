@@ -9,7 +9,7 @@ use benchprobe_model::scope::{Aspect, Observation, Observed, Scope};
 use benchprobe_model::verdict::{Answers, Finding, LeakVerdict, Verdict};
 
 use crate::figures::Figures;
-use crate::{bisection, work};
+use crate::work;
 
 /// A rise by this factor is large.
 const LARGE: f64 = 1.5;
@@ -35,7 +35,7 @@ fn bisected(judged: &Judged) -> Option<Finding> {
     let ends = all.steps.first()?.verdict;
     // A leak that cannot be set against the first candidate's may or may not be new.
     let is_unplaced = all.series.is_about_leaks && ends == Verdict::Inconclusive;
-    (ends != Verdict::NotTested && !is_unplaced).then(|| bisection::harm(all))
+    (ends != Verdict::NotTested && !is_unplaced).then(|| all.harm())
 }
 
 pub fn of(judged: &Judged) -> Scope {

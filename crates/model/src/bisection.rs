@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::notice::Notice;
 use crate::profile::Profile;
-use crate::verdict::Verdict;
+use crate::verdict::{Finding, Verdict};
 
 /// What the plan has under `bisect`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,4 +116,11 @@ pub struct Bisection<'e> {
     /// The steps whose `after` could not be built or measured.
     pub skipped: Vec<&'e Step>,
     pub course: Course,
+}
+
+impl Bisection<'_> {
+    /// The finding of a change for the worse.
+    pub fn harm(&self) -> Finding {
+        if self.series.is_about_leaks { Finding::Leak } else { Finding::Slower }
+    }
 }

@@ -251,14 +251,14 @@ impl<'e> Comparison<'e> {
 
     /// Those that more rounds could give what was asked for. Nothing waits for a control's.
     pub fn open_metrics(&self, until: Until) -> impl Iterator<Item = &MetricComparison> {
-        let is_done = move |m: &MetricComparison| m.settled || m.cleared && until == Until::Cleared;
+        let is_done = move |m: &MetricComparison| m.settled || until.is_met_by(m.cleared);
         self.metrics.iter().filter(move |m| !self.is_control && !is_done(m))
     }
 
     /// Of its speed and its metrics together.
     pub fn standing(&self, until: Until) -> Standing {
         let open = || self.open_metrics(until);
-        let is_done = self.settled || (self.cleared && until == Until::Cleared);
+        let is_done = self.settled || until.is_met_by(self.cleared);
         let most = |own: Option<usize>, of: fn(&MetricComparison) -> Option<usize>| {
             open().try_fold(own?, |most, m| Some(most.max(of(m)?)))
         };

@@ -43,6 +43,13 @@ words! {
     Until { #[default] Decided, Cleared }
 }
 
+impl Until {
+    /// Where being cleared is enough, what is cleared needs no more rounds and gives no finding.
+    pub fn is_met_by(self, cleared: bool) -> bool {
+        cleared && self == Self::Cleared
+    }
+}
+
 /// The first word of a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {

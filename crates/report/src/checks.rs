@@ -54,7 +54,7 @@ fn of_comparison(
     c: &Comparison,
     name: impl Fn(&Cell, &str) -> String,
 ) -> Vec<Check> {
-    let counts = |cleared: bool| !(cleared && judged.experiment.until() == Until::Cleared);
+    let counts = |cleared: bool| !judged.experiment.until().is_met_by(cleared);
     let message = |verdict: String, details: [Option<String>; 2]| {
         let against = format!("{verdict} against {}", judged.baseline.name);
         [against].into_iter().chain(details.into_iter().flatten()).join("; ")
@@ -77,7 +77,7 @@ fn of_comparison(
 fn of_bisection(b: &Bisection) -> Vec<Check> {
     let check = |step: &Step| {
         let finding = match step.verdict {
-            Verdict::Slower if b.series.is_about_leaks => Some(Finding::Leak),
+            Verdict::Slower => Some(b.harm()),
             verdict => verdict.finding(),
         };
         let said = [Some(bisection::word(b, step)), bisection::figures(step), step.detail.clone()];

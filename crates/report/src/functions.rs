@@ -8,7 +8,6 @@ use crate::numbers::{count, microseconds};
 use crate::table::{Room, one_line};
 use crate::titles::Titles;
 
-/// Who is compared with whom, and where.
 /// The baseline's and the variant's, as people read them.
 pub fn names<'j>(judged: &'j Judged, profiled: &Profiled<'j>) -> [&'j str; 2] {
     let series = judged.bisection.as_ref().map(|bisection| &bisection.series);
@@ -19,6 +18,7 @@ pub fn names<'j>(judged: &'j Judged, profiled: &Profiled<'j>) -> [&'j str; 2] {
     })
 }
 
+/// Who is compared with whom, and where.
 pub fn title(judged: &Judged, titles: &Titles, profiled: &Profiled) -> String {
     let [base, other] = names(judged, profiled);
     let cell = profiled.cell.filter(|_| judged.experiment.cells.len() > 1);

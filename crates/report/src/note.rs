@@ -58,7 +58,7 @@ impl Note {
 }
 
 /// The notes of a wide report, by where they go. The first two parts are never folded away.
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Parts {
     pub findings: Vec<Note>,
     pub limits: Vec<Note>,
