@@ -189,6 +189,10 @@ impl Load for Local {
         self.cut_at.is_some()
     }
 
+    fn transactions(&self) -> u64 {
+        self.tally.done
+    }
+
     fn errors(&self) -> u64 {
         self.tally.failed
     }

@@ -117,6 +117,10 @@ pub trait Load {
     fn expect_cancelling(&mut self) -> bool {
         false
     }
+    /// Transactions that it is known to have done so far.
+    fn transactions(&self) -> u64 {
+        0
+    }
     /// Transactions that have failed so far.
     fn errors(&self) -> u64 {
         0

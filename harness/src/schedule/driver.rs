@@ -278,6 +278,9 @@ impl<'plan> Driver<'_, 'plan, '_> {
         };
         state.writes |= measured.iter().any(|run| run.wrote_rows());
         let timed = Duration::from_secs_f64(measured.iter().map(|run| run.figures.seconds).sum());
+        let mut tps = Vec::from_iter(measured.iter().map(|run| run.figures.tps));
+        tps.swap(0, state.order.iter().position(|&target| target == 0).unwrap_or_default());
+        state.method.lengths.reconsider(&tps);
         state.method.lengths.learn(state.rounds, time.saturating_sub(timed) / runs.len() as u32);
         // The lengths settle in the first rounds.
         match measured.first().filter(|_| state.rounds == 1 || state.rounds == MIN_ROUNDS as u32) {

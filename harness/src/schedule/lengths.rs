@@ -23,15 +23,20 @@ const PILOT_DURATION: Duration = Duration::from_millis(150);
 /// A run holds this many transactions of each client, and at a low fixed rate this many in all.
 const TRANSACTIONS: u32 = 5;
 const PACED_TRANSACTIONS: u32 = 50;
-/// Among more clients than this, each does so few transactions in a run that its first ones, which
-/// fill caches and try plans, would weigh on the result. So it does this many beforehand.
-const CROWD: u32 = 64;
+/// Among more clients than this, the harness itself can hardly get a core. And each does so few
+/// transactions in a run that its first ones, which fill caches and try plans, would weigh on the result.
+pub const CROWD: u32 = 64;
+/// So each does this many beforehand, where the variants cannot warm up together.
 const CROWD_WARMUP: u32 = 100;
+/// Where they can, it does this many. A prepared statement gets its lasting plan at its sixth
+/// execution, which a client then has even for one that it sends in only one transaction of twenty.
+pub const TOGETHER_WARMUP: u32 = 250;
 /// A run is measured for this many times as long as all else about it takes.
 const MEASURED_TO_REST: f64 = 4.4;
 /// A variant that is this many times as fast or as slow needs no precision.
 const HUGE: f64 = 3.0;
-/// If this many rounds have not decided it, the pilot was misleading.
+/// The pilot was misleading if a round shows less than this change, or so many have not decided it.
+const STILL_HUGE: f64 = 1.5;
 const HUGE_ROUNDS: u32 = 8;
 /// How long hopelessly slow transactions are waited for.
 const CUT: Duration = Duration::from_secs(2);
@@ -42,6 +47,8 @@ const CLIENTS_TIME: Duration = Duration::from_millis(60);
 const CONNECTION_TIME: Duration = Duration::from_millis(4);
 const START_TIME: Duration = Duration::from_millis(60);
 const RESTORE_TIME: Duration = Duration::from_millis(250);
+/// For a crowd's throughput.
+const CROWD_TPS: f64 = 12_000.0;
 /// For a TPC-H-derived query at scale factor 1.
 const QUERY_TIME: Duration = Duration::from_secs(1);
 
@@ -86,6 +93,33 @@ fn affordable(plan: &Plan) -> Duration {
     plan.experiment.budget.0 / (plan.least_rounds() * shares as u32)
 }
 
+/// Where a crowd could warm up with all its variants at once: for how long at most.
+pub fn crowd_warmup(plan: &Plan, cell: &Cell) -> Option<Duration> {
+    let limit = affordable(plan) * plan.variants.len() as u32 / 2;
+    let is_wanted = cell.workload.warmup.is_none() && !cell.workload.reconnects;
+    let limit = if is_wanted { limit } else { Duration::ZERO };
+    (cell.clients > CROWD && !plan.has_remote()).then_some(limit)
+}
+
+/// One variant's share of the time for which a crowd with this throughput warms up together.
+fn warming(plan: &Plan, cell: &Cell, sliced: bool, tps: f64) -> Duration {
+    let limit = crowd_warmup(plan, cell).filter(|_| sliced).unwrap_or_default();
+    let needed = Duration::try_from_secs_f64(f64::from(TOGETHER_WARMUP * cell.clients) / tps);
+    needed.unwrap_or(limit).min(limit) / plan.variants.len() as u32
+}
+
+/// A crowd may take longer to start than any run that is affordable, and then more rounds are worth
+/// more than the share that is measured.
+fn longest(plan: &Plan, cell: &Cell, sliced: bool) -> Duration {
+    affordable(plan) / if sliced && crowd_warmup(plan, cell).is_some() { 4 } else { 1 }
+}
+
+/// The least factor by which the other throughputs differ from the first.
+fn least_change(tps: &[f64]) -> f64 {
+    let change = |other: &f64| (other / tps[0]).ln().abs();
+    tps.iter().skip(1).map(change).reduce(f64::min).unwrap_or_default().exp()
+}
+
 /// Where p99 is judged: a run at this rate with transactions to spare for it, or the longest that is
 /// affordable. None if even that would have too few.
 fn for_tail(plan: &Plan, tps: f64) -> Duration {
@@ -125,13 +159,14 @@ impl Lengths {
             () if sliced => START_TIME / plan.cells_of(Measure::Throughput).count().max(1) as u32,
             () => 2 * START_TIME,
         };
+        let start = start + warming(plan, cell, sliced, CROWD_TPS);
         let overhead = start + CLIENTS_TIME + CONNECTION_TIME * cell.clients + transaction / 2;
         let duration = least.max(2 * crowd);
         let mut lengths = Self {
             warmup,
             duration,
             cut_after: None,
-            range: (duration, if plan.pairs() { affordable(plan) } else { duration }),
+            range: (duration, if plan.pairs() { longest(plan, cell, sliced) } else { duration }),
             is_huge: false,
             overheads: vec![warmup + overhead],
         };
@@ -198,8 +233,7 @@ impl Lengths {
         let cut_after = has_hopeless(pilots, cut).then_some(cut);
         let waited_for = pilots.iter().filter(|p| cut_after.is_none() || !is_hopeless(p, cut));
         let slowest = waited_for.map(|pilot| pilot.typical).max().unwrap_or_default();
-        let change = |pilot: &&Measured| (pilot.figures.tps / pilots[0].figures.tps).ln().abs();
-        let is_huge = pilots.len() > 1 && pilots[1..].iter().all(|p| change(p) > HUGE.ln());
+        let is_huge = least_change(&Vec::from_iter(pilots.iter().map(|p| p.figures.tps))) > HUGE;
 
         let planned = Self::planned(plan, cell, sliced);
         let least = match pilots.iter().any(|p| p.figures.metrics.wrote_rows == Some(true)) {
@@ -220,23 +254,36 @@ impl Lengths {
         let warmup = workload.warmup.unwrap_or_else(|| {
             let usual = WARMUP + Duration::from_millis(cell.clients.into());
             let settling = settling(plan, pilots, affordable).unwrap_or_default();
-            let first = match cell.clients > CROWD {
+            let is_together = sliced && crowd_warmup(plan, cell).is_some();
+            let first = match cell.clients > CROWD && !is_together {
                 true => (CROWD_WARMUP * slowest).min(affordable / 3),
                 false => Duration::ZERO,
             };
             usual.max(slowest.mul_f64(1.25).min(affordable)).max(settling).max(first)
         });
-        let rest = planned.overhead().saturating_sub(planned.warmup);
+        let guessed = planned.warmup + warming(plan, cell, sliced, CROWD_TPS);
+        let together = sliced && !is_huge && cut_after.is_none();
+        let rest = planned.overhead().saturating_sub(guessed) + warming(plan, cell, together, rate);
         let mut lengths = Self {
             warmup,
             cut_after,
-            range: workload.duration().map_or((least, affordable), |given| (given, given)),
-            is_huge: is_huge || cut_after.is_some(),
+            range: workload.duration().map_or((least, longest(plan, cell, sliced)), |d| (d, d)),
+            is_huge,
             overheads: vec![rest + warmup + slowest / 2 + cut_after.unwrap_or_default() / 2],
             ..self
         };
         lengths.fit(0);
         lengths
+    }
+
+    /// Whether a huge change is expected, which needs no precision.
+    pub fn is_hurried(&self) -> bool {
+        self.is_huge || self.cut_after.is_some()
+    }
+
+    /// Ends the hurry of a huge change if the throughputs of a round, the baseline's first, show none.
+    pub fn reconsider(&mut self, tps: &[f64]) {
+        self.is_huge &= least_change(tps) > STILL_HUGE;
     }
 
     /// Takes note of a round, the cell's `number`th, in which a run took so long beyond its duration.
@@ -257,8 +304,9 @@ impl Lengths {
 
     fn fit(&mut self, rounds: u32) {
         let (least, most) = self.range;
-        let is_hurried = self.is_huge && (rounds < HUGE_ROUNDS || self.cut_after.is_some());
-        let wanted = if is_hurried { least } else { self.overhead().mul_f64(MEASURED_TO_REST) };
+        self.is_huge &= rounds < HUGE_ROUNDS;
+        let wanted =
+            if self.is_hurried() { least } else { self.overhead().mul_f64(MEASURED_TO_REST) };
         self.duration = wanted.min(most).max(least);
     }
 
@@ -314,6 +362,18 @@ mod tests {
         assert_eq!(lengths.round_time(2), 2 * ms(300 + 6226));
         lengths.learn(1, ms(6400));
         assert_eq!([lengths.warmup, lengths.duration], [ms(6250), ms(300)]);
+    }
+
+    #[test]
+    fn one_round_without_the_pilots_huge_change_ends_the_hurry() {
+        let after = |tps: &[f64]| {
+            let mut lengths = lengths(true);
+            lengths.reconsider(tps);
+            lengths.learn(1, ms(1000));
+            lengths.duration.as_millis()
+        };
+        assert_eq!([after(&[100.0, 30.0]), after(&[100.0, 250.0])], [300, 300]);
+        assert_eq!([after(&[100.0, 95.0]), after(&[100.0, 30.0, 101.0])], [4400, 4400]);
     }
 
     #[test]

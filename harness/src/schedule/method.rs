@@ -7,7 +7,7 @@ use benchprobe_host::topology;
 use benchprobe_model::metric::Metric;
 use benchprobe_model::record::{CellMethod, Resting};
 
-use super::lengths::Lengths;
+use super::lengths::{self, Lengths};
 use super::resting;
 use super::slices::{self, Slices};
 use super::turns::{self, obstacle};
@@ -27,6 +27,8 @@ const GRACE: Duration = Duration::from_secs(3);
 /// asynchronous commits the WAL writer alone takes nearly a tenth, and free cores cost precision.
 const BUSY_HELPERS: f64 = 0.03;
 const BUSY_HELPERS_OF_WRITES: f64 = 0.15;
+/// What idle helpers spend at each turn on being stopped and woken.
+const SIGNALS_TIME: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -58,7 +60,11 @@ pub struct Method {
     pub cores: Option<u32>,
     /// The tightest CPU quota that is known, in cores.
     quota: Option<f64>,
+    /// A wrapper such as taskset has the last word on a server's cores.
+    is_wrapped: bool,
     pub lengths: Lengths,
+    /// Where it has a crowd on throwaway clusters: the longest that they warm up together.
+    crowd_warmup: Option<Duration>,
     /// The mean time between samples of wait events.
     pub sampling: Duration,
     /// When the budget ends.
@@ -87,7 +93,9 @@ impl Method {
             cores: plan.experiment.cores.or((sliced && !plan.has_remote())
                 .then(|| cell.clients.min(placement::working_cores()))),
             quota: placement::quota(),
+            is_wrapped: plan.variants.iter().any(|variant| !variant.spec.wrapper.is_empty()),
             lengths: Lengths::planned(plan, cell, sliced),
+            crowd_warmup: lengths::crowd_warmup(plan, cell),
             sampling: Duration::from_millis(250) + 5 * crowd,
             deadline: None,
             stays_up: false,
@@ -188,7 +196,9 @@ impl Method {
     pub fn has_busy_helpers(&self, run: &Measured) -> bool {
         let writes = run.figures.metrics.wrote_rows == Some(true);
         let share = if writes { BUSY_HELPERS_OF_WRITES } else { BUSY_HELPERS };
-        self.cores.is_some_and(|cores| run.shared.helper_cores > share * f64::from(cores))
+        let signals = SIGNALS_TIME.div_duration_f64(run.slice);
+        let busy = run.shared.helper_cores - if run.slice.is_zero() { 0.0 } else { signals };
+        self.cores.is_some_and(|cores| busy > share * f64::from(cores))
     }
 
     /// Whether a variant could take more CPU time than a quota of so many cores gives.
@@ -240,6 +250,18 @@ impl Method {
     /// The server's timeout that gives a statement so much time awake.
     pub fn timeout(&self, awake: Duration) -> Duration {
         if self.sliced && !self.rests_clients() { awake * self.stretch } else { awake }
+    }
+
+    /// The limit of their warm-up, if the variants start together, as a sliced crowd's do.
+    pub fn gathering(&self) -> Option<Duration> {
+        let limit = self.crowd_warmup.filter(|_| self.sliced)?;
+        let left = self.deadline.map_or(limit, |end| end.saturating_duration_since(Instant::now()));
+        Some(if self.lengths.is_hurried() { Duration::ZERO } else { limit.min(left) })
+    }
+
+    /// The cores on which its clients connect.
+    pub fn cores_at_first(&self) -> Option<u32> {
+        self.cores.filter(|_| self.gathering().is_none() || self.is_wrapped)
     }
 
     pub fn cores_used(&self) -> u32 {

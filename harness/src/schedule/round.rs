@@ -1,5 +1,7 @@
 //! One round: a run of each variant, in slices or one after the other.
 
+mod crowd;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
@@ -104,14 +106,20 @@ pub fn run(
         Target::rouse(
             &mut targets,
             conditions.cell,
-            method.cores,
+            method.cores_at_first(),
             method.purpose == Purpose::Explain,
         );
         let mut participants = Vec::new();
         for target in targets {
             let mut participant = Participant::begin(target, conditions, method);
-            participant.step(|session| session.await_clients().and_then(|()| session.freeze()));
+            if method.gathering().is_none() {
+                participant.step(|session| session.await_clients());
+            }
+            participant.step(|session| session.freeze());
             participants.push(participant);
+        }
+        if let Some(limit) = method.gathering() {
+            crowd::gather(&mut participants, conditions.cell.clients, limit);
         }
         let slice = sliced(&mut participants, conditions, method);
         let conclude = |session: &mut Session| Ok(Measured { slice, ..session.conclude()? });

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use benchprobe_host::machine::CpuTicks;
 use benchprobe_host::process::{self, Usage};
 use benchprobe_model::record::Resting;
@@ -10,6 +10,7 @@ use benchprobe_model::run::Metrics;
 use nix::sys::signal::Signal;
 
 use super::conditions::Conditions;
+use super::lengths::CROWD;
 use super::method::{Method, Purpose};
 use crate::instrument::counters::Counters;
 use crate::instrument::measured::{Measured, Probes, Reading, first_metrics};
@@ -29,6 +30,7 @@ use crate::plan::variant::Variant;
 use crate::spec::workload::Script;
 use crate::sys::interrupt;
 use crate::sys::process::family::{self, Family, Frozen};
+use crate::sys::process::placement;
 use crate::target::Target;
 use crate::target::access::Access;
 
@@ -36,8 +38,6 @@ use crate::target::access::Access;
 const DRAIN_INTERVAL: Duration = Duration::from_millis(50);
 /// A transaction that takes longer than this may be waiting for something.
 const SLOW: Duration = Duration::from_millis(2);
-/// With more clients than this, the harness itself can hardly get a core.
-const CROWD: u32 = 64;
 
 pub struct Session<'a> {
     // First, so that everything is thawed before it is ended.
@@ -76,7 +76,7 @@ fn launch(
     let workload = &conditions.cell.workload;
     let endpoint = conditions.endpoint(access, name, |awake| method.timeout(awake));
     let request = Request {
-        cores: method.cores,
+        cores: method.cores_at_first(),
         iterations: workload.iterations(),
         ..conditions.request(variant, access, &endpoint)
     };
@@ -94,7 +94,8 @@ impl<'a> Session<'a> {
         method: &'a Method,
     ) -> Result<Self> {
         let cell = conditions.cell;
-        let access = target.wake(cell, method.cores, method.purpose == Purpose::Explain)?;
+        let access =
+            target.wake(cell, method.cores_at_first(), method.purpose == Purpose::Explain)?;
         let mut monitor = Monitor::connect(
             &access.watcher,
             access.last_xid,
@@ -144,17 +145,24 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn await_clients(&mut self) -> Result<()> {
+    /// Whether all are connected. It fails once they have had time enough `since` they could begin.
+    pub fn has_clients(&mut self, since: Instant) -> Result<bool> {
         let clients = self.cell.clients;
         let patience = Duration::from_secs(60) + Duration::from_millis(200) * clients;
-        let connected = interrupt::poll(patience, || {
-            self.ensure_running()?;
-            let mut backends = || Ok(self.monitor.backends()?.len());
-            Ok(self.load.is_connected(&mut backends)?.then_some(()))
-        })?;
-        connected.with_context(|| {
-            format!("{clients} clients did not connect in {} s", patience.as_secs())
-        })?;
+        self.ensure_running()?;
+        let mut backends = || Ok(self.monitor.backends()?.len());
+        let are_connected = self.load.is_connected(&mut backends)?;
+        ensure!(
+            are_connected || since.elapsed() < patience,
+            "{clients} clients did not connect in {} s",
+            patience.as_secs()
+        );
+        Ok(are_connected)
+    }
+
+    pub fn await_clients(&mut self) -> Result<()> {
+        let start = Instant::now();
+        interrupt::poll(Duration::MAX, || Ok(self.has_clients(start)?.then_some(())))?;
         self.look_for_clients(Duration::from_millis(250))?;
         // They are connected now, unless the load is over already.
         if self.has_ended()? { Ok(()) } else { self.monitor.check_seen(Duration::MAX) }
@@ -169,6 +177,27 @@ impl<'a> Session<'a> {
             Ok((is_done || self.load.has_ended()?).then_some(()))
         };
         interrupt::poll(patience, look).map(drop)
+    }
+
+    pub fn has_usual_policy(&self) -> bool {
+        self.server.into_iter().flat_map(process::family).all(placement::has_usual_policy)
+    }
+
+    /// Takes a crowd that has started on every core to those on which it is measured.
+    pub fn move_to_cores(&mut self, may_batch: bool) -> Result<()> {
+        let roots = self.living_client()?.into_iter().chain(self.server);
+        let mut tasks =
+            Vec::from_iter(roots.flat_map(process::family).flat_map(placement::threads));
+        if self.method.cores_at_first() != self.method.cores {
+            placement::repin(&tasks, self.method.cores)?;
+        }
+        // pgbench shares pinned cores with hundreds of backends. If each that it woke took the core
+        // from it, a small change in what it sends would read twice as large.
+        if may_batch && self.method.cores.is_some() {
+            tasks.retain(|pid| !self.family.helpers.contains(pid));
+            placement::forbid_preempting(&tasks);
+        }
+        Ok(())
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {

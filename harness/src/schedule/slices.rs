@@ -8,7 +8,7 @@ use std::time::Duration;
 pub const SHORTEST: Duration = Duration::from_millis(2);
 const LONGEST: Duration = Duration::from_millis(20);
 /// In a crowd, the longest for each client.
-const LONGEST_EACH: Duration = Duration::from_micros(400);
+const LONGEST_EACH: Duration = Duration::from_micros(140);
 /// A slice is this many times as long as a change of turns.
 const TO_CHANGE: u32 = 15;
 
@@ -59,10 +59,7 @@ mod tests {
             slices.usual().as_millis()
         };
         let grown = |clients, micros| after(Slices::growing(SHORTEST, clients), micros);
-        assert_eq!(
-            [grown(4, 50), grown(4, 400), grown(4, 9000), grown(256, 9000)],
-            [2, 6, 20, 102]
-        );
+        assert_eq!([grown(4, 50), grown(4, 400), grown(4, 9000), grown(256, 9000)], [2, 6, 20, 35]);
         assert_eq!(after(Slices::fixed(5 * SHORTEST), 9000), 10);
     }
 }

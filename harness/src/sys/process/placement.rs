@@ -9,6 +9,7 @@ use benchprobe_host::environment::Here;
 use benchprobe_host::quota::Quotas;
 use benchprobe_host::topology::Topology;
 use nix::errno::Errno;
+use nix::libc;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::Resource::RLIMIT_NOFILE;
 use nix::sys::resource::{getrlimit, setrlimit};
@@ -71,6 +72,28 @@ pub fn repin(pids: &[i32], count: Option<u32>) -> Result<()> {
     })
 }
 
+/// The ids of a process's threads, each of which has cores of its own.
+pub fn threads(pid: i32) -> impl Iterator<Item = i32> {
+    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    tasks.filter_map(|task| task.file_name().to_str()?.parse().ok())
+}
+
+/// Whether the kernel schedules it as it does by default, or it has ended.
+pub fn has_usual_policy(pid: i32) -> bool {
+    // SAFETY: a plain system call.
+    matches!(unsafe { libc::sched_getscheduler(pid) }, libc::SCHED_OTHER | -1)
+}
+
+/// Has threads that wake up wait for a core, rather than take it from whoever woke them.
+pub fn forbid_preempting(threads: &[i32]) {
+    // SAFETY: it holds only integers.
+    let no_priority: libc::sched_param = unsafe { std::mem::zeroed() };
+    for &thread in threads {
+        // SAFETY: a plain system call. It needs no privilege, and fails for a thread that has ended.
+        unsafe { libc::sched_setscheduler(thread, libc::SCHED_BATCH, &no_priority) };
+    }
+}
+
 /// Moves a program with so many `threads` to one of two sets of CPUs, if the machine has room for two.
 pub fn move_to_side(pid: i32, threads: u32, is_second: bool) {
     let both = cpus(Some(2 * threads));
@@ -79,8 +102,7 @@ pub fn move_to_side(pid: i32, threads: u32, is_second: bool) {
     if both.len() < 2 * side.len() || side.iter().any(|&cpu| set.set(cpu).is_err()) {
         return;
     }
-    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    for task in tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()) {
+    for task in self::threads(pid) {
         // It fails only for a thread that has just ended.
         _ = sched_setaffinity(Pid::from_raw(task), &set);
     }
