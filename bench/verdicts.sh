@@ -12,6 +12,8 @@ count_right() {
 
 case_planted() { repeat 10 planted -D extra=0,50 | count_right 2 60; }
 
+case_planted_short() { repeat 10 planted -D extra=0,50 --duration 300ms | count_right 2 60; }
+
 case_small() { repeat 3 planted -D extra=0,20 --margin 1% | show verdicts; }
 
 case_tiny() { repeat 3 planted -D extra=0,10 --margin 0.5% | show verdicts; }
