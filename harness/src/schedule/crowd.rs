@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Participant;
-use crate::schedule::lengths::TOGETHER_WARMUP;
-use crate::schedule::session::Session;
+use super::lengths::TOGETHER_WARMUP;
+use super::participant::Participant;
+use super::session::Session;
 use crate::sys::interrupt;
 
 const LOOK: Duration = Duration::from_millis(20);
 
 /// Leaves every variant frozen on its cores, with its clients connected and warm. They warm up by a
 /// count, so that a slower variant is not left cold, but for no longer than `limit`.
-pub(super) fn gather(participants: &mut [Participant], clients: u32, limit: Duration) {
+pub fn gather(participants: &mut [Participant], clients: u32, limit: Duration) {
     let start = Instant::now();
     let mut connecting = Vec::from_iter(&mut *participants);
     while !connecting.is_empty() {
