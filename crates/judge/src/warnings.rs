@@ -75,6 +75,9 @@ fn of_runs(e: &Experiment, cell: &Cell, variant: &Variant) -> impl Iterator<Item
     let usage = |name| seen.iter().filter_map(|m| m.usage.get(name).copied()).total();
     let is_sliced = cell.schedule == Some(Schedule::Sliced);
     let client_does_most = is_sliced && ratio(usage("client_cpu_us"), usage("cpu_us")) > Some(1.0);
+    // Autovacuum's ANALYZE writes rows too, but only in the run that it happens to meet.
+    let writing = Vec::from_iter(seen.iter().filter(|m| m.wrote_rows == Some(true)));
+    let writes = 2 * writing.len() >= seen.len();
     holding([
         (Doubt::ClientSaturated, average(|m| m.client_busy) > Some(0.9) || client_does_most),
         (
@@ -85,10 +88,7 @@ fn of_runs(e: &Experiment, cell: &Cell, variant: &Variant) -> impl Iterator<Item
                 && seen.iter().any(|m| m.waits.contains_key("Timeout:PgSleep")),
         ),
         (Doubt::CpuSteal, average(|m| m.steal) > Some(0.05)),
-        (
-            Doubt::NoCheckpoint,
-            seen.iter().any(|m| m.wrote_rows == Some(true) && m.checkpoints == Some(0)),
-        ),
+        (Doubt::NoCheckpoint, writes && writing.iter().any(|m| m.checkpoints == Some(0))),
         (Doubt::RateNotReached, obstacles::is_behind_rate(e, cell, variant)),
         (Doubt::RecordsLost, seen.iter().any(|m| m.records_lost > Some(0))),
     ])

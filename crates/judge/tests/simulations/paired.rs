@@ -93,3 +93,16 @@ fn a_control_that_barely_differs_still_takes_verdicts_away() {
     e.variants[2].is_control = true;
     assert_eq!(judge(&e, Method::Second).comparisons[0].reason, Some(Reason::ControlDiffers));
 }
+
+#[test]
+fn one_run_that_met_autovacuum_is_not_taken_for_a_workload_that_writes() {
+    let is_warned_of = |writing_rounds| {
+        let mut e = experiment(Unit::Round, &["a", "b"], 1, |_| vec![0.0; 4]);
+        for run in &mut e.runs {
+            run.metrics.wrote_rows = Some(run.round <= writing_rounds);
+            run.metrics.checkpoints = Some(0);
+        }
+        judge(&e, Method::Second).warnings.iter().any(|warning| warning.code() == "no_checkpoint")
+    };
+    assert_eq!([0, 1, 2, 4].map(is_warned_of), [false, false, true, true]);
+}
