@@ -125,3 +125,18 @@ fn a_crowd_warms_up_by_a_count_and_is_then_measured_on_its_cores() {
     let has_failed = |message: &Value| message.to_string().contains("division by zero");
     assert!(messages.len() == 2 && messages.iter().all(has_failed), "{report}");
 }
+
+#[test]
+fn a_crowd_warms_up_even_if_its_first_transactions_show_a_huge_change() {
+    let sandbox = Sandbox::new();
+    let workload = "[[workload]]\nscript = 's.sql'\nclients = 66\nduration = '100ms'";
+    sandbox.write("e.toml", format!("schedule = 'sliced'\nbudget = '1h'\n{workload}"));
+    // Each client's first ten transactions are slow on one variant.
+    let script = "\\if :cold > 0\n\\set cold :cold - 1\n\
+                  SELECT count(*) > 0 FROM generate_series(1, 50000);\n\\endif\nSELECT 1;";
+    let command = "run e.toml -D cold=0,10 --rounds 1 --format json";
+    let report = sandbox.write("s.sql", script).run(command).json();
+    let counts = column(&report["runs"], "all_transactions");
+    let is_enough = |count: &Value| count.as_u64().unwrap() >= 66 * 250;
+    assert!(counts.len() == 2 && counts.iter().all(is_enough), "{report}");
+}

@@ -262,7 +262,7 @@ impl Lengths {
             usual.max(slowest.mul_f64(1.25).min(affordable)).max(settling).max(first)
         });
         let guessed = planned.warmup + warming(plan, cell, sliced, CROWD_TPS);
-        let together = sliced && !is_huge && cut_after.is_none();
+        let together = sliced && cut_after.is_none();
         let rest = planned.overhead().saturating_sub(guessed) + warming(plan, cell, together, rate);
         let mut lengths = Self {
             warmup,
@@ -277,7 +277,7 @@ impl Lengths {
     }
 
     /// Whether a huge change is expected, which needs no precision.
-    pub fn is_hurried(&self) -> bool {
+    fn is_hurried(&self) -> bool {
         self.is_huge || self.cut_after.is_some()
     }
 

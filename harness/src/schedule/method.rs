@@ -256,7 +256,8 @@ impl Method {
     pub fn gathering(&self) -> Option<Duration> {
         let limit = self.crowd_warmup.filter(|_| self.sliced)?;
         let left = self.deadline.map_or(limit, |end| end.saturating_duration_since(Instant::now()));
-        Some(if self.lengths.is_hurried() { Duration::ZERO } else { limit.min(left) })
+        // Even a huge change gets it, since the pilot may have seen only the first transactions.
+        Some(if self.lengths.cut_after.is_some() { Duration::ZERO } else { limit.min(left) })
     }
 
     /// The cores on which its clients connect.
