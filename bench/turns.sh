@@ -26,6 +26,13 @@ case_running_same() (
     repeat 10 planted_on "$dsn" -D extra=0,0 | show verdicts
 )
 
+# Whole runs find this slower by some 5%, so short turns must not pass it.
+case_running_rare() (
+    start_running
+    repeat 10 measure --script rare.sql --protocol prepared --clients 4 --budget 12s --dsn "$dsn" -D rare=0,1 |
+        show '"\(verdicts), cleared: \(.comparisons[0].cleared)"'
+)
+
 case_pooler() (
     bouncer=$(PATH=$PATH:/usr/sbin command -v pgbouncer) || { echo "skipped: there is no pgbouncer"; exit; }
     start_running

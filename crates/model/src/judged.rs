@@ -330,6 +330,10 @@ pub enum Reason<'e> {
         event: RareEvent,
     },
     RateNotReached,
+    /// Its long transactions weighed on the other's turns as much as on its own.
+    Overruns {
+        variant: &'e str,
+    },
     ScriptOverrides,
     DriedUp {
         variant: &'e str,

@@ -107,6 +107,8 @@ impl Measured {
             .metrics
             .counters
             .retain(|name, _| others.is_none() || name.starts_with("progress."));
+        // A frozen server does not go on with a long transaction.
+        self.figures.metrics.overrun.take_if(|_| others.is_none());
         Self { others: others.unwrap_or_default(), ..self }
     }
 
@@ -180,6 +182,7 @@ impl Measured {
                 is_cut_short: count.is_cut_short.then_some(true),
                 counters: counters.0,
                 all_transactions: Some(count.done),
+                overrun: Some(count.overrun),
                 ..seen
             },
             backends,

@@ -49,6 +49,9 @@ pub struct Tally {
     latency_sum: u64,
     /// The part of that from transactions that spanned a pause.
     spanning_time: u64,
+    /// The part of the window in which some transaction that outlasted a whole turn was in flight,
+    /// and when the last such one ended.
+    overrun: (u64, u64),
     /// Transactions in the window.
     pub measured: f64,
     /// The rest cover the whole run, warm-up and all.
@@ -77,6 +80,7 @@ impl Tally {
             awake_buckets: BTreeMap::new(),
             latency_sum: 0,
             spanning_time: 0,
+            overrun: (0, 0),
             measured: 0.0,
             done: 0,
             failed: 0,
@@ -152,7 +156,8 @@ impl Tally {
         let previous = previous.filter(|_| !self.is_paced);
         let latency_us =
             previous.map_or(latency_us, |end| transaction.ended_us.saturating_sub(end));
-        let start = self.awake_at(transaction.ended_us.saturating_sub(latency_us));
+        let began_us = transaction.ended_us.saturating_sub(latency_us);
+        let start = self.awake_at(began_us);
         let end = self.awake_at(transaction.ended_us);
         let length = end - start;
         self.done += 1;
@@ -168,6 +173,11 @@ impl Tally {
         };
         if ended_inside {
             self.add_to_progress(end - from);
+        }
+        if length < latency_us && self.span_at(transaction.ended_us) > self.span_at(began_us) + 1 {
+            let (time, until) = self.overrun;
+            let new = end.min(to).saturating_sub(start.max(from).max(until));
+            self.overrun = (time + new, until.max(end));
         }
         let is_timed = (from..to).contains(&start) || (self.is_paced && ended_inside);
         if is_timed {
@@ -224,6 +234,7 @@ impl Tally {
                 true => 1.0 - self.latency_sum as f64 / clients_time,
                 false => self.spanning_time as f64 / clients_time,
             },
+            overrun: self.overrun.0 as f64 / (self.seconds() * 1e6).max(1.0),
             measured: self.measured,
             seconds: self.seconds(),
             done: self.done,
@@ -264,6 +275,26 @@ mod tests {
             .for_each(|t| tally.add(t));
         assert_eq!((tally.measured, tally.seconds()), (3.0, 200e-6));
         assert_eq!(tally.count().latencies, [(50, 2), (101, 1)]);
+    }
+
+    #[test]
+    fn only_transactions_that_outlast_a_whole_turn_overrun_and_their_time_counts_once() {
+        let overrun = |transactions: &[(u64, u64)]| {
+            let mut tally = Tally::new(0, 2, 0);
+            tally.mark_edge(0);
+            for turn in 1..=4 {
+                tally.pause(turn * 200 - 100);
+                tally.resume(turn * 200);
+            }
+            tally.mark_edge(900);
+            for (client, &(start, end)) in (0..).zip(transactions) {
+                tally.add(Transaction { client, ..done(start, end) });
+            }
+            (tally.count().overrun * 500.0).round()
+        };
+        assert_eq!(overrun(&[(10, 290)]), 0.0);
+        assert_eq!(overrun(&[(90, 410)]), 120.0);
+        assert_eq!(overrun(&[(90, 410), (250, 650)]), 260.0);
     }
 
     #[test]

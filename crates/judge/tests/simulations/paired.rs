@@ -106,3 +106,19 @@ fn one_run_that_met_autovacuum_is_not_taken_for_a_workload_that_writes() {
     };
     assert_eq!([0, 1, 2, 4].map(is_warned_of), [false, false, true, true]);
 }
+
+#[test]
+fn long_transactions_that_outlast_the_turns_of_one_variant_withhold_a_pass_but_no_alarm() {
+    let judged = |change: f64, overruns: [f64; 2]| {
+        let mut e = experiment(Unit::Round, &["a", "b"], 1, |at| vec![change * at as f64; 6]);
+        for run in &mut e.runs {
+            run.metrics.overrun = Some(overruns[usize::from(run.variant == "b")]);
+        }
+        let c = &judge(&e, Method::Second).comparisons[0];
+        (c.verdict, c.cleared)
+    };
+    assert_eq!(judged(0.0, [0.01, 0.08]), (verdict::Verdict::NotTested, false));
+    assert_eq!(judged(0.0, [0.08, 0.01]), (verdict::Verdict::NotTested, false));
+    assert_eq!(judged(0.0, [0.03, 0.035]), (verdict::Verdict::Equivalent, true));
+    assert_eq!(judged(-0.1, [0.01, 0.08]), (verdict::Verdict::Slower, false));
+}
