@@ -242,6 +242,15 @@ fn decide<'e>(
         }
         _ => {}
     }
+    // A change in favour of the side whose cost was hidden must be more than that cost.
+    let overruns = pair.overruns(cell);
+    if let Some((reason, excess)) = &overruns
+        && verdict.is_change()
+        && excess * judgement.mean > 0.0
+        && judgement.mean.abs() - excess.abs() <= e.margin
+    {
+        return (NotTested, Some(reason.clone()));
+    }
     // If the baseline differs from itself, only a change that is clearly larger still stands.
     let at_least = judgement.mean.abs() - judgement.half_width.unwrap_or(f64::INFINITY);
     if drift.is_some_and(|drift| at_least <= drift) {
@@ -251,6 +260,8 @@ fn decide<'e>(
     let lacks_boots = boots::wanted(e).filter(|wanted| samples < wanted);
     let reason = if judgement.witness_disagrees && *verdict == Inconclusive {
         Some(Reason::CpuDisagrees)
+    } else if let (Inconclusive, Some((reason, _))) = (verdict, overruns) {
+        Some(reason)
     } else if e.unit != Unit::Round && *samples == 1 {
         Some(Reason::OneSample)
     } else {

@@ -150,19 +150,20 @@ impl<'e> Pair<'e> {
         let overridden =
             self.notices(cell, NoticeCode::ScriptOverrides).map(|_| Reason::ScriptOverrides);
         let unseen = idle.chain(is_behind.then_some(Reason::RateNotReached)).chain(overridden);
-        unseen.chain(self.overruns(cell)).min()
+        unseen.chain(self.overruns(cell).map(|(reason, _)| reason)).min()
     }
 
     /// While a long transaction runs, it may take a core from every variant alike, so all of that
     /// time counts. A few rounds hold too few of them to ask for more than the mean.
-    fn overruns(&self, cell: &Cell) -> Option<Reason<'e>> {
+    /// It comes with how much faster that may make the variant look, which may be negative.
+    pub fn overruns(&self, cell: &Cell) -> Option<(Reason<'e>, f64)> {
         let share = |variant: &Variant| {
             let runs = self.e.good_runs(cell.cell, &variant.name);
             runs.filter_map(|run| run.metrics.overrun).average()
         };
         let excess = share(self.other)? - share(self.base)?;
         let variant = if excess > 0.0 { &self.other.name } else { &self.base.name };
-        (excess.abs() > self.e.margin / 2.0).then_some(Reason::Overruns { variant })
+        (excess.abs() > self.e.margin / 2.0).then_some((Reason::Overruns { variant }, excess))
     }
 }
 

@@ -49,9 +49,9 @@ pub struct Tally {
     latency_sum: u64,
     /// The part of that from transactions that spanned a pause.
     spanning_time: u64,
-    /// The part of the window in which some transaction that outlasted a whole turn was in flight,
-    /// and when the last such one ended.
-    overrun: (u64, u64),
+    /// The start and end of each transaction that spanned two pauses. Each thread has a log of its
+    /// own, so they come in no order.
+    overruns: Vec<(u64, u64)>,
     /// Transactions in the window.
     pub measured: f64,
     /// The rest cover the whole run, warm-up and all.
@@ -80,7 +80,7 @@ impl Tally {
             awake_buckets: BTreeMap::new(),
             latency_sum: 0,
             spanning_time: 0,
-            overrun: (0, 0),
+            overruns: Vec::new(),
             measured: 0.0,
             done: 0,
             failed: 0,
@@ -175,9 +175,7 @@ impl Tally {
             self.add_to_progress(end - from);
         }
         if length < latency_us && self.span_at(transaction.ended_us) > self.span_at(began_us) + 1 {
-            let (time, until) = self.overrun;
-            let new = end.min(to).saturating_sub(start.max(from).max(until));
-            self.overrun = (time + new, until.max(end));
+            self.overruns.push((start, end));
         }
         let is_timed = (from..to).contains(&start) || (self.is_paced && ended_inside);
         if is_timed {
@@ -214,6 +212,18 @@ impl Tally {
         (to - from).saturating_sub(late) as f64 / 1e6
     }
 
+    /// The part of the window in which any of those that spanned two pauses was in flight.
+    fn overrun_time(&self) -> u64 {
+        let mut overruns = self.overruns.clone();
+        overruns.sort_unstable();
+        let (mut time, (mut until, to)) = (0, self.window);
+        for (start, end) in overruns {
+            time += end.min(to).saturating_sub(start.max(until));
+            until = until.max(end);
+        }
+        time
+    }
+
     fn add_to_progress(&mut self, time: u64) {
         while time / self.interval >= PROGRESS_POINTS as u64 {
             self.interval *= 2;
@@ -234,7 +244,7 @@ impl Tally {
                 true => 1.0 - self.latency_sum as f64 / clients_time,
                 false => self.spanning_time as f64 / clients_time,
             },
-            overrun: self.overrun.0 as f64 / (self.seconds() * 1e6).max(1.0),
+            overrun: self.overrun_time() as f64 / (self.seconds() * 1e6).max(1.0),
             measured: self.measured,
             seconds: self.seconds(),
             done: self.done,
@@ -295,6 +305,8 @@ mod tests {
         assert_eq!(overrun(&[(10, 290)]), 0.0);
         assert_eq!(overrun(&[(90, 410)]), 120.0);
         assert_eq!(overrun(&[(90, 410), (250, 650)]), 260.0);
+        assert_eq!(overrun(&[(250, 650), (90, 850)]), 360.0);
+        assert_eq!(overrun(&[(490, 810), (90, 410)]), 240.0);
     }
 
     #[test]

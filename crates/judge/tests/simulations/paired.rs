@@ -108,7 +108,7 @@ fn one_run_that_met_autovacuum_is_not_taken_for_a_workload_that_writes() {
 }
 
 #[test]
-fn long_transactions_that_outlast_the_turns_of_one_variant_withhold_a_pass_but_no_alarm() {
+fn long_transactions_that_outlast_the_turns_of_one_variant_withhold_what_they_could_explain() {
     let judged = |change: f64, overruns: [f64; 2]| {
         let mut e = experiment(Unit::Round, &["a", "b"], 1, |at| vec![change * at as f64; 6]);
         for run in &mut e.runs {
@@ -120,5 +120,8 @@ fn long_transactions_that_outlast_the_turns_of_one_variant_withhold_a_pass_but_n
     assert_eq!(judged(0.0, [0.01, 0.08]), (verdict::Verdict::NotTested, false));
     assert_eq!(judged(0.0, [0.08, 0.01]), (verdict::Verdict::NotTested, false));
     assert_eq!(judged(0.0, [0.03, 0.035]), (verdict::Verdict::Equivalent, true));
-    assert_eq!(judged(-0.1, [0.01, 0.08]), (verdict::Verdict::Slower, false));
+    assert_eq!(judged(-0.03, [0.01, 0.08]), (verdict::Verdict::Slower, false));
+    assert_eq!(judged(0.03, [0.01, 0.08]), (verdict::Verdict::NotTested, false));
+    assert_eq!(judged(-0.03, [0.08, 0.01]), (verdict::Verdict::NotTested, false));
+    assert_eq!(judged(0.2, [0.01, 0.08]), (verdict::Verdict::Faster, true));
 }
