@@ -152,6 +152,8 @@ fn one<'e>(
         all.filter(|_| e.unit == Unit::Round)
     };
     let to_decide = tested.and_then(|ev| ev.judgement.rounds_needed).map(in_rounds);
+    let may_be_worse = cut_short == Some(CutShort::Variant)
+        || reason == Some(Reason::Overruns { variant: &pair.other.name });
     Comparison {
         cell,
         variant: pair.other,
@@ -163,7 +165,7 @@ fn one<'e>(
         has_other_answer: result == Answers::Differs,
         cut_short,
         cleared,
-        at_worst: tested.filter(|_| cut_short != Some(CutShort::Variant)).and_then(at_worst),
+        at_worst: tested.filter(|_| !may_be_worse).and_then(at_worst),
         rounds_to_clear: rounds_for(cleared, clearing.and_then(|c| c.rounds_needed).map(in_rounds)),
         rounds_to_decide: rounds_for(
             verdict.is_change() || verdict == Verdict::Equivalent,

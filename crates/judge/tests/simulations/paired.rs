@@ -125,3 +125,16 @@ fn long_transactions_that_outlast_the_turns_of_one_variant_withhold_what_they_co
     assert_eq!(judged(-0.03, [0.08, 0.01]), (verdict::Verdict::NotTested, false));
     assert_eq!(judged(0.2, [0.01, 0.08]), (verdict::Verdict::Faster, true));
 }
+
+#[test]
+fn an_undecided_variant_whose_cost_may_be_hidden_has_no_worst_case() {
+    let has_worst_case = |overrun| {
+        let speeds = |at| [0.05, -0.05].repeat(3).iter().map(|x| x * at as f64).collect();
+        let mut e = experiment(Unit::Round, &["a", "b"], 1, speeds);
+        for run in &mut e.runs {
+            run.metrics.overrun = Some(if run.variant == "b" { overrun } else { 0.0 });
+        }
+        judge(&e, Method::Second).comparisons[0].at_worst.is_some()
+    };
+    assert_eq!([0.0, 0.07].map(has_worst_case), [true, false]);
+}
