@@ -10,8 +10,8 @@ def verdict: "\(.variant): \(.verdict) \(.ratio | percent | r(1))% [\(.low | per
 def verdicts: .wall as $wall | .comparisons[] | "\(verdict), \($wall | r(0)) s";
 
 # From a report: for each round, the named variant against the first, in log percent.
-def rounds(name): .variants[0].name as $base | .runs | group_by(.round)
-    | map(INDEX(.variant) | 100 * (.[name].tps / .[$base].tps | log));
+def rounds($name): .variants[0].name as $base | .runs | group_by(.round)
+    | map(INDEX(.variant) | 100 * (.[$name].tps / .[$base].tps | log));
 
 def soaks: .wall as $wall | .leaks[]
     | "  \(.variant): \(.verdict), \(.bytes_per_iteration | r(1)) B [\(.low | r(1)),\(.high | r(1))] over \(.iterations), \(.place // "-"), comes back: \(.comes_back // "-"), \($wall | r(0)) s in all";

@@ -76,6 +76,6 @@ case_sysbench() {
     printf '%s\n' '[[workload]]' 'sysbench = "oltp_read_only"' 'clients = 4' >reads.toml
     for schedule in sliced blocks; do
         measure reads.toml --control --schedule $schedule --rounds 8 --margin 0.001% |
-            show '"\(.cells[0].schedule): sd of a round \(rounds("control") | variance | sqrt | r(2))%, \(.runs | map(.round_seconds) | mean | r(2)) s a round"'
+            show '"\(.cells[0].schedule): sd of a round \(rounds(.variants[1].name) | variance | sqrt | r(2))%, \(.runs | map(.round_seconds) | mean | r(2)) s a round"'
     done
 }
