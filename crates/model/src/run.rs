@@ -77,8 +77,8 @@ pub struct Metrics {
     /// Its transactions were so slow that they were cancelled, so its tps is only an upper bound.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub is_cut_short: Option<bool>,
-    /// Where only the clients rested: the share of the run in which a transaction that outlasted a
-    /// whole turn was in flight. The server went on with it in the other variants' turns.
+    /// Where only the clients rested: the share of the run in which a transaction that spanned
+    /// two pauses was in flight. The server went on with it in the other variants' turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overrun: Option<f64>,
     /// The server's version, as imported output gives it.

@@ -70,7 +70,7 @@ pub struct Totals {
     /// The share of the clients' time that turns misjudge if only the clients rest: their waits at
     /// the gate for each other, or else the transactions that spanned a pause.
     pub doubt: f64,
-    /// The share of the window in which a transaction that outlasted a whole turn was in flight.
+    /// The share of the window in which a transaction that spanned two pauses was in flight.
     pub overrun: f64,
     /// On a load host: the share of its time for which the average pgbench thread was on a core.
     pub client_busy: Option<f64>,

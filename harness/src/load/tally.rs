@@ -288,7 +288,7 @@ mod tests {
     }
 
     #[test]
-    fn only_transactions_that_outlast_a_whole_turn_overrun_and_their_time_counts_once() {
+    fn only_transactions_that_span_two_pauses_overrun_and_their_time_counts_once() {
         let overrun = |transactions: &[(u64, u64)]| {
             let mut tally = Tally::new(0, 2, 0);
             tally.mark_edge(0);

@@ -276,11 +276,6 @@ impl Lengths {
         lengths
     }
 
-    /// Whether a huge change is expected, which needs no precision.
-    fn is_hurried(&self) -> bool {
-        self.is_huge || self.cut_after.is_some()
-    }
-
     /// Ends the hurry of a huge change if the throughputs of a round, the baseline's first, show none.
     pub fn reconsider(&mut self, tps: &[f64]) {
         self.is_huge &= least_change(tps) > STILL_HUGE;
@@ -304,9 +299,8 @@ impl Lengths {
 
     fn fit(&mut self, rounds: u32) {
         let (least, most) = self.range;
-        self.is_huge &= rounds < HUGE_ROUNDS;
-        let wanted =
-            if self.is_hurried() { least } else { self.overhead().mul_f64(MEASURED_TO_REST) };
+        let is_hurried = (self.is_huge && rounds < HUGE_ROUNDS) || self.cut_after.is_some();
+        let wanted = if is_hurried { least } else { self.overhead().mul_f64(MEASURED_TO_REST) };
         self.duration = wanted.min(most).max(least);
     }
 
