@@ -145,11 +145,13 @@ fn a_profile_comes_after_the_timed_rounds_and_is_drawn_without_scripts() {
 }
 
 #[test]
-fn a_leak_outside_memory_contexts_names_its_function() {
+fn a_leak_outside_memory_contexts_names_its_function_even_if_the_backend_is_slow_to_exit() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "leaky.c",
         "#include \"postgres.h\"\n#include \"fmgr.h\"\nPG_MODULE_MAGIC;\nPG_FUNCTION_INFO_V1(lose);
+        static void linger(void) { pg_usleep(500000); }
+        void _PG_init(void) { atexit(linger); }
         Datum lose(PG_FUNCTION_ARGS) { memset(malloc(2000), 1, 2000); PG_RETURN_VOID(); }",
     );
     let headers =
@@ -169,7 +171,7 @@ fn a_leak_outside_memory_contexts_names_its_function() {
         .run("run leak --script s.sql --setup setup.sql --format json")
         .exits(0)
         .json();
-    let (leak, warnings) = (&report["leaks"][0], column(&report["warnings"], "code"));
+    let (leak, warnings) = (&report["leaks"][0], column(&report["warnings"], "message"));
     assert_eq!(leak["verdict"], "leak");
     if Command::new("true")
         .env("LD_PRELOAD", "libjemalloc.so.2")

@@ -27,6 +27,8 @@ pub struct Launch {
     pub sealed: Option<u32>,
     /// Which link order of the server runs.
     pub layout: Option<u32>,
+    /// Its processes write something as they exit, which an immediate shutdown would cut off.
+    pub writes_at_exit: bool,
 }
 
 /// One kind of speculation: its number for prctl, its name in an environment, and what a process's

@@ -115,7 +115,7 @@ impl<'plan> Owned<'plan> {
                 wrapper: spec.wrapper.0.clone(),
                 mitigations: spec.mitigations,
                 sealed: layout.slots[number].dataset.and_then(Dataset::given).map(|_| build.major),
-                layout: None,
+                ..Launch::default()
             };
             cluster.provide_extension()?;
             slots.push(Loaded { cluster, written: false });

@@ -119,10 +119,11 @@ impl Driver<'_, '_, '_> {
             launch.env.extend([
                 ("LD_PRELOAD".into(), preloaded.clone()),
                 ("MALLOC_CONF".into(), options.clone()),
-            ])
+            ]);
+            launch.writes_at_exit = true;
         });
         let soak = soak::run(target, context.conditions(cell, seed), asked, LIMIT, &|_, _| Ok(()));
-        target.relaunch(|launch| launch.env = own.clone());
+        target.relaunch(|launch| (launch.env, launch.writes_at_exit) = (own.clone(), false));
         let soak = soak?;
         let by_iteration = soak.iterations.filter(|_| soak.margin_bytes.is_some());
         let extent = by_iteration.map(|done| done as f64).or(soak.seconds).unwrap_or(0.0);

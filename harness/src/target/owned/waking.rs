@@ -88,9 +88,10 @@ impl Owned<'_> {
     pub fn leave(&mut self, wrote: bool, stays: bool) {
         let written = wrote || self.was_written;
         self.slots[self.current].written = written;
+        let is_discarded = written && self.cluster().has_snapshot();
         match stays {
             true => {}
-            false if written && self.cluster().has_snapshot() => self.abandon(),
+            false if is_discarded && !self.cluster().launch.writes_at_exit => self.abandon(),
             false => self.cluster().ask_to_stop(),
         }
     }
