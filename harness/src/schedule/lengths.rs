@@ -101,9 +101,14 @@ pub fn crowd_warmup(plan: &Plan, cell: &Cell) -> Option<Duration> {
     (cell.clients > CROWD && !plan.has_remote()).then_some(limit)
 }
 
+/// The same, if it does: only a sliced round has all its variants up at once.
+fn warmup_together(plan: &Plan, cell: &Cell, sliced: bool) -> Option<Duration> {
+    crowd_warmup(plan, cell).filter(|_| sliced)
+}
+
 /// One variant's share of the time for which a crowd with this throughput warms up together.
 fn warming(plan: &Plan, cell: &Cell, sliced: bool, tps: f64) -> Duration {
-    let limit = crowd_warmup(plan, cell).filter(|_| sliced).unwrap_or_default();
+    let limit = warmup_together(plan, cell, sliced).unwrap_or_default();
     let needed = Duration::try_from_secs_f64(f64::from(TOGETHER_WARMUP * cell.clients) / tps);
     needed.unwrap_or(limit).min(limit) / plan.variants.len() as u32
 }
@@ -111,7 +116,7 @@ fn warming(plan: &Plan, cell: &Cell, sliced: bool, tps: f64) -> Duration {
 /// A crowd may take longer to start than any run that is affordable, and then more rounds are worth
 /// more than the share that is measured.
 fn longest(plan: &Plan, cell: &Cell, sliced: bool) -> Duration {
-    affordable(plan) / if sliced && crowd_warmup(plan, cell).is_some() { 4 } else { 1 }
+    affordable(plan) / if warmup_together(plan, cell, sliced).is_some() { 4 } else { 1 }
 }
 
 /// The least factor by which the other throughputs differ from the first.
@@ -254,7 +259,7 @@ impl Lengths {
         let warmup = workload.warmup.unwrap_or_else(|| {
             let usual = WARMUP + Duration::from_millis(cell.clients.into());
             let settling = settling(plan, pilots, affordable).unwrap_or_default();
-            let is_together = sliced && crowd_warmup(plan, cell).is_some();
+            let is_together = warmup_together(plan, cell, sliced).is_some();
             let first = match cell.clients > CROWD && !is_together {
                 true => (CROWD_WARMUP * slowest).min(affordable / 3),
                 false => Duration::ZERO,
