@@ -18,7 +18,8 @@ const ROUND_SECONDS: f64 = 2.0;
 
 /// Whether more rounds could give it what was asked for.
 fn is_open(c: &Comparison, until: Until) -> bool {
-    let is_undecided = c.verdict == Verdict::Inconclusive && !c.settled;
+    let is_hidden = matches!(c.reason, Some(Reason::Overruns { .. }));
+    let is_undecided = c.verdict == Verdict::Inconclusive && !c.settled && !is_hidden;
     c.reason == Some(Reason::NoRound)
         || c.open_metrics(until).next().is_some()
         || is_undecided && !(c.cleared && until == Until::Cleared)

@@ -136,6 +136,8 @@ SELECT pg_temp.pair('other rows', 3000, 0.01), pg_temp.by_method_2('other rows')
 SELECT pg_temp.pair('retries', 1100, 0.01, 6, '{"errors": 2, "metrics": {"all_transactions": 9000, "retried": 300, "retries": 340}}',
                     '{"errors": 900, "metrics": {"all_transactions": 9900, "retried": 1200, "retries": 2100}}'), pg_temp.by_method_2('retries');
 SELECT pg_temp.replay('replay');
+SELECT pg_temp.pair('long transactions', 990, 0.05, 6, '{"metrics": {"overrun": 0}}', '{"metrics": {"overrun": 0.07}}'),
+       pg_temp.by_method_2('long transactions');
 
 -- Nothing depends on today's date.
 UPDATE benchprobe.experiment e SET started_at = timestamptz '2026-01-01 00:00+00' + n * interval '1 day'

@@ -127,14 +127,15 @@ fn long_transactions_that_outlast_the_turns_of_one_variant_withhold_what_they_co
 }
 
 #[test]
-fn an_undecided_variant_whose_cost_may_be_hidden_has_no_worst_case() {
-    let has_worst_case = |overrun| {
+fn an_undecided_variant_whose_cost_may_be_hidden_has_no_worst_case_and_no_time_to_finish() {
+    let has_them = |overrun| {
         let speeds = |at| [0.05, -0.05].repeat(3).iter().map(|x| x * at as f64).collect();
         let mut e = experiment(Unit::Round, &["a", "b"], 1, speeds);
         for run in &mut e.runs {
             run.metrics.overrun = Some(if run.variant == "b" { overrun } else { 0.0 });
         }
-        judge(&e, Method::Second).comparisons[0].at_worst.is_some()
+        let judged = judge(&e, Method::Second);
+        [judged.comparisons[0].at_worst.is_some(), judged.outlook.is_some()]
     };
-    assert_eq!([0.0, 0.07].map(has_worst_case), [true, false]);
+    assert_eq!([0.0, 0.07].map(has_them), [[true; 2], [false; 2]]);
 }
