@@ -199,7 +199,7 @@ fn may_clear(e: &Experiment, pair: &Pair, cell: &Cell, evidence: &Evidence) -> b
         && boots::wanted(e).is_none_or(|wanted| evidence.samples >= wanted)
         && pair.cut_short(cell).is_none()
         && pair.failure(cell).is_none()
-        && pair.blind_spot_of_speed(cell).is_none()
+        && pair.blind_spot(cell).is_none()
 }
 
 fn at_worst(Evidence { judgement, clearing, verdict, .. }: &Evidence) -> Option<f64> {
@@ -226,9 +226,7 @@ fn decide<'e>(
     let is_slower = by_figures == Some(Slower) && pair.cut_short(cell) != Some(CutShort::Baseline);
     let untested = (pair.failure(cell).filter(|_| !overlooks_failure))
         .or_else(|| pair.obstacle(cell, is_slower))
-        .or_else(|| {
-            (by_figures == Some(Equivalent)).then(|| pair.blind_spot_of_speed(cell)).flatten()
-        });
+        .or_else(|| (by_figures == Some(Equivalent)).then(|| pair.blind_spot(cell)).flatten());
     let Some(Evidence { judgement, verdict, samples, .. }) =
         evidence.filter(|_| untested.is_none())
     else {

@@ -149,12 +149,8 @@ impl<'e> Pair<'e> {
         let is_behind = both.iter().any(|variant| is_behind_rate(self.e, cell, variant));
         let overridden =
             self.notices(cell, NoticeCode::ScriptOverrides).map(|_| Reason::ScriptOverrides);
-        idle.chain(is_behind.then_some(Reason::RateNotReached)).chain(overridden).min()
-    }
-
-    /// As [`Self::blind_spot`], and with what can hide only a change in speed.
-    pub fn blind_spot_of_speed(&self, cell: &Cell) -> Option<Reason<'e>> {
-        self.blind_spot(cell).into_iter().chain(self.overruns(cell).map(|(reason, _)| reason)).min()
+        let unseen = idle.chain(is_behind.then_some(Reason::RateNotReached)).chain(overridden);
+        unseen.chain(self.overruns(cell).map(|(reason, _)| reason)).min()
     }
 
     /// While a long transaction runs, it may take a core from every variant alike, so all of that

@@ -88,17 +88,6 @@ fn too_few_transactions_pass_no_gate_and_take_no_more_rounds() {
 }
 
 #[test]
-fn long_transactions_hide_nothing_of_peak_memory() {
-    let mut e = steady((1.0, 50.0), (1.0, 50.0));
-    for run in &mut e.runs {
-        let is_variant = run.variant == "b";
-        run.metrics.overrun = Some(if is_variant { 0.3 } else { 0.0 });
-        run.tps = run.tps.map(|tps| if is_variant { tps / 2.0 } else { tps });
-    }
-    assert_eq!(verdicts(&e)[1], Equivalent);
-}
-
-#[test]
 fn a_control_that_moves_as_much_takes_the_verdict_away() {
     let e = with(&["a", "b", "control"], 8, |run| match run.variant.as_str() {
         "a" => (1.0, 50.0),
