@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use benchprobe_host::process;
 use nix::sys::stat::Mode;
 use nix::time::ClockId;
 use tempfile::TempDir;
@@ -21,6 +22,7 @@ use crate::sys::{interrupt, text};
 /// Of CPU time, between samples. It is no round number, so that it keeps step with nothing.
 const PERIOD: Duration = Duration::from_micros(251);
 const PATIENCE: Duration = Duration::from_secs(60);
+const MOST_TRIES: u32 = 4;
 
 fn perf(folder: &Path) -> Command {
     let mut perf = Command::new("perf");
@@ -83,6 +85,18 @@ pub fn check() -> Result<()> {
     })
 }
 
+/// perf refuses the whole list if one process has ended since it was made.
+fn with_living<T>(list: impl Fn() -> Vec<i32>, attach: impl Fn(&[i32]) -> Result<T>) -> Result<T> {
+    for _ in 1..MOST_TRIES {
+        let pids = list();
+        let attached = attach(&pids);
+        if attached.is_ok() || !pids.into_iter().any(process::has_ended) {
+            return attached;
+        }
+    }
+    attach(&list())
+}
+
 pub struct Sampler {
     // First, so that it has ended before its folder goes.
     job: Job,
@@ -94,9 +108,13 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// Follows these processes, and those that they start from now on. `work` is the most CPU time
-    /// that they can use; a long run is sampled less often, so that its samples stay few.
-    pub fn attach(pids: &[i32], work: Duration, scratch: &Path) -> Result<Self> {
+    /// Follows the processes that `list` gives, and those that they start from now on. `work` is the most
+    /// CPU time that they can use; a long run is sampled less often, so that its samples stay few.
+    pub fn attach(list: impl Fn() -> Vec<i32>, work: Duration, scratch: &Path) -> Result<Self> {
+        with_living(list, |pids| Self::attach_to(pids, work, scratch))
+    }
+
+    fn attach_to(pids: &[i32], work: Duration, scratch: &Path) -> Result<Self> {
         let (folder, period) = (scratch::folder(scratch)?, PERIOD.max(work / 20_011));
         let (mut perf, pipes) = record(folder.path(), period)?;
         perf.arg("-p").arg(Vec::from_iter(pids.iter().map(i32::to_string)).join(","));
@@ -141,5 +159,27 @@ impl Sampler {
             .context("perf could not read its samples")?;
         printed.rewind()?;
         Ok(Stacks::parse(text::lines(printed), self.period.as_secs_f64() * 1e6))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn only_a_process_that_has_ended_earns_another_try_and_not_without_end() {
+        let (living, ended) = (std::process::id() as i32, i32::MAX);
+        let outcome = |stale_lists: u32, is_broken: bool| {
+            let lists = Cell::new(0);
+            let list =
+                || vec![if lists.replace(lists.get() + 1) < stale_lists { ended } else { living }];
+            let attach =
+                |pids: &[i32]| (pids == [living] && !is_broken).then_some(()).context("no");
+            (with_living(list, attach).is_ok(), lists.get())
+        };
+        assert_eq!([outcome(0, false), outcome(1, false)], [(true, 1), (true, 2)]);
+        assert_eq!([outcome(0, true), outcome(99, false)], [(false, 1), (false, MOST_TRIES)]);
     }
 }

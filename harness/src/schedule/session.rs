@@ -117,9 +117,9 @@ impl<'a> Session<'a> {
         let sampler = server.filter(|_| method.purpose == Purpose::Profile).map(|postmaster| {
             let work = (method.lengths.warmup + method.lengths.duration)
                 * method.cores_used().min(cell.clients);
-            let mut members = process::family(postmaster);
-            members.retain(|&pid| pid != monitor.pid());
-            Sampler::attach(&members, work, conditions.scratch)
+            let is_member = |pid: &i32| *pid != monitor.pid();
+            let members = || process::family(postmaster).into_iter().filter(is_member).collect();
+            Sampler::attach(members, work, conditions.scratch)
         });
         Ok(Self {
             frozen: None,
