@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use support::{Ran, Sandbox, await_that};
 
 const ENDLESS: &str = "run --script s.sql --control --clients 4 --schedule sliced --duration 200ms \
-                       --margin 0.001% --budget 1h --quiet";
+                       --margin 0.001% --budget 1h --quiet --fail-on slower";
 
 fn has_pending_stop(pid: i32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
@@ -75,7 +75,8 @@ fn interrupt(signal: Signal, janitor_too: bool) -> Sandbox {
 
 #[test]
 fn ctrl_c_and_sigterm() {
-    interrupt(Signal::SIGINT, false);
+    let said = interrupt(Signal::SIGINT, false).read("stderr");
+    assert!(said.contains("benchprobe resume ") && said.contains(" --fail-on slower"), "{said}");
     let sandbox = interrupt(Signal::SIGTERM, false);
     // It has no such finding, but what did not finish cannot pass.
     sandbox.run("report --fail-on leak").exits(3);

@@ -40,6 +40,7 @@ pub mod profile;
 pub mod record;
 pub mod replay;
 pub mod replayed;
+pub mod resume;
 pub mod run;
 pub mod scope;
 pub mod soak;

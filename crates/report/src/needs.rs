@@ -3,6 +3,7 @@
 use benchprobe_model::bisection::Course;
 use benchprobe_model::experiment::{Experiment, Status, Unit};
 use benchprobe_model::judged::{Comparison, Judged};
+use benchprobe_model::resume;
 use benchprobe_model::verdict::{Until, Verdict};
 
 use crate::numbers::count;
@@ -66,19 +67,7 @@ fn of_bisection(e: &Experiment, course: &Course) -> Option<Needs> {
 }
 
 fn resume(e: &Experiment, budget: Option<String>) -> String {
-    let budget = budget.map_or(String::new(), |budget| format!(" --budget {budget}"));
-    let is_plain = e.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    let id = if is_plain { e.id.clone() } else { format!("'{}'", e.id.replace('\'', r"'\''")) };
-    format!("benchprobe resume {id}{budget}{}", forgotten(e.command.as_deref().unwrap_or("")))
-}
-
-/// The flags of a command that `resume` does not remember.
-fn forgotten(command: &str) -> String {
-    let words = Vec::from_iter(command.split([' ', '=']));
-    let is_plain = |list: &&str| list.chars().all(|c| c.is_ascii_lowercase() || ",_".contains(c));
-    let gates = words.windows(2).filter(|pair| pair[0] == "--fail-on").map(|pair| pair[1]);
-    let gates = gates.filter(is_plain).map(|list| format!(" --fail-on {list}"));
-    gates.chain(words.contains(&"--allow-writes").then(|| " --allow-writes".into())).collect()
+    resume::command(&e.id, budget.as_deref(), e.command.as_deref().unwrap_or_default())
 }
 
 /// A time that `--budget` takes, and never less than `seconds`.
@@ -95,13 +84,6 @@ fn rounded_up(seconds: f64) -> (f64, &'static str) {
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn resume_keeps_the_gate_and_the_leave_to_write() {
-        let command = "benchprobe run --fail-on=leak --allow-writes --fail-on slower,not_cleared";
-        let kept = " --fail-on leak --fail-on slower,not_cleared --allow-writes";
-        assert_eq!([command, "benchprobe run"].map(super::forgotten), [kept, ""]);
-    }
-
     #[test]
     fn a_budget_is_rounded_up() {
         let expected = [(5.0, "s"), (105.0, "s"), (3.0, "min"), (40.0, "min"), (6.0, "h")];

@@ -37,7 +37,12 @@ impl Bisection {
 }
 
 /// Takes steps until none is wished for. Once there is one, a failure is part of the record and no error.
-pub fn execute(bisection: &Bisection, home: &Home, recorder: &mut Recorder) -> Result<()> {
+pub fn execute(
+    bisection: &Bisection,
+    home: &Home,
+    recorder: &mut Recorder,
+    command: &str,
+) -> Result<()> {
     let budget = bisection.experiment.budget.0.as_secs_f64();
     let mut take_steps = || -> Result<()> {
         while let Some((wish, allowed)) = choose(&recorder.store.course(recorder.id())?, budget) {
@@ -54,7 +59,7 @@ pub fn execute(bisection: &Bisection, home: &Home, recorder: &mut Recorder) -> R
     };
     interrupt::despite(|| recorder.add(Record::Status { status, message }))?;
     if interrupt::happened() {
-        schedule::say_how_to_resume(recorder.id());
+        schedule::say_how_to_resume(recorder.id(), command);
     }
     interrupt::check()?;
     outcome.or_else(|error| if error.is::<BadInput>() { Err(error) } else { Ok(()) })

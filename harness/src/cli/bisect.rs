@@ -94,7 +94,7 @@ pub fn measure_and_show(
             Recorder::begin(&home, &store, &experiment.name, &run::command_line(), design)?
         }
     };
-    bisect::execute(bisection, &home, &mut recorder)?;
+    bisect::execute(bisection, &home, &mut recorder, &run::command_line())?;
     let journal = recorder.journal;
     store.holds(&journal.path, &journal.id);
     progress::say(format_args!("Saved as {}", journal.path.display()));

@@ -129,7 +129,7 @@ pub fn execute(
         out.copy(&recorder.journal.path, journal::COPY_NAME)?;
     }
     if interrupt::happened() && !start.is_step {
-        say_how_to_resume(recorder.id());
+        say_how_to_resume(recorder.id(), command);
     }
     interrupt::check()?;
     if recorded.is_err() {
@@ -138,8 +138,9 @@ pub fn execute(
     recorded.map(|()| recorder.journal)
 }
 
-pub fn say_how_to_resume(id: &str) {
+pub fn say_how_to_resume(id: &str, command: &str) {
+    let resume = benchprobe_model::resume::command(id, None, command);
     progress::warn(format_args!(
-        "interrupted; the finished rounds are kept: benchprobe report {id}, or benchprobe resume {id}"
+        "interrupted; the finished rounds are kept: benchprobe report {id}, or {resume}"
     ));
 }
