@@ -4,6 +4,7 @@ use benchprobe_model::experiment::{Cell, Experiment, Measure, Unit, Variant};
 use benchprobe_model::judged::{Comparison, CutShort, Difference, Estimate, Reason};
 use benchprobe_model::verdict::{Answers, Verdict};
 use benchprobe_stats::clearing::Clearing;
+use benchprobe_stats::sequence::MIN_ROUNDS;
 use benchprobe_stats::unpaired;
 use benchprobe_stats::verdict::{self as stats, Judgement};
 
@@ -119,6 +120,9 @@ pub fn all<'e>(
             let (evidence, drift) = (weigh(cell, other), drift.filter(|_| !is_control));
             let mut comparison = one(e, &pair, cell, evidence.as_ref(), drift);
             comparison.is_control = is_control;
+            if needs_whole_runs(e, &comparison) {
+                comparison.seconds_needed = None;
+            }
             if e.unit == Unit::Round && comparison.rounds < 2 {
                 assume_fewest_rounds(&mut comparison, rules);
             }
@@ -153,7 +157,7 @@ fn one<'e>(
     };
     let to_decide = tested.and_then(|ev| ev.judgement.rounds_needed).map(in_rounds);
     let may_be_worse = cut_short == Some(CutShort::Variant)
-        || reason == Some(Reason::Overruns { variant: &pair.other.name });
+        || pair.overruns(cell).is_some_and(|(_, excess)| excess > 0.0);
     Comparison {
         cell,
         variant: pair.other,
@@ -181,6 +185,14 @@ fn one<'e>(
         metrics: Vec::new(),
         cpu_disagrees: evidence.is_some_and(|ev| ev.judgement.witness_disagrees),
     }
+}
+
+/// Whether more short turns could at best show level figures, which its long transactions make void.
+/// In its first rounds, one stall of the machine can pass for those.
+pub fn needs_whole_runs(e: &Experiment, c: &Comparison) -> bool {
+    matches!(c.reason, Some(Reason::Overruns { .. }))
+        && c.rounds >= MIN_ROUNDS as usize
+        && c.estimate.is_some_and(|estimate| estimate.ratio.ln().abs() <= e.margin)
 }
 
 /// Under two rounds there is no noise to go by.

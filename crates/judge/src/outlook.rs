@@ -6,6 +6,7 @@ use benchprobe_model::run::StoredRun;
 use benchprobe_model::verdict::{Until, Verdict};
 use itertools::Itertools;
 
+use crate::compare::needs_whole_runs;
 use crate::figures::Figures;
 
 /// A mean that lies on the margin needs rounds without end, but it seldom stays there. So no
@@ -17,9 +18,8 @@ const SPARE: f64 = 1.25;
 const ROUND_SECONDS: f64 = 2.0;
 
 /// Whether more rounds could give it what was asked for.
-fn is_open(c: &Comparison, until: Until) -> bool {
-    let is_hidden = matches!(c.reason, Some(Reason::Overruns { .. }));
-    let is_undecided = c.verdict == Verdict::Inconclusive && !c.settled && !is_hidden;
+fn is_open(e: &Experiment, c: &Comparison, until: Until) -> bool {
+    let is_undecided = c.verdict == Verdict::Inconclusive && !c.settled && !needs_whole_runs(e, c);
     c.reason == Some(Reason::NoRound)
         || c.open_metrics(until).next().is_some()
         || is_undecided && !(c.cleared && until == Until::Cleared)
@@ -34,7 +34,7 @@ fn seconds_of_rounds(e: &Experiment) -> Vec<f64> {
 
 pub fn of(judged: &Judged) -> Option<Outlook> {
     let (e, until) = (judged.experiment, judged.experiment.until());
-    let open = Vec::from_iter(judged.counted().filter(|c| is_open(c, until)));
+    let open = Vec::from_iter(judged.counted().filter(|c| is_open(e, c, until)));
     if open.is_empty() || e.unit != Unit::Round || e.outcome == Status::Failed {
         return None;
     }
@@ -71,7 +71,8 @@ pub fn of(judged: &Judged) -> Option<Outlook> {
     let spent = spent.max(budget.map_or(0.0, |budget| budget.as_secs_f64()));
     Some(Outlook {
         seconds: spent + SPARE * more.sum::<f64>(),
-        may_need_more: open.iter().any(|c| needed(c) > most(c)),
+        may_need_more: open.iter().any(|c| needed(c) > most(c))
+            || judged.counted().all(|c| c.rounds < 2),
         round_limit,
     })
 }

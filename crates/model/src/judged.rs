@@ -140,7 +140,7 @@ impl<'e> Judged<'e> {
 pub struct Outlook {
     /// The whole budget, with what has been spent.
     pub seconds: f64,
-    /// Some cell lies so near the margin that no time can be promised.
+    /// No time can be promised, since some cell lies near the margin, or none has shown its noise yet.
     pub may_need_more: bool,
     /// The plan's most rounds, if that is what stopped it.
     pub round_limit: Option<usize>,
