@@ -108,10 +108,10 @@ fn of_speed(judged: &Judged, groups: &Groups, has_lead: bool) -> Vec<String> {
         judged.counted().filter(|c| c.has_other_answer).count() - with(Kind::Fails).len();
     let at_worst = kind::at_worst(judged, open);
     let is_hidden = open.iter().all(|c| matches!(c.reason, Some(Reason::Overruns { .. })));
-    let hidden = is_hidden.then(|| "long transactions may hide a cost".into());
+    let hidden = is_hidden.then(|| "slow transactions may hide a cost".into());
     let has_no_bounds = open.iter().all(|c| c.at_worst.is_none() && c.cut_short.is_none());
     let too_few = has_no_bounds.then(|| format!("too few {}s", e.unit));
-    let how_open = hidden.or(at_worst).or(too_few).map_or(String::new(), |how| format!(", {how}"));
+    let how_open = at_worst.or(hidden).or(too_few).map_or(String::new(), |how| format!(", {how}"));
 
     let never = with(Kind::NotTested).iter().filter(|c| c.reason == Some(Reason::NoRound)).count();
     let untested = with(Kind::NotTested).len() - never;

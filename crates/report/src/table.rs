@@ -73,6 +73,13 @@ impl Table {
         Self { title: title.into(), ..self }
     }
 
+    pub fn without_last_column(mut self) -> Self {
+        self.header.pop();
+        self.to_right.pop();
+        self.rows.iter_mut().for_each(|row| drop(row.entries.pop()));
+        self
+    }
+
     /// As text.
     pub fn width(&self) -> usize {
         let column = |at: usize| {

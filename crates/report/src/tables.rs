@@ -131,6 +131,8 @@ fn capacity(judged: &Judged, titles: &Titles, room: Room) -> Vec<Table> {
             let range = t
                 .progress_min
                 .zip(t.progress_max)
+                // One reading is no range.
+                .filter(|(least, most)| least < most)
                 .map(|(least, most)| [least, most].map(number).join("-"));
             let [p95, p99, trip] =
                 [t.p95_ms, t.p99_ms, t.round_trip_ms].map(|ms| ms.map(milliseconds));
@@ -151,6 +153,8 @@ fn capacity(judged: &Judged, titles: &Titles, room: Room) -> Vec<Table> {
             "lrrrrrr",
             rows,
         );
+        let has_cost = e.variants.iter().any(|variant| variant.cost_per_hour.is_some());
+        let table = if has_cost { table } else { table.without_last_column() };
         Table { legend, ..table }.titled(titles.title(cell))
     };
     e.cells

@@ -29,7 +29,7 @@ pub fn reason(judged: &Judged, comparison: &Comparison) -> Option<String> {
         Reason::NoRunOnOneSide => "one side has no run".into(),
         Reason::IdleSetting { setting, event } => format!("{setting} differs, but too few runs saw any {event}; raise --budget or --duration"),
         Reason::RateNotReached => "the rate was not reached; lower it, or add clients".into(),
-        Reason::Overruns { variant } => format!("long transactions of {variant} went on while its clients rested, which can hide their cost; use --schedule blocks"),
+        Reason::Overruns { variant } => format!("slow transactions of {variant} ran on while its clients were paused, which can hide their cost; start a new run with --schedule blocks"),
         Reason::DriedUp { variant } => format!("the work ran out on {variant}: while it was timed, the script found or changed far fewer rows than at first; make more rows in the setup, or let the script put them back"),
         Reason::NothingWritten { variant } => format!("the script changed no row on {variant}; check that the setup makes the rows that it looks for"),
         Reason::ScriptOverrides => "the script sets a setting in which the variants differ".into(),

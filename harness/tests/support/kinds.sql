@@ -138,6 +138,8 @@ SELECT pg_temp.pair('retries', 1100, 0.01, 6, '{"errors": 2, "metrics": {"all_tr
 SELECT pg_temp.replay('replay');
 SELECT pg_temp.pair('long transactions', 990, 0.05, 6, '{"metrics": {"overrun": 0}}', '{"metrics": {"overrun": 0.07}}'),
        pg_temp.by_method_2('long transactions');
+UPDATE benchprobe.experiment SET plan = '{"variant": [{"dsn": "service=a"}]}' WHERE id = 'long transactions';
+UPDATE benchprobe.run SET progress_tps = '{900}' WHERE experiment_id = 'long transactions' AND round = 1;
 
 -- Nothing depends on today's date.
 UPDATE benchprobe.experiment e SET started_at = timestamptz '2026-01-01 00:00+00' + n * interval '1 day'
