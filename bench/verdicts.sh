@@ -68,6 +68,13 @@ case_syscalls_planted() {
         show 'suite, (.comparisons[] | select(.workload == "planted") | "  the planted cell: \(verdict), cleared: \(.cleared)")'
 }
 
+# At this margin nothing is decided, so each suite spends its whole budget.
+case_budget() {
+    for name in ${SUITES:-syscalls oltp olap}; do
+        measure "$name" --control --margin 0.01% --budget 120s | show suite
+    done
+}
+
 # Writes the reports of results/ anew.
 case_results() {
     has_builds 15.5 15.6 16.10 || return 0
