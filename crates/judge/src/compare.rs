@@ -187,12 +187,14 @@ fn one<'e>(
     }
 }
 
-/// Whether more short turns could at best show level figures, which its long transactions make void.
-/// In its first rounds, one stall of the machine can pass for those.
+/// Whether more short turns are unlikely to help: they can prove the side with the long transactions
+/// slower, and little else. In the first rounds, one stall of the machine can pass for those.
 pub fn needs_whole_runs(e: &Experiment, c: &Comparison) -> bool {
-    matches!(c.reason, Some(Reason::Overruns { .. }))
-        && c.rounds >= MIN_ROUNDS as usize
-        && c.estimate.is_some_and(|estimate| estimate.ratio.ln().abs() <= e.margin)
+    let (Some(Reason::Overruns { variant }), Some(estimate)) = (&c.reason, c.estimate) else {
+        return false;
+    };
+    let its_speed = estimate.ratio.ln() * if *variant == c.variant.name { 1.0 } else { -1.0 };
+    c.rounds >= MIN_ROUNDS as usize && its_speed >= -e.margin
 }
 
 /// Under two rounds there is no noise to go by.

@@ -128,18 +128,19 @@ fn long_transactions_that_outlast_the_turns_of_one_variant_withhold_what_they_co
 
 #[test]
 fn a_variant_whose_cost_may_be_hidden_has_no_worst_case_and_no_time_in_which_to_look_level() {
-    let has = |overrun, change: f64, rounds: usize| {
+    let has = |excess: f64, change: f64, rounds: usize| {
         let speeds = |at| {
             [0.05, -0.05].repeat(rounds / 2).iter().map(|x| (change + x) * at as f64).collect()
         };
         let mut e = experiment(Unit::Round, &["a", "b"], 1, speeds);
         for run in &mut e.runs {
-            run.metrics.overrun = Some(if run.variant == "b" { overrun } else { 0.0 });
+            run.metrics.overrun = Some(0.1 + if run.variant == "b" { excess } else { 0.0 });
         }
         let judged = judge(&e, Method::Second);
         [judged.comparisons[0].at_worst.is_some(), judged.outlook.is_some()]
     };
     assert_eq!([has(0.0, 0.0, 6), has(0.07, 0.0, 6)], [[true; 2], [false; 2]]);
+    assert_eq!([has(0.07, 0.04, 6), has(-0.07, -0.04, 6)], [[false; 2], [true, false]]);
     // More rounds can prove a slowdown, and can dilute a stall.
     assert_eq!([has(0.07, -0.04, 6), has(0.07, 0.0, 2)], [[false, true]; 2]);
     assert_eq!([has(0.0, -0.5, 6), has(0.07, -0.5, 6)], [[true, false], [false; 2]]);
