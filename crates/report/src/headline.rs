@@ -109,7 +109,11 @@ fn of_speed(judged: &Judged, groups: &Groups, has_lead: bool) -> Vec<String> {
     let at_worst = kind::at_worst(judged, open);
     let is_hidden = open.iter().all(|c| matches!(c.reason, Some(Reason::Overruns { .. })));
     let hidden = is_hidden.then(|| "slow transactions may hide a cost".into());
-    let has_no_bounds = open.iter().all(|c| c.at_worst.is_none() && c.cut_short.is_none());
+    // If the baseline differs from itself, it is not for want of rounds that a bound is withheld.
+    let lacks_rounds = |c: &&Comparison| {
+        c.at_worst.is_none() && c.cut_short.is_none() && c.reason != Some(Reason::ControlDiffers)
+    };
+    let has_no_bounds = open.iter().all(lacks_rounds);
     let too_few = has_no_bounds.then(|| format!("too few {}s", e.unit));
     let how_open = at_worst.or(hidden).or(too_few).map_or(String::new(), |how| format!(", {how}"));
 

@@ -140,6 +140,10 @@ SELECT pg_temp.pair('long transactions', 990, 0.05, 6, '{"metrics": {"overrun": 
        pg_temp.by_method_2('long transactions');
 UPDATE benchprobe.experiment SET plan = '{"variant": [{"dsn": "service=a"}]}' WHERE id = 'long transactions';
 UPDATE benchprobe.run SET progress_tps = '{900}' WHERE experiment_id = 'long transactions' AND round = 1;
+SELECT pg_temp.plan('drift', '{old,new,control}'), pg_temp.by_method_2('drift');
+SELECT pg_temp.runs('drift', v, tps, spread, 6, 1, jsonb_build_object('metrics', jsonb_build_object('overrun', overrun)))
+FROM (VALUES ('old', 1000, 0, 0), ('new', 990, 0.05, 0.07), ('control', 900, 0.002, 0)) AS t (v, tps, spread, overrun);
+SELECT pg_temp.done('drift');
 
 -- Nothing depends on today's date.
 UPDATE benchprobe.experiment e SET started_at = timestamptz '2026-01-01 00:00+00' + n * interval '1 day'
