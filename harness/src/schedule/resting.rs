@@ -137,8 +137,10 @@ impl Watch {
         self.restless += u32::from(runs.iter().any(|run| is_restless(run.1)));
         let mut found = Vec::new();
         if self.restless >= 2 && 2 * self.restless >= self.rounds {
-            found
-                .push((baseline, "a server had work or locks while its clients rested".to_owned()));
+            found.push((
+                baseline,
+                "a server had work or locks while its clients were paused".to_owned(),
+            ));
         }
         // What outlasts its turn goes on through the turns of all the others.
         let others = runs.len() as f64 - 1.0;
@@ -148,7 +150,7 @@ impl Watch {
             shown.excess.push((run.doubt - base.doubt) * others);
             shown.change.push((run.figures.tps / base.figures.tps).ln());
             if shown.is_bent(plan.experiment.margin.share()) {
-                found.push((name, format!("long transactions outlasted the turns of {name}")));
+                found.push((name, format!("slow transactions outlasted the turns of {name}")));
             }
         }
         let mut notices = Vec::new();
@@ -156,7 +158,7 @@ impl Watch {
             if !self.withheld.contains(name) {
                 self.withheld.push(name.clone());
                 let message = format!(
-                    "In {}, {what}, which short turns misjudge. Use --schedule blocks.",
+                    "In {}, {what}, which short turns misjudge. Start a new run with --schedule blocks.",
                     cell.title()
                 );
                 notices.push(
