@@ -68,8 +68,8 @@ test: deps build ## Run every test, on servers of its own
 	$(CARGO) test $(TESTED) --no-fail-fast --lib --bins $(CRATE_TESTS:%=--test %)
 	$(CARGO) test $(TESTED) --no-run
 	@# Much of a live test is waiting, so two files run at a time. A crowd would starve the other.
-	$(CARGO) test -q $(TESTED) --test crowds
 	basename -s .rs harness/tests/*.rs | grep -vx crowds | xargs -P 2 -n 1 env $(CARGO) test -q $(TESTED) --test
+	$(CARGO) test -q $(TESTED) --test crowds
 
 test-all: deps extension ## Run installcheck on PostgreSQL 13 to 18 (PG_BUILDS, RELEASES)
 	@MAKE="$(MAKE)" scripts/test-all "$(PG_EXACT)" "$(TARGET)" "$(PG_BUILDS)" $(RELEASES)
