@@ -25,19 +25,22 @@ fn socket_folders(harness: i32) -> usize {
     names.filter(|name| name.to_string_lossy().starts_with(&prefix)).count()
 }
 
-/// The pid that made each System V segment. A postmaster that is simply killed leaves its own.
-fn shared_memory_makers() -> Vec<i32> {
+/// The id of each System V segment, and the pid that made it. A postmaster that is simply killed
+/// leaves its own.
+fn shared_memory() -> Vec<[i32; 2]> {
     let table = std::fs::read_to_string("/proc/sysvipc/shm").unwrap();
     table
         .lines()
         .skip(1)
-        .map(|row| row.split_whitespace().nth(4).unwrap().parse().unwrap())
+        .map(|row| [1, 4].map(|at| row.split_whitespace().nth(at).unwrap().parse().unwrap()))
         .collect()
 }
 
 fn interrupt(signal: Signal, janitor_too: bool) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("s.sql", "SELECT 1;");
+    // The pids of those who made these may be used again.
+    let older = shared_memory();
     let harness = sandbox.start(ENDLESS);
     await_that("two rounds", || sandbox.rounds() >= 2);
     await_that("a frozen variant", || sandbox.processes().iter().any(|process| process.1 == 'T'));
@@ -61,7 +64,8 @@ fn interrupt(signal: Signal, janitor_too: bool) -> Sandbox {
     await_that("no process left", || sandbox.processes().is_empty());
     if !janitor_too {
         assert_eq!(socket_folders(pid), 0);
-        let makers = shared_memory_makers();
+        let newer = shared_memory().into_iter().filter(|segment| !older.contains(segment));
+        let makers = Vec::from_iter(newer.map(|[_, maker]| maker));
         assert!(processes.iter().all(|(pid, _)| !makers.contains(pid)), "shared memory is left");
     }
     let report = sandbox.run("report --format json").exits(0).json();
@@ -80,6 +84,24 @@ fn ctrl_c_and_sigterm() {
     let sandbox = interrupt(Signal::SIGTERM, false);
     // It has no such finding, but what did not finish cannot pass.
     sandbox.run("report --fail-on leak").exits(3);
+}
+
+#[test]
+fn ctrl_c_during_initdb_leaves_no_shared_memory() {
+    let sandbox = Sandbox::new();
+    let harness = sandbox.write("s.sql", "SELECT 1;").start(ENDLESS);
+    let is_of_initdb = |&[_, maker]: &[i32; 2]| {
+        let command = std::fs::read_to_string(format!("/proc/{maker}/cmdline")).unwrap_or_default();
+        command.contains("--single")
+            && benchprobe_host::process::family(harness.pid()).contains(&maker)
+    };
+    let mut made = Vec::new();
+    await_that("initdb's server", || {
+        made = Vec::from_iter(shared_memory().into_iter().filter(is_of_initdb));
+        !made.is_empty() || sandbox.rounds() > 0
+    });
+    assert!(!harness.end(Signal::SIGINT).success());
+    assert!(shared_memory().iter().all(|segment| !made.contains(segment)), "{made:?} is left");
 }
 
 #[test]

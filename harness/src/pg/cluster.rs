@@ -16,6 +16,7 @@ use tempfile::TempDir;
 use super::account::Account;
 use super::connection::Endpoint;
 use super::failure::Failure;
+use super::initdb::Initdb;
 use super::installation::Installation;
 use super::launch::Launch;
 use super::snapshot;
@@ -128,14 +129,14 @@ impl Cluster {
     }
 
     pub fn initdb(&self, options: &[String]) -> Result<()> {
-        self.begin_initdb(options)?.finish(None).context("initdb failed").map(drop)
+        self.begin_initdb(options)?.finish()
     }
 
-    pub fn begin_initdb(&self, options: &[String]) -> Result<Job> {
+    pub fn begin_initdb(&self, options: &[String]) -> Result<Initdb> {
         self.empty()?;
         let mut initdb = self.account.command(self.installation.program("initdb"));
         initdb.args(initdb_options(options)).arg("-D").arg(self.data());
-        Job::start(&mut initdb, Stdio::null(), None).context("initdb failed")
+        Initdb::start(&mut initdb)
     }
 
     /// Lets the server load the extension, if there is one for it.

@@ -4,6 +4,7 @@ pub mod account;
 pub mod cluster;
 pub mod connection;
 pub mod failure;
+pub mod initdb;
 pub mod installation;
 pub mod launch;
 pub mod programs;

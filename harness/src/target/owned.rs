@@ -5,7 +5,7 @@ mod waking;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use benchprobe_model::experiment::Environment;
 use benchprobe_model::notice::{Notice, NoticeCode};
 use serde_json::json;
@@ -19,6 +19,7 @@ use crate::instrument::{Instruments, environment};
 use crate::pg::account::Account;
 use crate::pg::cluster::{self, Cluster, RESERVED_SETTINGS};
 use crate::pg::connection::{Connection, Endpoint};
+use crate::pg::initdb::Initdb;
 use crate::pg::installation::Installation;
 use crate::pg::launch::Launch;
 use crate::plan::layout::{DATABASE, Layout, MAX_CONNECTIONS};
@@ -27,7 +28,6 @@ use crate::plan::variant::Variant;
 use crate::spec::dataset::Dataset;
 use crate::spec::workload::{JIT_FIXTURE, Workload};
 use crate::store::home::Home;
-use crate::sys::process::child::Job;
 use crate::sys::process::scratch;
 use crate::sys::progress;
 
@@ -65,7 +65,7 @@ struct Start {
 
 pub struct Owned<'plan> {
     // First, so that it has ended before its folder goes.
-    initdb: Option<Job>,
+    initdb: Option<Initdb>,
     layout: Layout<'plan>,
     /// One for each of the layout's slots.
     slots: Vec<Loaded>,
@@ -139,7 +139,7 @@ impl<'plan> Owned<'plan> {
 
     /// Waits for the cluster, and finds out whether its server accepts the settings.
     pub fn await_creation(&mut self) -> Result<()> {
-        self.initdb.take().map(|mut job| job.finish(None)).transpose().context("initdb failed")?;
+        self.initdb.take().map(Initdb::finish).transpose()?;
         self.cluster().check_settings()
     }
 
